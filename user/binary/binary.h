@@ -1,0 +1,53 @@
+/*
+ * One ELF file, untrusted. Addresses are those of its own symbol table unless called file offsets.
+ * A binary belongs to one thread; binary_reopen() gives another thread its own.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/guard.h"
+
+struct binary;
+
+/*
+ * Duplicates `fd` and `root_fd`. `path` is the file's name below `root_fd`, the target's root folder.
+ * Separate debug files are looked for below that root, which no link or `..` may leave, and by build id
+ * in our own /usr/lib/debug. With a root_fd of -1, only the latter.
+ */
+struct binary *binary_open(int fd, const char *path, int root_fd);
+/* Copies the image: the vDSO, or an object that a JIT registered. */
+struct binary *binary_open_memory(const void *image, size_t size, const char *name);
+struct binary *binary_reopen(const struct binary *binary);
+void binary_close(struct binary *binary);
+DEFINE_GUARD(struct binary *, binary_close)
+
+const char *binary_path(const struct binary *binary);
+int binary_fd(const struct binary *binary);               /* -1 for an image in memory */
+const char *binary_build_id(const struct binary *binary); /* hexadecimal; "" if none */
+const char *binary_soname(const struct binary *binary);   /* "" if none */
+bool binary_has_interpreter(const struct binary *binary);
+bool binary_is_go(const struct binary *binary);
+bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
+/* What to subtract from a run-time address in the executable mapping [start, ...) of `file_offset`. */
+bool binary_load_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, uint64_t *bias);
+/* Returns how many bytes the file holds at that address, up to `size`. */
+size_t binary_read(struct binary *binary, uint64_t address, void *bytes, size_t size);
+
+struct symbol {
+    const char *name; /* as linked, without a version suffix */
+    uint64_t address, size;
+    bool is_function, is_exported, is_ifunc;
+};
+
+/* Defined symbols from .dynsym, .symtab and a local debug file, by address. Read on first use. */
+const struct symbol *binary_symbols(struct binary *binary, size_t *count);
+/* Prefers an exported symbol, in its default version. */
+const struct symbol *binary_find_symbol(struct binary *binary, const char *name);
+const struct symbol *binary_function_at(struct binary *binary, uint64_t address);
+bool binary_imports(struct binary *binary, const char *name);
+
+/* A C++ or Rust name without parameters or hash, or else a copy of `name`. The caller frees it. */
+char *demangle(const char *name);

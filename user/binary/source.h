@@ -1,0 +1,17 @@
+/* Names for an address. The first call on a file can take seconds, and may ask debuginfod. */
+#pragma once
+
+#include "base/vector.h"
+#include "binary/binary.h"
+
+struct source_frame {
+    char *function; /* demangled */
+    char *file;     /* NULL if unknown */
+    uint32_t line;
+};
+
+typedef VECTOR(struct source_frame) source_frames;
+
+/* Appends the functions at `address`, innermost first; none if no symbol covers it. */
+void source_lookup(struct binary *binary, uint64_t address, source_frames *frames);
+void source_frames_free(source_frames *frames);

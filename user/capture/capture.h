@@ -1,0 +1,69 @@
+/* Traces processes and feeds their events, in time order, to a consumer. All calls come from one thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "event/consumer.h"
+#include "probes/probes.h"
+
+struct capture_options {
+    uint64_t buffer_bytes; /* the heap ring; the others follow it. 0: the default */
+    uint32_t sample_hz;    /* 0: no CPU samples */
+    uint32_t fault_period; /* one page fault in this many has its stack taken; 0: none */
+    uint32_t sched_period; /* 0: off; 1: every wait; N: one wait in N, with its three events */
+    uint32_t poll_ms;      /* how often the rings are read when they are quiet. 0: the default */
+    uint32_t memory_ms;    /* how often the memory fields are read. 0: the default */
+    bool names_at_once;    /* name each stack before its first event, though that stalls the reader */
+    bool symbols_only;     /* read no DWARF, which saves memory, but gives no lines or inlined frames */
+    /* For trace_info. */
+    enum heap_mode heap_mode;
+    bool launched;
+    const char *target;
+};
+
+/* How one target and its descendants are traced. It must outlive the capture. */
+struct target_options {
+    const struct probe_request *probes;
+    /* HEAP_PRELOAD uses the otel_memory USDTs and nothing else; SAMPLED and AUTO prefer them. */
+    enum heap_mode heap_mode;
+    uint64_t heap_interval;
+    double max_overhead_percent; /* applies to HEAP_AUTO, and to steps if `govern_steps` */
+    bool govern_steps;
+    bool stop_halide_thread;
+    bool ignore_children; /* follow new threads, but not new processes */
+    bool allow_unmatched; /* a step or allocator that matches nothing is no error */
+};
+
+struct launch_options {
+    char *const *argv;
+    const char *user; /* NULL: whoever called sudo */
+    bool hold;
+};
+
+struct capture;
+
+/* Checks the kernel and our privileges, loads the programs and starts the consumer. Touches no target. */
+struct capture *capture_create(const struct capture_options *options, struct catalog *catalog,
+                               struct consumer *consumer);
+/* Lets every target go, and waits until no probe is left. */
+void capture_destroy(struct capture *capture);
+DEFINE_GUARD(struct capture *, capture_destroy)
+
+/* On return its probes are in place. -EEXIST if it is traced already, -ESRCH if it is gone. */
+int capture_add_process(struct capture *capture, pid_t pid, const struct target_options *options);
+/* Stops tracing it. No event marks this. */
+void capture_remove_process(struct capture *capture, pid_t pid);
+/* Every process in the cgroup or below it, now and later. */
+int capture_add_cgroup(struct capture *capture, const char *path, const struct target_options *options);
+/* Returns the command's pid once its probes are in place, before any of its own code has run. */
+int capture_launch(struct capture *capture, const struct launch_options *launch,
+                   const struct target_options *options);
+/* Lets the launched command run. */
+void capture_release(struct capture *capture);
+
+/* Waits until there is work, `wake_fd` (or -1) is readable or the time is up, then does the work. */
+int capture_poll(struct capture *capture, int wake_fd, int timeout_ms);
+/* False once every target has exited; a cgroup never does. */
+bool capture_has_targets(const struct capture *capture);
+/* Stops the probes, and delivers the remaining events and names, then EVENT_END. */
+int capture_finish(struct capture *capture, enum end_reason reason);

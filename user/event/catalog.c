@@ -1,0 +1,155 @@
+#include "event/catalog.h"
+
+#include <inttypes.h>
+
+#include "base/interner.h"
+
+struct catalog {
+    struct interner strings, modules, locations;
+    struct interner stacks; /* each the truncated flag, then its locations */
+    VECTOR(struct naming) namings;
+    VECTOR(struct naming) naming_by_location;
+    VECTOR(uint32_t) stack_key;
+};
+
+struct catalog *catalog_create(void)
+{
+    struct catalog *catalog = NEW(struct catalog);
+    catalog_add_string(catalog, "");
+    catalog_add_module(catalog, (struct module){0});
+    catalog_add_location(catalog, 0, 0);
+    catalog_add_stack(catalog, (struct stack){0});
+    return catalog;
+}
+
+void catalog_destroy(struct catalog *catalog)
+{
+    if (!catalog)
+        return;
+    interner_free(&catalog->strings);
+    interner_free(&catalog->modules);
+    interner_free(&catalog->locations);
+    interner_free(&catalog->stacks);
+    vector_for_each(naming, &catalog->namings)
+        free((void *)naming->frames);
+    vector_free(&catalog->namings);
+    vector_free(&catalog->naming_by_location);
+    vector_free(&catalog->stack_key);
+    free(catalog);
+}
+
+string_id catalog_add_string(struct catalog *catalog, const char *text)
+{
+    return interner_add(&catalog->strings, text, strlen(text));
+}
+
+string_id catalog_add_text(struct catalog *catalog, const char *text, size_t length)
+{
+    return interner_add(&catalog->strings, text, length ? strnlen(text, length) : 0);
+}
+
+module_id catalog_add_module(struct catalog *catalog, struct module module)
+{
+    return interner_add(&catalog->modules, &module, sizeof(module));
+}
+
+location_id catalog_add_location(struct catalog *catalog, module_id module, uint64_t address)
+{
+    struct location location = {.address = address, .module = module};
+    location_id id = interner_add(&catalog->locations, &location, sizeof(location));
+    if (id == catalog->naming_by_location.count)
+        vector_push(&catalog->naming_by_location, (struct naming){.location = id});
+    return id;
+}
+
+stack_id catalog_add_stack(struct catalog *catalog, struct stack stack)
+{
+    size_t words = (size_t)stack.depth + 1;
+    uint32_t *key = vector_reserve(&catalog->stack_key, words);
+    key[0] = stack.truncated;
+    if (stack.depth)
+        memcpy(key + 1, stack.locations, stack.depth * sizeof(*key));
+    return interner_add(&catalog->stacks, key, words * sizeof(*key));
+}
+
+void catalog_add_naming(struct catalog *catalog, struct naming naming)
+{
+    naming.frames = xmemdup(naming.frames, naming.frame_count * sizeof(struct frame));
+    vector_push(&catalog->namings, naming);
+    catalog->naming_by_location.items[naming.location] = naming;
+}
+
+struct catalog_counts catalog_counts(const struct catalog *catalog)
+{
+    return (struct catalog_counts){
+        .strings = (uint32_t)catalog->strings.entries.count,
+        .modules = (uint32_t)catalog->modules.entries.count,
+        .locations = (uint32_t)catalog->locations.entries.count,
+        .stacks = (uint32_t)catalog->stacks.entries.count,
+        .namings = (uint32_t)catalog->namings.count,
+    };
+}
+
+const char *catalog_string(const struct catalog *catalog, string_id id)
+{
+    return catalog->strings.entries.items[id].bytes;
+}
+
+const struct module *catalog_module(const struct catalog *catalog, module_id id)
+{
+    return catalog->modules.entries.items[id].bytes;
+}
+
+const struct location *catalog_location(const struct catalog *catalog, location_id id)
+{
+    return catalog->locations.entries.items[id].bytes;
+}
+
+struct stack catalog_stack(const struct catalog *catalog, stack_id id)
+{
+    const struct interned *entry = &catalog->stacks.entries.items[id];
+    const uint32_t *key = entry->bytes;
+    return (struct stack){key + 1, (uint32_t)(entry->size / sizeof(*key) - 1), key[0] != 0};
+}
+
+struct naming catalog_naming(const struct catalog *catalog, uint32_t index)
+{
+    return catalog->namings.items[index];
+}
+
+struct naming catalog_naming_of(const struct catalog *catalog, location_id id)
+{
+    return catalog->naming_by_location.items[id];
+}
+
+static void label_by_offset(const struct catalog *catalog, struct frame_cursor *cursor)
+{
+    const struct location *location = catalog_location(catalog, cursor->location);
+    const char *path = catalog_string(catalog, catalog_module(catalog, location->module)->path);
+    snprintf(cursor->label, sizeof(cursor->label), "%.255s+0x%" PRIx64, *path ? basename(path) : "[unknown]",
+             location->address);
+    cursor->function = cursor->label;
+}
+
+bool catalog_next_frame(const struct catalog *catalog, stack_id id, struct frame_cursor *cursor)
+{
+    struct stack stack = catalog_stack(catalog, id);
+    if (cursor->next_location >= stack.depth)
+        return false;
+    cursor->location = stack.locations[cursor->next_location];
+    struct naming naming = catalog_naming_of(catalog, cursor->location);
+    struct frame frame =
+        cursor->next_frame < naming.frame_count ? naming.frames[cursor->next_frame] : (struct frame){0};
+    cursor->function = catalog_string(catalog, frame.function);
+    cursor->file = catalog_string(catalog, frame.file);
+    cursor->line = frame.line;
+    cursor->is_named = frame.function != 0;
+    if (!cursor->is_named)
+        label_by_offset(catalog, cursor);
+    cursor->is_inlined = ++cursor->next_frame < naming.frame_count;
+    if (!cursor->is_inlined) {
+        cursor->next_location++;
+        cursor->next_frame = 0;
+    }
+    return true;
+}

@@ -1,0 +1,90 @@
+/*
+ * The strings, files, code locations and stacks that events refer to by number. It only grows, equal
+ * things share a number, and numbers count up from 0, which is always the empty thing. So a trace
+ * stores each table's new rows, and adding them again in order gives the same numbers.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/guard.h"
+
+typedef uint32_t string_id;
+typedef uint32_t module_id;
+typedef uint32_t location_id;
+typedef uint32_t stack_id;
+
+struct module {
+    string_id path, build_id /* in hexadecimal */;
+};
+
+/* One instruction: the call, for any frame but an interrupted one. */
+struct location {
+    uint64_t address; /* as in the file's own symbol table; with no module, as in the process */
+    module_id module;
+    uint32_t unused;
+};
+
+struct frame {
+    string_id function /* demangled */, file;
+    uint32_t line;
+};
+
+/* A location's functions, innermost first; all but the last were inlined. */
+struct naming {
+    location_id location;
+    uint32_t frame_count;
+    const struct frame *frames;
+};
+
+struct stack {
+    const location_id *locations; /* innermost first */
+    uint32_t depth;
+    bool truncated; /* it does not reach the thread's entry */
+};
+
+struct catalog_counts {
+    uint32_t strings, modules, locations, stacks, namings;
+};
+
+struct catalog;
+
+struct catalog *catalog_create(void);
+void catalog_destroy(struct catalog *catalog);
+DEFINE_GUARD(struct catalog *, catalog_destroy)
+
+/* Strings hold the target's bytes as they were; each output makes them safe in its own way. */
+string_id catalog_add_string(struct catalog *catalog, const char *text);
+string_id catalog_add_text(struct catalog *catalog, const char *text, size_t length);
+module_id catalog_add_module(struct catalog *catalog, struct module module);
+location_id catalog_add_location(struct catalog *catalog, module_id module, uint64_t address);
+stack_id catalog_add_stack(struct catalog *catalog, struct stack stack);
+/* Names can come long after a location is first used, as debug information is slow. The last one wins. */
+void catalog_add_naming(struct catalog *catalog, struct naming naming);
+
+/* Pointers stay valid as long as the catalog. */
+struct catalog_counts catalog_counts(const struct catalog *catalog);
+const char *catalog_string(const struct catalog *catalog, string_id id);
+const struct module *catalog_module(const struct catalog *catalog, module_id id);
+const struct location *catalog_location(const struct catalog *catalog, location_id id);
+struct stack catalog_stack(const struct catalog *catalog, stack_id id);
+struct naming catalog_naming(const struct catalog *catalog, uint32_t index);
+/* No frames if the location has no name, or none yet. */
+struct naming catalog_naming_of(const struct catalog *catalog, location_id id);
+
+/* One frame of a stack as people read it, with inlined functions listed one by one. */
+struct frame_cursor {
+    const char *function; /* or `file+0xoffset`; valid until the next call */
+    const char *file;     /* "" if unknown */
+    uint32_t line;
+    location_id location;
+    bool is_named, is_inlined;
+    /* Private. */
+    uint32_t next_location, next_frame;
+    char label[288];
+};
+
+/* for (struct frame_cursor frame = {0}; catalog_next_frame(catalog, stack, &frame);) */
+bool catalog_next_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *cursor);

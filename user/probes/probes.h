@@ -1,0 +1,95 @@
+/* What to probe: the user's request, and the plan that it gives for each file. Nothing here attaches. */
+#pragma once
+
+#include "base/vector.h"
+#include "binary/binary.h"
+#include "event/event.h"
+#include "events.h"
+
+/* The steps, allocators and presets asked for. Each call checks its text and explains a mistake. */
+struct probe_request;
+
+struct probe_request *probe_request_create(void);
+void probe_request_destroy(struct probe_request *request);
+DEFINE_GUARD(struct probe_request *, probe_request_destroy)
+
+int probe_request_add_step(struct probe_request *request, const char *spec);
+/* These three apply to the step added last. */
+int probe_request_set_step_name(struct probe_request *request, const char *expression);
+int probe_request_set_step_id(struct probe_request *request, const char *expression);
+int probe_request_set_step_scope(struct probe_request *request, const char *scope);
+int probe_request_add_allocator(struct probe_request *request, const char *spec);
+int probe_request_add_preset(struct probe_request *request, const char *name);
+
+/* Fails, suggesting near names, if a --step, --allocator or --preset matches nothing in these files. */
+int probe_request_check(const struct probe_request *request, struct binary *const *binaries, size_t count);
+
+/* The probes of one group are attached, and dropped, together. */
+enum probe_group {
+    GROUP_PROCESS,    /* ACTION_LOADER, ACTION_CATCH, ACTION_EXIT */
+    GROUP_HEAP,       /* allocator functions */
+    GROUP_REGIONS,    /* mmap and its relatives */
+    GROUP_HEAP_USDT,  /* otel_memory */
+    GROUP_MARKERS,    /* heapstep.h */
+    GROUP_FIRST_STEP, /* then one for each --step and each preset, the same in every file */
+    GROUP_LIMIT = 64
+};
+
+/* The group as the user would name it, such as "--step sqlite3_step". */
+const char *probe_request_group_name(const struct probe_request *request, unsigned group);
+
+/* What an ACTION_REPORT hit means. */
+enum probe_role {
+    ROLE_NONE,
+    ROLE_FUNCTION_BEGIN, /* operands: name, id. Its exits are matched by stack pointer. */
+    ROLE_FUNCTION_END,
+    ROLE_FUNCTION_TAIL_JUMP,
+    ROLE_MARKER_BEGIN, /* operands: name, id */
+    ROLE_MARKER_END,   /* ends the thread's innermost marker step of the same group and `pair` */
+    ROLE_PLAN,         /* operands: name, bucket, arena bytes */
+    ROLE_HALIDE,       /* for user/capture/halide*.c, which tells its probes apart by `pair` */
+};
+
+/* An ACTION_REPORT hit. */
+struct probe_hit {
+    uint64_t values[SITE_OPERAND_COUNT];
+    const char *texts[2]; /* of string operands; else NULL */
+};
+
+enum {
+    PROBE_TEXT_SIZE = 256
+};
+
+/* A step's kind and id, or a plan's name and bucket. */
+struct probe_labels {
+    char name[PROBE_TEXT_SIZE], detail[PROBE_TEXT_SIZE];
+    uint64_t arena_bytes;
+};
+
+struct probe {
+    uint64_t file_offset;
+    uint64_t semaphore_offset;
+    bool has_long_nop; /* file_offset + 1 is as good, and cheaper on newer kernels */
+    struct probe_site site;
+    enum probe_role role;
+    char *name;    /* the function or USDT, and the step's kind unless an operand gives it */
+    unsigned pair; /* tells a group's marker pairs apart */
+    enum step_scope scope;
+    bool is_outermost_only; /* ignore a begin while a step of the same group is open on the thread */
+    /* A preset's own way from a hit to its labels, or NULL. `context` lives as long as the plan. */
+    void (*label)(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);
+    const void *context;
+};
+
+void probe_label(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);
+
+struct probe_plan {
+    VECTOR(struct probe) probes; /* probes may share an offset, but never within GROUP_HEAP */
+    char *allocator;             /* "glibc", "jemalloc", ...; NULL if the file has none */
+    VECTOR(char *) warnings;     /* what matched but cannot be probed, and what would help */
+    VECTOR(void *) contexts;     /* freed with the plan */
+};
+
+/* The same for every process that maps the file. Free it with probe_plan_deinit(). */
+void probe_plan_init(struct probe_plan *plan, const struct probe_request *request, struct binary *binary);
+void probe_plan_deinit(struct probe_plan *plan);
