@@ -1,0 +1,73 @@
+"""Rules for every pytest suite: what runs where, no skips, and no process left behind."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+import harness  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--prebuild", action="store_true", help="with --collect-only: build the declared workloads")
+
+
+def pytest_configure():
+    # Under sudo, heapstep would run commands as the caller, who cannot enter root's temporary folders.
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "DEBUGINFOD_URLS", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"):
+        os.environ.pop(name, None)
+
+
+def belongs_here(item, expression):
+    if item.get_closest_marker("vm_only") or item.get_closest_marker("vm_stress"):
+        return harness.IN_VM
+    return not item.get_closest_marker("soak") or "soak" in expression
+
+
+def pytest_collection_modifyitems(config, items):
+    expression = config.getoption("markexpr")
+    config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item, expression)])
+    items[:] = [item for item in items if belongs_here(item, expression)]
+
+
+def pytest_collection_finish(session):
+    if session.config.getoption("prebuild"):
+        harness.build_declared_workloads()
+
+
+def fail_if_skipped(report):
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"A test that cannot run fails; it may not skip or expect failure: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    fail_if_skipped((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    fail_if_skipped((yield).get_result())
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_processes(tmp_path, monkeypatch):
+    """Runs each test in an empty folder, and ends the processes that it started."""
+    monkeypatch.chdir(tmp_path)
+    with harness.process_scope():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_processes():
+    with harness.process_scope():
+        yield
+
+
+@pytest.fixture
+def public_path():
+    """A folder that any user may enter and write to, unlike tmp_path."""
+    with harness.public_folder() as path:
+        yield path
