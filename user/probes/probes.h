@@ -46,6 +46,7 @@ enum probe_role {
     ROLE_FUNCTION_TAIL_JUMP,
     ROLE_MARKER_BEGIN, /* operands: name, id */
     ROLE_MARKER_END,   /* ends the thread's innermost marker step of the same group and `pair` */
+    ROLE_MARKER_ABORT, /* ends all of the thread's marker steps of the same group, abnormally */
     ROLE_PLAN,         /* operands: name, bucket, arena bytes */
     ROLE_HALIDE,       /* for user/capture/halide*.c, which tells its probes apart by `pair` */
 };
@@ -73,7 +74,7 @@ struct probe {
     struct probe_site site;
     enum probe_role role;
     char *name;    /* the function or USDT, and the step's kind unless an operand gives it */
-    unsigned pair; /* tells a group's marker pairs apart */
+    unsigned pair; /* tells a group's marker pairs apart, and its functions within a file */
     enum step_scope scope;
     bool is_outermost_only; /* ignore a begin while a step of the same group is open on the thread */
     /* A preset's own way from a hit to its labels, or NULL. `context` lives as long as the plan. */
