@@ -1,0 +1,8 @@
+# `make vmtest [KERNEL=image-or-tree]` and `make vmtest-all`; see docs/kernels.md. Neither needs root.
+KERNEL ?= 6.1 6.12
+VM_MATRIX = HEAPSTEP_BUILD=$(BUILD) TESTS='$(TESTS)' packaging/as-owner.sh $(BUILD) tests/vm/matrix.sh
+
+.PHONY: vmtest vmtest-all
+vmtest: all
+	$(Q)$(SETUP) check test vm
+	$(Q)$(VM_MATRIX) $(KERNEL)
