@@ -1,9 +1,9 @@
 #include "trace/record_file.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/guard.h"
+#include "base/temporary_file.h"
 #include "trace/format.h"
 #include "trace/tfrecord.h"
 
@@ -67,7 +67,7 @@ static int spool_input(struct record_file *file, int input, uint64_t wanted)
             return got ? fail_errno("cannot be read") : 0;
         errno = ENOSPC;
         if (write(file->spool, bytes, (size_t)got) != got)
-            return fail_errno("cannot be copied to a temporary file; set TMPDIR");
+            return fail_errno("cannot be copied to a temporary file in TMPDIR");
         file->size += (uint64_t)got;
     }
     return 0;
@@ -75,12 +75,9 @@ static int spool_input(struct record_file *file, int input, uint64_t wanted)
 
 static int start_spool(struct record_file *file, int input)
 {
-    const char *folder = getenv("TMPDIR");
-    AUTO_FREE char *path = xasprintf("%s/heapstep-XXXXXX", folder && *folder ? folder : "/tmp");
-    file->fd = file->spool = mkostemp(path, O_CLOEXEC);
+    file->fd = file->spool = temporary_file_open();
     if (file->spool < 0)
-        return fail_errno("cannot be copied to a temporary file; set TMPDIR");
-    unlink(path);
+        return fail(file->spool, "cannot be copied: %s", error_message());
     return spool_input(file, input, COPY_BYTES);
 }
 

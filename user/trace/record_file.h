@@ -3,7 +3,6 @@
 
 #include "trace/scratch.h"
 
-/* All zeros but for the descriptors, which are -1, is a closed one. */
 struct record_file {
     int fd;        /* borrowed */
     int spool;     /* a copy of what came through a pipe, which can be read only once */

@@ -1,0 +1,21 @@
+/* Watches a trace go by for what makes its figures less than exact, which most formats cannot say. */
+#pragma once
+
+#include "event/consumer.h"
+
+enum {
+    CAVEATS_MAX_WARNINGS = 16
+};
+
+struct caveats {
+    struct consumer consumer;
+    const struct catalog *catalog;
+    uint64_t lost_events, gaps;
+    bool is_sampled, was_dropped;
+    string_id warnings[CAVEATS_MAX_WARNINGS];
+    size_t warning_count;
+};
+
+void caveats_init(struct caveats *caveats);
+/* `damage` is that of trace_reader_damage(). */
+void caveats_print(const struct caveats *caveats, const struct trace_info *info, const char *damage);
