@@ -201,8 +201,11 @@ struct event {
             uint8_t state; /* START: enum thread_state, counted from now */
         } thread;
         const struct memory_reading *memory; /* valid during the call only */
+        /* MEMORY: Halide's own figures for one run of a Func, or with a `func` of 0, of the whole pipeline.
+         */
         struct {
-            int64_t bytes; /* MEMORY: negative for a free */
+            int64_t bytes; /* allocated */
+            uint64_t allocations, peak_bytes;
             string_id pipeline, func;
         } halide;
         struct {

@@ -79,8 +79,9 @@ static const struct field memory[] = {
 };
 
 static const struct field thread[] = {STRING(1, thread.name), ENUM(2, thread.state, THREAD_BLOCKED), {0}};
-static const struct field halide[] = {
-    DELTA(1, halide.bytes), STRING(2, halide.pipeline), STRING(3, halide.func), {0}};
+static const struct field halide[] = {DELTA(1, halide.bytes),      STRING(2, halide.pipeline),
+                                      STRING(3, halide.func),      DELTA(4, halide.allocations),
+                                      DELTA(5, halide.peak_bytes), {0}};
 static const struct field interval[] = {
     NUMBER(1, interval.duration), ENUM(2, interval.cause, GAP_NOT_PROBED), {0}};
 
