@@ -12,6 +12,7 @@ enum {
 struct entry_placement {
     uint64_t address; /* runs exactly once for each call, with the return address still in place */
     bool is_emulated;
+    bool may_repeat; /* a loop leads back to the very entry, so one call can hit it again, with the same sp */
     struct operand arguments[PLACEMENT_MAX_ARGUMENTS]; /* where each wanted argument is by then */
 };
 

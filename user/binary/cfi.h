@@ -1,0 +1,30 @@
+/* Call frame information: which code it covers, and libdw's reading of it. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "binary/intervals.h"
+#include "binary/private.h"
+
+enum cfi_source {
+    CFI_EH_FRAME, /* preferred */
+    CFI_DEBUG_FRAME,
+    CFI_SOURCE_COUNT
+};
+
+struct cfi_table {
+    Dwarf_CFI *handle;
+    intervals functions; /* each with the size of its instructions */
+};
+
+const struct cfi_table *cfi_table(struct binary *binary, enum cfi_source source);
+/* The range of the entry that covers the address: a function, or a part of one. */
+const struct interval *cfi_function_at(struct binary *binary, uint64_t address);
+/* NULL if there is none. The caller frees it. */
+Dwarf_Frame *cfi_frame_at(struct binary *binary, uint64_t address);
+/* Whether the CFA is a register plus an offset. */
+bool cfi_frame_base(Dwarf_Frame *frame, unsigned *number, int64_t *offset);
+/* Whether the stack pointer is known to differ from what it was at the function's entry. */
+bool cfi_is_inside_frame(struct binary *binary, uint64_t address);
+/* Frees what libdw keeps of each entry that it has read. */
+void cfi_release_cache(struct binary *binary);

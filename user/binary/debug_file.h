@@ -1,0 +1,21 @@
+/* Finds separate debug files, and hands DWARF to libdw in such a way that it opens no path itself. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "binary/private.h"
+
+/* By build id or debuglink; NULL if there is none. The binary owns it. */
+struct elf_file *debug_file_local(struct binary *binary);
+
+struct debug_info {
+    Dwarf *dwarf;
+    struct elf_file *file;
+    struct debug_info *shared; /* what dwz moved to a file of its own */
+};
+
+/* Only .debug_frame, and only from local files. NULL if there is none. */
+struct debug_info *debug_info_open_frames(struct binary *binary);
+/* Names and lines. Asks debuginfod as a last resort, if DEBUGINFOD_URLS is set. */
+struct debug_info *debug_info_open_source(struct binary *binary);
+void debug_info_close(struct debug_info *info);

@@ -1,0 +1,40 @@
+/* What the files of user/binary share. */
+#pragma once
+
+#include "base/vector.h"
+#include "binary/binary.h"
+#include "binary/bounds.h"
+#include "binary/elf_file.h"
+
+struct binary {
+    struct elf_file *file;
+    const struct architecture *architecture;
+    char *path;
+    int root_fd;
+    VECTOR(GElf_Phdr) segments; /* the loadable ones */
+    const char *soname;
+    bool has_interpreter, is_go;
+
+    /* Each of these is read on first use, by the source file of its name. */
+    struct elf_file *debug_file;
+    bool has_sought_debug_file;
+    struct symbols *symbols;
+    struct plt *plt;
+    struct usdts *usdts;
+    struct cfi *cfi;
+    struct unwind_known *unwind_known;
+    struct source *source;
+};
+
+/* The loadable segment with all of these PF_* flags whose file contents hold the address. */
+const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address, unsigned flags);
+
+void symbols_destroy(struct symbols *symbols);
+void plt_destroy(struct plt *plt);
+void usdts_destroy(struct usdts *usdts);
+void cfi_destroy(struct cfi *cfi);
+void unwind_known_destroy(struct unwind_known *known);
+void source_destroy(struct source *source);
+
+/* The address of the first symbol above `address`, or UINT64_MAX. */
+uint64_t symbols_next_address(struct binary *binary, uint64_t address);

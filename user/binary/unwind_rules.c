@@ -1,0 +1,229 @@
+#include "binary/unwind_rules.h"
+
+#include <dwarf.h>
+
+#include "binary/cfi.h"
+#include "binary/debug_file.h"
+#include "binary/instruction.h"
+#include "binary/unwind_known.h"
+
+struct location {
+    enum {
+        LOCATION_UNDEFINED,
+        LOCATION_UNCHANGED,
+        LOCATION_SAVED, /* at CFA + offset */
+        LOCATION_OTHER
+    } kind;
+    int16_t offset;
+};
+
+struct conversion {
+    const struct architecture *architecture;
+    unwind_rows *rows;
+    uint64_t work;
+    bool fp_was_on_stack; /* earlier in this function */
+};
+
+static const struct unwind_rule unsupported = {.kind = UNWIND_UNSUPPORTED};
+
+static struct location locate(Dwarf_Frame *frame, int number)
+{
+    Dwarf_Op storage[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, number, storage, &operations, &count) != 0)
+        return (struct location){LOCATION_OTHER};
+    if (count == 0)
+        return (struct location){operations ? LOCATION_UNDEFINED : LOCATION_UNCHANGED};
+    if (count == 1 && operations[0].atom == DW_OP_regx && operations[0].number == (Dwarf_Word)number)
+        return (struct location){LOCATION_UNCHANGED};
+    if (count != 2 || operations[0].atom != DW_OP_call_frame_cfa || operations[1].atom != DW_OP_plus_uconst)
+        return (struct location){LOCATION_OTHER};
+    int64_t offset = (int64_t)operations[1].number;
+    return (struct location){offset == (int16_t)offset ? LOCATION_SAVED : LOCATION_OTHER, (int16_t)offset};
+}
+
+/* The linker's expression: sp + 8 + (((ip & 15) >= threshold) << 3). */
+static struct unwind_rule plt_rule(Dwarf_Frame *frame)
+{
+    static const uint8_t atoms[] = {DW_OP_breg7, DW_OP_breg16, DW_OP_lit15, DW_OP_and, 0,
+                                    DW_OP_ge,    DW_OP_lit3,   DW_OP_shl,   DW_OP_plus};
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &operations, &count) != 0 || count != ARRAY_SIZE(atoms))
+        return unsupported;
+    for (size_t i = 0; i < count; i++)
+        if (atoms[i] && operations[i].atom != atoms[i])
+            return unsupported;
+    int threshold = operations[4].atom - DW_OP_lit0;
+    if (operations[0].number != 8 || operations[1].number != 0 || threshold < 0 || threshold > 15)
+        return unsupported;
+    return (struct unwind_rule){.kind = UNWIND_PLT, .cfa_offset = threshold};
+}
+
+static void describe_fp(struct conversion *conversion, struct location fp, struct unwind_rule *rule)
+{
+    if (fp.kind == LOCATION_UNCHANGED)
+        return;
+    bool is_below_sp = rule->kind == UNWIND_FROM_SP && rule->cfa_offset < -fp.offset;
+    if (fp.kind == LOCATION_SAVED && !is_below_sp) {
+        rule->flags |= UNWIND_FP_SAVED;
+        rule->saved_offset = fp.offset;
+        conversion->fp_was_on_stack = true;
+    } else if (fp.kind != LOCATION_SAVED || !conversion->fp_was_on_stack) {
+        /* Below sp it was popped, which gcc does not say; unless it was saved there, in the red zone. */
+        rule->flags |= UNWIND_FP_LOST;
+    }
+}
+
+/* On arm64 one offset serves both registers, which a frame record holds side by side. */
+static bool describe_link(struct location link, struct unwind_rule *rule)
+{
+    if (link.kind != LOCATION_SAVED || link.offset < INT16_MIN + 8)
+        return link.kind == LOCATION_UNCHANGED;
+    if (rule->flags & UNWIND_FP_SAVED && rule->saved_offset != link.offset - 8)
+        rule->flags = UNWIND_FP_LOST;
+    rule->flags |= UNWIND_LINK_SAVED;
+    rule->saved_offset = (int16_t)(link.offset - 8);
+    return true;
+}
+
+static struct unwind_rule rule_of(struct conversion *conversion, Dwarf_Frame *frame, int return_register,
+                                  bool is_signal)
+{
+    const struct architecture *architecture = conversion->architecture;
+    struct location return_address = locate(frame, return_register);
+    if (is_signal)
+        return (struct unwind_rule){.kind = UNWIND_SIGNAL};
+    if (return_address.kind == LOCATION_UNDEFINED)
+        return (struct unwind_rule){.kind = UNWIND_OUTERMOST};
+    bool has_link = architecture->link != NO_REGISTER;
+    if (has_link ? return_register != architecture->link
+                 : return_address.kind != LOCATION_SAVED || return_address.offset != -8)
+        return unsupported;
+    unsigned base;
+    int64_t offset;
+    if (!cfi_frame_base(frame, &base, &offset))
+        return has_link ? unsupported : plt_rule(frame);
+    if ((base != architecture->sp && base != architecture->fp) || offset < 0 || offset > INT32_MAX)
+        return unsupported;
+    struct unwind_rule rule = {.kind = base == architecture->sp ? UNWIND_FROM_SP : UNWIND_FROM_FP,
+                               .cfa_offset = (int32_t)offset};
+    describe_fp(conversion, locate(frame, architecture->fp), &rule);
+    return !has_link || describe_link(return_address, &rule) ? rule : unsupported;
+}
+
+/* Addresses must not decrease. A row replaces one at the same address. */
+static void append_row(unwind_rows *rows, uint64_t address, struct unwind_rule rule)
+{
+    if (rows->count && vector_last(rows)->address == address)
+        rows->count--;
+    struct unwind_rule previous = rows->count ? vector_last(rows)->rule : (struct unwind_rule){0};
+    if (memcmp(&previous, &rule, sizeof(rule)) != 0)
+        vector_push(rows, (struct unwind_row){address, rule});
+}
+
+static void convert_function(struct conversion *conversion, Dwarf_CFI *handle,
+                             const struct interval *function, uint64_t start)
+{
+    conversion->fp_was_on_stack = false;
+    /* libdw runs the function's instructions from their start for each row. */
+    for (uint64_t address = start, end; address < function->end; address = end) {
+        AUTO_FREE Dwarf_Frame *frame = NULL;
+        bool is_signal;
+        conversion->work += function->value;
+        if (function->value > MAX_CFI_ENTRY_BYTES || conversion->work > MAX_CFI_WORK ||
+            dwarf_cfi_addrframe(handle, address, &frame) != 0) {
+            append_row(conversion->rows, address, unsupported);
+            break;
+        }
+        int return_register = dwarf_frame_info(frame, NULL, &end, &is_signal);
+        append_row(conversion->rows, address, rule_of(conversion, frame, return_register, is_signal));
+        if (end <= address)
+            break;
+    }
+    append_row(conversion->rows, function->end, (struct unwind_rule){0});
+}
+
+static void convert_table(struct conversion *conversion, const struct cfi_table *table)
+{
+    uint64_t done = 0;
+    vector_for_each(function, &table->functions) {
+        if (function->end > done && conversion->rows->count <= MAX_UNWIND_ROWS)
+            convert_function(conversion, table->handle, function, MAX(function->start, done));
+        done = MAX(done, function->end);
+    }
+}
+
+/* Fills the holes of `rows` from `lower`, which it frees. */
+static void lay_over(unwind_rows *rows, unwind_rows *lower)
+{
+    unwind_rows upper = *rows;
+    if (!upper.count || !lower->count) {
+        *rows = upper.count ? upper : *lower;
+        free(upper.count ? lower->items : upper.items);
+        *lower = (unwind_rows){0};
+        return;
+    }
+    *rows = (unwind_rows){0};
+    vector_reserve(rows, upper.count + lower->count);
+    struct unwind_rule upper_rule = {0}, lower_rule = {0};
+    for (size_t i = 0, j = 0; i < upper.count || j < lower->count;) {
+        bool is_upper =
+            j == lower->count || (i < upper.count && upper.items[i].address <= lower->items[j].address);
+        const struct unwind_row *row = is_upper ? &upper.items[i++] : &lower->items[j++];
+        *(is_upper ? &upper_rule : &lower_rule) = row->rule;
+        append_row(rows, row->address, upper_rule.kind != UNWIND_NONE ? upper_rule : lower_rule);
+    }
+    vector_free(&upper);
+    vector_free(lower);
+}
+
+static void lay_over_known(struct binary *binary, unwind_rows *rows, bool overrides_cfi)
+{
+    size_t count;
+    const struct known_range *ranges = unwind_known_ranges(binary, &count);
+    unwind_rows known = {0}, one = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (ranges[i].overrides_cfi != overrides_cfi)
+            continue;
+        append_row(&one, ranges[i].start, ranges[i].rule);
+        append_row(&one, ranges[i].end, (struct unwind_rule){0});
+        lay_over(&known, &one);
+    }
+    lay_over(rows, &known);
+}
+
+int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
+{
+    unwind_rows layer = {0};
+    struct conversion conversion = {.architecture = binary->architecture, .rows = &layer};
+    rows->count = 0;
+    lay_over_known(binary, rows, true);
+    for (enum cfi_source source = 0; source < CFI_SOURCE_COUNT; source++) {
+        convert_table(&conversion, cfi_table(binary, source));
+        lay_over(rows, &layer);
+    }
+    lay_over_known(binary, rows, false);
+    cfi_release_cache(binary);
+    if (rows->count <= MAX_UNWIND_ROWS)
+        return 0;
+    vector_free(rows);
+    return fail(-EFBIG, "%s has over 16 million unwind rules", binary->path);
+}
+
+static size_t section_size(const struct elf_file *file, const char *name)
+{
+    struct section section;
+    return file && elf_file_find_section(file, name, &section)
+               ? MIN(section.header.sh_size, MAX_SECTION_BYTES)
+               : 0;
+}
+
+size_t unwind_rules_source_size(struct binary *binary)
+{
+    size_t size = section_size(binary->file, ".eh_frame");
+    if (binary->is_go)
+        return size;
+    return size + (section_size(binary->file, ".debug_frame")
+                       ?: section_size(debug_file_local(binary), ".debug_frame"));
+}
