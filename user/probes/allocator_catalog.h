@@ -1,0 +1,31 @@
+/* The allocators that heapstep knows, and how their functions take their arguments. */
+#pragma once
+
+#include "probes/spec.h"
+
+enum allocator_family {
+    FAMILY_NONE,
+    FAMILY_GLIBC,
+    FAMILY_MUSL,
+    FAMILY_JEMALLOC,
+    FAMILY_TCMALLOC,
+    FAMILY_MIMALLOC,
+    FAMILY_OTHER /* it defines malloc and free */
+};
+
+enum allocator_family allocator_family_of(struct binary *binary);
+/* The caller frees it. */
+char *allocator_family_name(enum allocator_family family, const struct binary *binary);
+
+struct allocator_function {
+    const struct symbol *symbol;
+    struct allocator_signature signature;
+    bool can_throw;
+    unsigned site_flags; /* SITE_LEAF and SITE_IN_PLACE */
+};
+
+typedef VECTOR(struct allocator_function) allocator_functions;
+
+/* Appends the file's allocator functions, one for each address. */
+void allocator_catalog_find(struct binary *binary, enum allocator_family family,
+                            allocator_functions *functions);

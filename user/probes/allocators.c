@@ -1,0 +1,177 @@
+/* Probes on allocator functions, placed so that each call is seen once and no exception meets a return probe.
+ */
+#include "probes/allocator_catalog.h"
+#include "probes/planner.h"
+
+enum {
+    MAX_THUNK_CHAIN = 8
+};
+
+static struct probe *find_heap_probe(struct planner *planner, uint64_t file_offset, size_t among_first)
+{
+    for (size_t i = 0; i < among_first; i++) {
+        struct probe *probe = &planner->plan->probes.items[i];
+        if (probe->site.group == GROUP_HEAP && probe->file_offset == file_offset)
+            return probe;
+    }
+    return NULL;
+}
+
+/* Functions may share an exit, which then keeps its first probe. Any other overlap is refused. */
+static int merge_last_probe(struct planner *planner)
+{
+    const struct probe *last = vector_last(&planner->plan->probes);
+    size_t others = planner->plan->probes.count - 1;
+    const struct probe *earlier = find_heap_probe(planner, last->file_offset, others);
+    if (!earlier)
+        return 0;
+    if (earlier->site.action != ACTION_ALLOC_RETURN || last->site.action != ACTION_ALLOC_RETURN)
+        return fail(-EEXIST, "it shares its code with %s, which is probed already", earlier->name);
+    planner_truncate(planner, others);
+    return 0;
+}
+
+static int add_exits(struct planner *planner, const exit_placements *exits, const char *name)
+{
+    vector_for_each(exit, exits) {
+        if (exit->is_tail_jump)
+            return fail(-ENOTSUP,
+                        "it ends by jumping to code that cannot be followed, and an exception might "
+                        "pass through a return probe; name the function that it jumps to instead");
+    }
+    vector_for_each(exit, exits) {
+        struct probe *probe = planner_add(planner, exit->address, ACTION_ALLOC_RETURN, name);
+        if (!probe)
+            return -EINVAL;
+        probe->site.flags = exit->is_emulated ? 0 : SITE_STEPPED;
+        TRY(merge_last_probe(planner));
+    }
+    return 0;
+}
+
+static int probe_returns(struct planner *planner, const struct symbol *function, const char *name)
+{
+    exit_placements exits = {0};
+    int result = placement_find_exits(planner->binary, function, &exits);
+    if (result >= 0)
+        result = add_exits(planner, &exits, name);
+    vector_free(&exits);
+    return result;
+}
+
+static int add_probes(struct planner *planner, const struct allocator_function *function, const char *name)
+{
+    const struct expression *places = function->signature.places;
+    struct probe *probe =
+        function->signature.is_free
+            ? planner_add_entry(planner, function->symbol, ACTION_FREE, name, &places[ALLOC_OLD_POINTER], 1)
+            : planner_add_entry(planner, function->symbol, ACTION_ALLOC, name, places, ALLOC_PLACE_COUNT);
+    if (!probe)
+        return -EINVAL;
+    TRY(merge_last_probe(planner));
+    if (function->signature.is_free)
+        return 0;
+
+    probe->site.flags |= function->site_flags;
+    if (function->can_throw || binary_is_go(planner->binary))
+        return probe_returns(planner, function->symbol, name);
+    probe->site.flags |= SITE_RETURN_PROBE;
+    return 0;
+}
+
+static int try_function(struct planner *planner, const struct allocator_function *function, const char *name)
+{
+    size_t first = planner->plan->probes.count;
+    int result = add_probes(planner, function, name);
+    if (result < 0)
+        planner_truncate(planner, first);
+    return result;
+}
+
+static void warn_unprobed(struct planner *planner, const char *name)
+{
+    planner_warn(planner, "Cannot probe the allocator function %s in %s: %s.", name,
+                 binary_path(planner->binary), error_message());
+}
+
+/* Whether it only jumps to another of the functions, with the arguments meaning the same there. */
+static bool is_thunk_among(struct planner *planner, const struct allocator_function *function,
+                           const allocator_functions *functions)
+{
+    const struct symbol *symbol = function->symbol;
+    uint64_t target;
+    for (int hops = 0;
+         hops < MAX_THUNK_CHAIN && symbol && placement_is_thunk(planner->binary, symbol, &target); hops++) {
+        vector_for_each(other, functions) {
+            if (other != function && other->symbol->address == target)
+                return other->signature.is_free == function->signature.is_free &&
+                       memcmp(other->signature.places, function->signature.places,
+                              sizeof(other->signature.places)) == 0 &&
+                       (other->can_throw || !function->can_throw);
+        }
+        symbol = binary_function_at(planner->binary, target);
+        if (symbol && symbol->address != target)
+            return false;
+    }
+    return false;
+}
+
+void plan_standard_allocators(struct planner *planner)
+{
+    enum allocator_family family = allocator_family_of(planner->binary);
+    allocator_functions functions = {0};
+    allocator_catalog_find(planner->binary, family, &functions);
+    vector_for_each(function, &functions) {
+        if (is_thunk_among(planner, function, &functions))
+            continue;
+        AUTO_FREE char *name = demangle(function->symbol->name);
+        /* An --allocator that names the same function has the last word. */
+        int result = try_function(planner, function, name);
+        if (result < 0 && result != -EEXIST)
+            warn_unprobed(planner, name);
+    }
+    if (functions.count && !planner->plan->allocator)
+        planner->plan->allocator = allocator_family_name(family, planner->binary);
+    vector_free(&functions);
+}
+
+static bool has_exceptions(struct binary *binary)
+{
+    static const char *const signs[] = {"__gxx_personality_v0", "__cxa_throw", "_Unwind_RaiseException",
+                                        "_Znwm", "_Znam"};
+    for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+        if (binary_imports(binary, signs[i]) || binary_find_symbol(binary, signs[i]))
+            return true;
+    return false;
+}
+
+/*
+ * Nothing is known about what may unwind through a custom allocator, so it gets probes on its exits. A return
+ * probe is the last resort, for C code that ends in a jump, such as `return malloc(size);`.
+ */
+static int try_custom_function(struct planner *planner, const struct match *match,
+                               const struct allocator_spec *spec)
+{
+    struct allocator_function function = {match->symbol, spec->signature, .can_throw = true};
+    if (match->is_clone)
+        return fail(-ENOTSUP,
+                    "the compiler may have changed the arguments of %s; check them, and give that full name",
+                    match->symbol->name);
+    int result = try_function(planner, &function, match->name);
+    if (result != -ENOTSUP || has_exceptions(planner->binary))
+        return result;
+    function.can_throw = false;
+    return try_function(planner, &function, match->name);
+}
+
+void plan_allocator_spec(struct planner *planner, const struct allocator_spec *spec)
+{
+    AUTO(matches_free) matches found = {0};
+    planner_match(planner, &spec->pattern, &found);
+    vector_for_each(match, &found) {
+        if (try_custom_function(planner, match, spec) < 0)
+            warn_unprobed(planner, match->name);
+        else if (!planner->plan->allocator && !spec->signature.is_free)
+            planner->plan->allocator = xstrdup(match->name);
+    }
+}

@@ -1,0 +1,118 @@
+/* Explains, before anything is attached, a --step, --allocator or --preset that would do nothing. */
+#include "binary/usdt.h"
+#include "probes/request.h"
+
+struct files {
+    struct binary *const *binaries;
+    size_t count;
+};
+
+static int check_library(const char *option, const char *library, struct files files)
+{
+    struct nearest nearest = {.wanted = library ? basename(library) : ""};
+    for (size_t i = 0; i < files.count; i++) {
+        if (library_matches(library, files.binaries[i]))
+            return 0;
+        nearest_offer(&nearest, basename(binary_path(files.binaries[i])));
+    }
+    if (!library)
+        return 0;
+    AUTO_FREE char *hint = nearest_hint(&nearest);
+    return fail(-ENOENT, "%s: the target has no file named %s%s", option, library, hint);
+}
+
+/* `trial` is the plan of this option alone, over all the files. */
+static int check_functions(const char *option, const struct pattern *pattern, const struct probe_plan *trial,
+                           struct files files)
+{
+    if (trial->probes.count)
+        return 0;
+    if (trial->warnings.count)
+        return fail(-ENOTSUP, "%s: %s", option, trial->warnings.items[0]);
+    AUTO_FREE char *hint = pattern_hint(pattern, files.binaries, files.count);
+    return fail(-ENOENT,
+                "%s matches no function%s. One that is inlined or stripped cannot be probed; `heapstep list` "
+                "shows those that can",
+                option, hint);
+}
+
+static int check_usdt(const struct step_spec *spec, const char *name, struct files files)
+{
+    struct nearest providers = {.wanted = spec->provider}, names = {.wanted = name};
+    bool has_provider = false;
+    for (size_t i = 0; i < files.count; i++) {
+        size_t count = 0;
+        const struct usdt *usdts = library_matches(spec->pattern.library, files.binaries[i])
+                                       ? binary_usdts(files.binaries[i], &count)
+                                       : NULL;
+        for (size_t j = 0; j < count; j++) {
+            nearest_offer(&providers, usdts[j].provider);
+            if (strcmp(usdts[j].provider, spec->provider) != 0)
+                continue;
+            if (strcmp(usdts[j].name, name) == 0)
+                return 0;
+            has_provider = true;
+            nearest_offer(&names, usdts[j].name);
+        }
+    }
+    AUTO_FREE char *hint = nearest_hint(has_provider ? &names : &providers);
+    return fail(-ENOENT, "%s: the target has no USDT %s named %s%s; `heapstep list` shows those that it has",
+                spec->option, has_provider ? "probe" : "provider", has_provider ? name : spec->provider,
+                hint);
+}
+
+static int check_step(const struct step_spec *spec, struct files files)
+{
+    TRY(check_library(spec->option, spec->pattern.library, files));
+    AUTO(probe_plan_deinit) struct probe_plan trial = {0};
+    for (size_t i = 0; i < files.count && !trial.probes.count; i++)
+        plan_step_spec(&(struct planner){&trial, files.binaries[i], GROUP_FIRST_STEP}, spec);
+    if (!spec->provider)
+        return check_functions(spec->option, &spec->pattern, &trial, files);
+    TRY(check_usdt(spec, spec->begin, files));
+    TRY(check_usdt(spec, spec->end, files));
+    return trial.warnings.count ? fail(-EINVAL, "%s: %s", spec->option, trial.warnings.items[0]) : 0;
+}
+
+static int check_allocator(const struct allocator_spec *spec, struct files files)
+{
+    TRY(check_library(spec->option, spec->pattern.library, files));
+    AUTO(probe_plan_deinit) struct probe_plan trial = {0};
+    for (size_t i = 0; i < files.count && !trial.probes.count; i++)
+        plan_allocator_spec(&(struct planner){&trial, files.binaries[i], GROUP_HEAP}, spec);
+    return check_functions(spec->option, &spec->pattern, &trial, files);
+}
+
+static int check_preset(const struct preset_choice *choice, struct files files)
+{
+    for (size_t i = 0; i < files.count; i++)
+        if (choice->preset->is_in(files.binaries[i]))
+            return 0;
+    return fail(-ENOENT, "%s: that runtime is not in the target, or its symbols are stripped",
+                choice->option);
+}
+
+static int check_allocator_roles(const struct probe_request *request)
+{
+    bool allocates = !request->allocators.count || request->keeps_standard_allocators;
+    vector_for_each(spec, &request->allocators)
+        allocates |= !spec->signature.is_free;
+    return allocates ? 0
+                     : fail(-EINVAL, "--allocator names only a free; add the function that allocates, as in "
+                                     "malloc:FUNC, or add --allocator standard");
+}
+
+int probe_request_check(const struct probe_request *request, struct binary *const *binaries, size_t count)
+{
+    struct files files = {binaries, count};
+    TRY(check_allocator_roles(request));
+    vector_for_each(spec, &request->steps)
+        TRY(check_step(spec, files));
+    vector_for_each(spec, &request->allocators)
+        TRY(check_allocator(spec, files));
+    vector_for_each(choice, &request->presets) {
+        if (choice->is_asked_for)
+            TRY(check_preset(choice, files));
+    }
+    return 0;
+}

@@ -1,0 +1,223 @@
+#include "probes/pattern.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "base/interner.h"
+
+const char *pattern_find_separator(const char *text)
+{
+    for (const char *at = text; *at; at++) {
+        if (at[0] == ':' && at[1] == ':')
+            at++;
+        else if (at[0] == ':')
+            return at;
+        else if (text_starts_with(at, "[abi:"))
+            at += strlen("[abi");
+    }
+    return NULL;
+}
+
+char *pattern_parse_library(const char *text, size_t length)
+{
+    AUTO_FREE char *library = xstrndup(text, length);
+    char *resolved = strchr(library, '/') ? realpath(library, NULL) : NULL;
+    return resolved ? resolved : TAKE(library);
+}
+
+int pattern_parse(const char *text, struct pattern *pattern)
+{
+    const char *separator = pattern_find_separator(text);
+    const char *function = separator ? separator + 1 : text;
+    if (separator == text)
+        return fail(-EINVAL, "the file's name before ':' is missing; write FUNC or LIB:FUNC");
+    if (!*function)
+        return fail(-EINVAL, "the function's name is missing; write FUNC or LIB:FUNC");
+    if (pattern_find_separator(function))
+        return fail(-EINVAL, "'%s' has too many colons; write FUNC or LIB:FUNC", text);
+    pattern->library = separator ? pattern_parse_library(text, (size_t)(separator - text)) : NULL;
+    pattern->function = xstrdup(function);
+    return 0;
+}
+
+void pattern_deinit(struct pattern *pattern)
+{
+    free(pattern->library);
+    free(pattern->function);
+    *pattern = (struct pattern){0};
+}
+
+/* "libc.so.6" goes by that name, and by "libc.so", "libc" and "c". */
+static bool file_name_matches(const char *library, const char *name)
+{
+    if (fnmatch(library, name, 0) == 0)
+        return true;
+    if (text_starts_with(name, "lib") && !text_starts_with(name, library))
+        name += strlen("lib");
+    return text_starts_with(name, library) && name[strlen(library)] == '.';
+}
+
+bool library_matches(const char *library, const struct binary *binary)
+{
+    if (!library)
+        return true;
+    const char *path = binary_path(binary);
+    if (strchr(library, '/'))
+        return strcmp(library, path) == 0 || fnmatch(library, path, 0) == 0;
+    return file_name_matches(library, basename(path)) || file_name_matches(library, binary_soname(binary));
+}
+
+static bool is_mangled(const char *name)
+{
+    return text_starts_with(name, "_Z") || text_starts_with(name, "_R");
+}
+
+/*
+ * A word that every matching symbol must contain even when mangled, which spares demangling the rest.
+ * Mangling abbreviates std's names, operators and template arguments, so those give none.
+ */
+static char *required_word(const char *glob)
+{
+    if (strstr(glob, "std::") || strstr(glob, "operator") || strpbrk(glob, "<>[{( \\"))
+        return xstrdup("");
+    const char *end = glob + strlen(glob);
+    while (end > glob && !isalnum((unsigned char)end[-1]))
+        end--;
+    const char *start = end;
+    while (start > glob && (isalnum((unsigned char)start[-1]) || start[-1] == '_'))
+        start--;
+    return xstrndup(start, (size_t)(end - start));
+}
+
+static bool glob_matches(const char *glob, const char *name)
+{
+    return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
+}
+
+/* `Pool::get` also names `Pool::get<int>` and `Pool::get[abi:cxx11]`. */
+static bool demangled_matches(const char *glob, const char *name)
+{
+    if (glob_matches(glob, name))
+        return true;
+    if (!text_starts_with(name, glob))
+        return false;
+    const char *rest = name + strlen(glob);
+    if (text_starts_with(rest, "[abi:"))
+        return !strstr(rest, "::");
+    if (*rest != '<' || text_ends_with(glob, "operator") || text_ends_with(glob, "operator<"))
+        return false;
+    for (int depth = 0; *rest; rest++) {
+        depth += (*rest == '<') - (*rest == '>');
+        if (depth == 0)
+            return rest[1] == '\0';
+    }
+    return false;
+}
+
+/* Compilers name a copy of a function by adding a suffix. */
+static size_t length_without_suffix(const char *name, bool *is_clone)
+{
+    static const char *const suffixes[] = {".constprop.", ".isra.", ".llvm.", ".lto_priv.", ".localalias"};
+    size_t length = strlen(name);
+    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+        const char *suffix = strstr(name, suffixes[i]);
+        if (suffix)
+            length = MIN(length, (size_t)(suffix - name));
+    }
+    *is_clone = strstr(name, ".constprop.") || strstr(name, ".isra.");
+    return length;
+}
+
+static bool match_symbol(const char *glob, const struct symbol *symbol, struct match *match)
+{
+    *match = (struct match){.symbol = symbol};
+    /* A .cold part is jumped into, and a .part is the rest of a call that has already begun. */
+    if (strstr(symbol->name, ".cold"))
+        return false;
+    if (strchr(symbol->name, '.') && strcmp(glob, symbol->name) == 0) {
+        match->name = demangle(symbol->name);
+        return true;
+    }
+    if (strstr(symbol->name, ".part."))
+        return false;
+
+    AUTO_FREE char *linked = xstrndup(symbol->name, length_without_suffix(symbol->name, &match->is_clone));
+    AUTO_FREE char *name = demangle(linked);
+    /* A glob is for the name that people read: `*parse*` should not match the type of a parameter. */
+    bool by_linked_name = (!is_mangled(linked) || is_mangled(glob)) && glob_matches(glob, linked);
+    if (!by_linked_name && !demangled_matches(glob, name))
+        return false;
+    match->name = TAKE(name);
+    return true;
+}
+
+void pattern_match(const struct pattern *pattern, struct binary *binary, matches *found)
+{
+    if (!library_matches(pattern->library, binary))
+        return;
+    AUTO_FREE char *word = required_word(pattern->function);
+    size_t count;
+    const struct symbol *symbols = binary_symbols(binary, &count), *last = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct symbol *symbol = &symbols[i];
+        struct match match;
+        if (!(symbol->is_function || symbol->is_ifunc) || (last && last->address == symbol->address) ||
+            !strstr(symbol->name, word) || !match_symbol(pattern->function, symbol, &match))
+            continue;
+        vector_push(found, match);
+        last = symbol;
+    }
+}
+
+void matches_free(matches *found)
+{
+    vector_for_each(match, found)
+        free(match->name);
+    vector_free(found);
+}
+
+char *nearest_hint(const struct nearest *nearest)
+{
+    const char *const *names = nearest->names;
+    switch (nearest->count) {
+    case 0:
+        return xstrdup("");
+    case 1:
+        return xasprintf(" (did you mean %s?)", names[0]);
+    case 2:
+        return xasprintf(" (did you mean %s or %s?)", names[0], names[1]);
+    default:
+        return xasprintf(" (did you mean %s, %s or %s?)", names[0], names[1], names[2]);
+    }
+}
+
+/* Also finds a function that was named without its namespace or class. */
+static void offer_functions(struct binary *binary, struct interner *names, struct nearest *nearest,
+                            struct nearest *qualified)
+{
+    AUTO_FREE char *ending = xasprintf("::%s", nearest->wanted);
+    size_t count;
+    const struct symbol *symbols = binary_symbols(binary, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (!symbols[i].is_function || strstr(symbols[i].name, ".cold"))
+            continue;
+        AUTO_FREE char *name = demangle(symbols[i].name);
+        size_t known = names->entries.count;
+        if (interner_add(names, name, strlen(name)) < known)
+            continue;
+        const char *kept = names->entries.items[known].bytes;
+        nearest_offer(nearest, kept);
+        if (text_ends_with(kept, ending) && qualified->count < NEAREST_MAX)
+            qualified->names[qualified->count++] = kept;
+    }
+}
+
+char *pattern_hint(const struct pattern *pattern, struct binary *const *binaries, size_t count)
+{
+    AUTO(interner_free) struct interner names = {0};
+    struct nearest nearest = {.wanted = pattern->function}, qualified = {0};
+    for (size_t i = 0; i < count; i++)
+        if (library_matches(pattern->library, binaries[i]))
+            offer_functions(binaries[i], &names, &nearest, &qualified);
+    return nearest_hint(qualified.count ? &qualified : &nearest);
+}

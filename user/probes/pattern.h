@@ -1,0 +1,35 @@
+/* `[LIB:]FUNC` as users type it, and the functions of a file that it names. */
+#pragma once
+
+#include "base/text.h"
+#include "base/vector.h"
+#include "binary/binary.h"
+
+struct pattern {
+    char *library; /* a file's name, soname or path, or a glob; NULL for any file */
+    char *function;
+};
+
+/* The first ':' that is not part of a C++ or Rust '::', or NULL. */
+const char *pattern_find_separator(const char *text);
+int pattern_parse(const char *text, struct pattern *pattern);
+/* A path is resolved, since the memory map shows files by their real names. The caller frees the result. */
+char *pattern_parse_library(const char *text, size_t length);
+void pattern_deinit(struct pattern *pattern);
+bool library_matches(const char *library, const struct binary *binary);
+
+struct match {
+    const struct symbol *symbol;
+    char *name;    /* demangled */
+    bool is_clone; /* the compiler may have changed its arguments */
+};
+
+typedef VECTOR(struct match) matches;
+
+/* Appends one match for each function, by address, however many of its aliases match. */
+void pattern_match(const struct pattern *pattern, struct binary *binary, matches *found);
+void matches_free(matches *found);
+
+/* " (did you mean a or b?)", or "". The caller frees it. */
+char *nearest_hint(const struct nearest *nearest);
+char *pattern_hint(const struct pattern *pattern, struct binary *const *binaries, size_t count);

@@ -1,0 +1,72 @@
+/* Puts a file's plan together, and labels the hits of its probes. */
+#include <inttypes.h>
+
+#include "probes/request.h"
+
+static void plan_heap(struct planner *planner, const struct probe_request *request)
+{
+    vector_for_each(spec, &request->allocators)
+        plan_allocator_spec(planner, spec);
+    /* An arena's blocks lie inside one from malloc, so counting both would count the memory twice. */
+    if (!request->allocators.count || request->keeps_standard_allocators)
+        plan_standard_allocators(planner);
+}
+
+void probe_plan_init(struct probe_plan *plan, const struct probe_request *request, struct binary *binary)
+{
+    *plan = (struct probe_plan){0};
+    plan_process_hooks(&(struct planner){plan, binary, GROUP_PROCESS});
+    plan_heap(&(struct planner){plan, binary, GROUP_HEAP}, request);
+    plan_regions(&(struct planner){plan, binary, GROUP_REGIONS});
+    plan_heap_usdts(&(struct planner){plan, binary, GROUP_HEAP_USDT});
+    plan_markers(&(struct planner){plan, binary, GROUP_MARKERS});
+
+    unsigned group = GROUP_FIRST_STEP;
+    vector_for_each(choice, &request->presets) {
+        bool is_wanted =
+            request->has_preset_option ? choice->is_asked_for : !choice->preset->is_on_request_only;
+        if (is_wanted && choice->preset->is_in(binary))
+            choice->preset->plan(&(struct planner){plan, binary, group});
+        group++;
+    }
+    vector_for_each(spec, &request->steps)
+        plan_step_spec(&(struct planner){plan, binary, group++}, spec);
+}
+
+void probe_plan_deinit(struct probe_plan *plan)
+{
+    vector_for_each(probe, &plan->probes)
+        free(probe->name);
+    vector_for_each(warning, &plan->warnings)
+        free(*warning);
+    vector_for_each(context, &plan->contexts)
+        free(*context);
+    vector_free(&plan->probes);
+    vector_free(&plan->warnings);
+    vector_free(&plan->contexts);
+    free(TAKE(plan->allocator));
+}
+
+static void format_operand(const struct probe *probe, const struct probe_hit *hit, int index, char *text)
+{
+    const struct operand *operand = &probe->site.operands[index];
+    if (operand->source == OPERAND_NONE)
+        text[0] = '\0';
+    else if (operand->is_string)
+        snprintf(text, PROBE_TEXT_SIZE, "%s", hit->texts[index] ? hit->texts[index] : "");
+    else if (operand->is_signed)
+        snprintf(text, PROBE_TEXT_SIZE, "%" PRId64, (int64_t)hit->values[index]);
+    else
+        snprintf(text, PROBE_TEXT_SIZE, "%" PRIu64, hit->values[index]);
+}
+
+void probe_label(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels)
+{
+    format_operand(probe, hit, 0, labels->name);
+    format_operand(probe, hit, 1, labels->detail);
+    labels->arena_bytes = probe->role == ROLE_PLAN ? hit->values[2] : 0;
+    if (!labels->name[0])
+        snprintf(labels->name, sizeof(labels->name), "%s", probe->name);
+    if (probe->label)
+        probe->label(probe, hit, labels);
+}

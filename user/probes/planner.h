@@ -1,0 +1,60 @@
+/* What the parts of a plan are built with. Presets use this too. */
+#pragma once
+
+#include "binary/placement.h"
+#include "probes/probes.h"
+#include "probes/spec.h"
+
+/* Each probe slows the target and takes time to remove, so one glob may name only so many functions. */
+enum {
+    PATTERN_MAX_FUNCTIONS = 256
+};
+
+/* Adds the probes of one group in one file. */
+struct planner {
+    struct probe_plan *plan;
+    struct binary *binary;
+    unsigned group;
+    unsigned pair_count;
+};
+
+PRINTF_LIKE(2) void planner_warn(struct planner *planner, const char *format, ...);
+/* The probe is valid until the next is added. NULL if the file does not hold that address. */
+struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_action action,
+                          const char *name);
+/* A probe at the function's start, with these operands. NULL, and error_message() says why, if it cannot be.
+ */
+struct probe *planner_add_entry(struct planner *planner, const struct symbol *function,
+                                enum probe_action action, const char *name, const struct expression *operands,
+                                unsigned count);
+/* A probe on each USDT of this name, with these operands. Returns how many; they are the plan's last. */
+size_t planner_add_usdts(struct planner *planner, const char *provider, const char *name,
+                         enum probe_action action, const struct expression *operands, unsigned count);
+/* Takes back the probes after the first `count`. */
+void planner_truncate(struct planner *planner, size_t count);
+/* Finds no function, and warns, if the pattern names too many. */
+void planner_match(struct planner *planner, const struct pattern *pattern, matches *found);
+/* Zeroed memory that lives as long as the plan. */
+void *planner_context(struct planner *planner, size_t size);
+const struct symbol *planner_function(struct planner *planner, const char *name);
+
+/* steps.c */
+
+/* Each call is a step of this kind. Returns the begin probe, or NULL after a warning. */
+struct probe *plan_function_step(struct planner *planner, const struct symbol *function, const char *kind,
+                                 const struct step_style *style);
+void plan_usdt_step(struct planner *planner, const char *provider, const char *begin, const char *end,
+                    const char *kind, const struct step_style *style);
+void plan_step_spec(struct planner *planner, const struct step_spec *spec);
+void plan_markers(struct planner *planner);
+
+/* allocators.c */
+
+void plan_standard_allocators(struct planner *planner);
+void plan_allocator_spec(struct planner *planner, const struct allocator_spec *spec);
+
+/* runtime_hooks.c */
+
+void plan_process_hooks(struct planner *planner);
+void plan_regions(struct planner *planner);
+void plan_heap_usdts(struct planner *planner);

@@ -1,0 +1,49 @@
+/* ggml, the tensor library of llama.cpp: each operator on the CPU is a step, and its tensor's name the id. */
+#include "probes/preset.h"
+
+static const char operator_prefix[] = "ggml_compute_forward_";
+
+enum {
+    TENSOR_NAME_OFFSET = 256
+};
+
+/* Builds from before this function have another tensor layout, and other arguments to their operators. */
+static bool is_in(struct binary *binary)
+{
+    return binary_find_symbol(binary, "ggml_cpu_extra_compute_forward") != NULL;
+}
+
+/* Not the copies and parts that a compiler makes, whose arguments may differ, nor an operator's inner loop.
+ */
+static bool is_operator(const struct symbol *symbol)
+{
+    return symbol->is_function && text_starts_with(symbol->name, operator_prefix) &&
+           !strchr(symbol->name, '.') && !text_ends_with(symbol->name, "_chunk");
+}
+
+static void plan(struct planner *planner)
+{
+    /* Every worker calls the operator. The step is that of worker 0, and the others are billed to it. */
+    const struct step_style style = {
+        .id = EXPRESSION_TEXT(1, TENSOR_NAME_OFFSET),
+        .skip_if = {.argument = 0, .path = {.source = OPERAND_REGISTER, .load_count = 1, .size = 4}},
+        .scope = STEP_SCOPE_PROCESS,
+        .is_outermost_only = true,
+    };
+    size_t count;
+    const struct symbol *symbols = binary_symbols(planner->binary, &count), *last = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_operator(&symbols[i]) || (last && last->address == symbols[i].address))
+            continue;
+        last = &symbols[i];
+        plan_function_step(planner, last, last->name + strlen(operator_prefix), &style);
+    }
+}
+
+static const struct preset ggml = {
+    .name = "ggml",
+    .summary = "operators on the CPU, with the tensor's name as the id",
+    .is_in = is_in,
+    .plan = plan,
+};
+REGISTER(presets, ggml);

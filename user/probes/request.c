@@ -1,0 +1,125 @@
+#include "probes/request.h"
+
+#include "base/units.h"
+
+struct probe_request *probe_request_create(void)
+{
+    struct probe_request *request = NEW(struct probe_request);
+    registry_for_each(preset, presets)
+        vector_push(&request->presets,
+                    (struct preset_choice){*preset, xasprintf("--preset %s", (*preset)->name)});
+    return request;
+}
+
+void probe_request_destroy(struct probe_request *request)
+{
+    if (!request)
+        return;
+    vector_for_each(step, &request->steps)
+        step_spec_deinit(step);
+    vector_for_each(allocator, &request->allocators)
+        allocator_spec_deinit(allocator);
+    vector_for_each(choice, &request->presets)
+        free(choice->option);
+    vector_free(&request->steps);
+    vector_free(&request->allocators);
+    vector_free(&request->presets);
+    free(request);
+}
+
+int probe_request_add_step(struct probe_request *request, const char *spec)
+{
+    if (GROUP_FIRST_STEP + request->presets.count + request->steps.count == GROUP_LIMIT)
+        return fail(-E2BIG, "at most %zu can be given; a glob names many functions at once",
+                    request->steps.count);
+    vector_for_each(earlier, &request->steps) {
+        if (strcmp(earlier->option + strlen("--step "), spec) == 0)
+            return fail(-EINVAL, "'%s' is given twice, which would count each of its steps twice", spec);
+    }
+    struct step_spec step;
+    TRY(step_spec_parse(spec, &step));
+    vector_push(&request->steps, step);
+    return 0;
+}
+
+static int check_has_step(const struct probe_request *request)
+{
+    return request->steps.count ? 0 : fail(-EINVAL, "it must come after the --step that it applies to");
+}
+
+static int parse_step_expression(const struct step_spec *step, const char *text,
+                                 struct expression *expression)
+{
+    TRY(expression_parse(text, expression));
+    if (!step->provider && expression->argument >= PLACEMENT_MAX_ARGUMENTS)
+        return fail(-EINVAL, "only arg0 to arg%d of a function can be read", PLACEMENT_MAX_ARGUMENTS - 1);
+    return 0;
+}
+
+int probe_request_set_step_name(struct probe_request *request, const char *expression)
+{
+    TRY(check_has_step(request));
+    struct step_spec *step = vector_last(&request->steps);
+    return parse_step_expression(step, expression, &step->style.name);
+}
+
+int probe_request_set_step_id(struct probe_request *request, const char *expression)
+{
+    TRY(check_has_step(request));
+    struct step_spec *step = vector_last(&request->steps);
+    return parse_step_expression(step, expression, &step->style.id);
+}
+
+int probe_request_set_step_scope(struct probe_request *request, const char *scope)
+{
+    static const char *const scopes[] = {
+        [STEP_SCOPE_THREAD] = "thread", [STEP_SCOPE_PROCESS] = "process", NULL};
+    TRY(check_has_step(request));
+    int choice = parse_choice(scope, scopes);
+    TRY(choice);
+    vector_last(&request->steps)->style.scope = (enum step_scope)choice;
+    return 0;
+}
+
+int probe_request_add_allocator(struct probe_request *request, const char *spec)
+{
+    if (strcmp(spec, "standard") == 0) {
+        request->keeps_standard_allocators = true;
+        return 0;
+    }
+    struct allocator_spec allocator;
+    TRY(allocator_spec_parse(spec, &allocator));
+    vector_push(&request->allocators, allocator);
+    return 0;
+}
+
+int probe_request_add_preset(struct probe_request *request, const char *name)
+{
+    size_t count = request->presets.count;
+    AUTO_FREE const char **names = xcalloc(count + 2, sizeof(*names));
+    for (size_t i = 0; i < count; i++)
+        names[i] = request->presets.items[i].preset->name;
+    names[count] = "none";
+    int choice = parse_choice(name, names);
+    TRY(choice);
+    request->has_preset_option = true;
+    if ((size_t)choice < count)
+        request->presets.items[choice].is_asked_for = true;
+    return 0;
+}
+
+const char *probe_request_group_name(const struct probe_request *request, unsigned group)
+{
+    static const char *const fixed[GROUP_FIRST_STEP] = {
+        [GROUP_PROCESS] = "the process hooks",      [GROUP_HEAP] = "the allocator",
+        [GROUP_REGIONS] = "mmap and brk",           [GROUP_HEAP_USDT] = "usdt:otel_memory",
+        [GROUP_MARKERS] = "the heapstep.h markers",
+    };
+    if (group < GROUP_FIRST_STEP)
+        return fixed[group];
+    size_t index = group - GROUP_FIRST_STEP;
+    if (index < request->presets.count)
+        return request->presets.items[index].option;
+    index -= request->presets.count;
+    return index < request->steps.count ? request->steps.items[index].option : "";
+}

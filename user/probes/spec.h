@@ -1,0 +1,43 @@
+/* What --step and --allocator say, parsed. */
+#pragma once
+
+#include "event/event.h"
+#include "probes/expression.h"
+#include "probes/pattern.h"
+
+/* How a step's begin is labelled and billed. */
+struct step_style {
+    struct expression name, id;
+    struct expression skip_if; /* a begin is ignored when this is not 0 */
+    enum step_scope scope;
+    bool is_outermost_only;
+};
+
+struct step_spec {
+    char *option;                 /* "--step TEXT" */
+    struct pattern pattern;       /* a USDT pair has only the library */
+    char *provider, *begin, *end; /* NULL for functions */
+    struct step_style style;
+};
+
+int step_spec_parse(const char *text, struct step_spec *spec);
+void step_spec_deinit(struct step_spec *spec);
+
+enum {
+    ALLOC_PLACE_COUNT = ALLOC_OUT_POINTER + 1
+};
+
+/* Where an allocator function takes its arguments. A free has only the old pointer. */
+struct allocator_signature {
+    bool is_free;
+    struct expression places[ALLOC_PLACE_COUNT]; /* by ALLOC_* */
+};
+
+struct allocator_spec {
+    char *option; /* "--allocator TEXT" */
+    struct pattern pattern;
+    struct allocator_signature signature;
+};
+
+int allocator_spec_parse(const char *text, struct allocator_spec *spec);
+void allocator_spec_deinit(struct allocator_spec *spec);

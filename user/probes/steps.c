@@ -1,0 +1,134 @@
+/* Steps from functions, from pairs of USDT probes, and from the markers of heapstep.h. */
+#include "probes/planner.h"
+
+enum {
+    STEP_NAME,
+    STEP_ID,
+    STEP_SKIP_IF,
+    STEP_OPERAND_COUNT
+};
+
+static void style_begin(struct probe *probe, const struct step_style *style)
+{
+    probe->scope = style->scope;
+    probe->is_outermost_only = style->is_outermost_only;
+    probe->site.skip_if = probe->site.operands[STEP_SKIP_IF];
+    probe->site.operands[STEP_SKIP_IF] = (struct operand){0};
+}
+
+/* A return probe would replace the return address, and an exception that crossed it would end the process. */
+static int add_exits(struct planner *planner, const struct symbol *function, const char *kind, unsigned pair)
+{
+    exit_placements exits = {0};
+    int result = placement_find_exits(planner->binary, function, &exits);
+    for (size_t i = 0; i < exits.count && result >= 0; i++) {
+        const struct exit_placement *exit = &exits.items[i];
+        struct probe *probe = planner_add(planner, exit->address, ACTION_REPORT, kind);
+        if (!probe) {
+            result = -EINVAL;
+            break;
+        }
+        probe->role = exit->is_tail_jump ? ROLE_FUNCTION_TAIL_JUMP : ROLE_FUNCTION_END;
+        probe->site.flags = exit->is_emulated ? 0 : SITE_STEPPED;
+        probe->pair = pair;
+    }
+    vector_free(&exits);
+    return result;
+}
+
+static int add_function_step(struct planner *planner, const struct symbol *function, const char *kind,
+                             const struct step_style *style)
+{
+    if (binary_is_go(planner->binary))
+        return fail(-ENOTSUP, "it is in a Go program, whose goroutines move between stacks and threads, so a "
+                              "call cannot be matched with its return");
+    const struct expression operands[STEP_OPERAND_COUNT] = {style->name, style->id, style->skip_if};
+    struct probe *begin =
+        planner_add_entry(planner, function, ACTION_REPORT, kind, operands, STEP_OPERAND_COUNT);
+    if (!begin)
+        return -EINVAL;
+    begin->role = ROLE_FUNCTION_BEGIN;
+    begin->pair = ++planner->pair_count;
+    style_begin(begin, style);
+    return add_exits(planner, function, kind, begin->pair);
+}
+
+struct probe *plan_function_step(struct planner *planner, const struct symbol *function, const char *kind,
+                                 const struct step_style *style)
+{
+    size_t first = planner->plan->probes.count;
+    if (add_function_step(planner, function, kind, style) >= 0)
+        return &planner->plan->probes.items[first];
+    planner_truncate(planner, first);
+    planner_warn(planner, "Cannot make a step of %s in %s: %s.", kind, binary_path(planner->binary),
+                 error_message());
+    return NULL;
+}
+
+static struct probe *last_probe(struct planner *planner, size_t from_end)
+{
+    return &planner->plan->probes.items[planner->plan->probes.count - from_end];
+}
+
+void plan_usdt_step(struct planner *planner, const char *provider, const char *begin, const char *end,
+                    const char *kind, const struct step_style *style)
+{
+    /* Numbered even when absent, because a pair may begin in one file and end in another. */
+    unsigned pair = ++planner->pair_count;
+    /* Ends come first, so that one probe can end a step and begin the next. */
+    for (size_t i = planner_add_usdts(planner, provider, end, ACTION_REPORT, NULL, 0); i > 0; i--) {
+        last_probe(planner, i)->role = ROLE_MARKER_END;
+        last_probe(planner, i)->pair = pair;
+    }
+    const struct expression operands[STEP_OPERAND_COUNT] = {style->name, style->id, style->skip_if};
+    for (size_t i = planner_add_usdts(planner, provider, begin, ACTION_REPORT, operands, STEP_OPERAND_COUNT);
+         i > 0; i--) {
+        struct probe *probe = last_probe(planner, i);
+        probe->role = ROLE_MARKER_BEGIN;
+        probe->pair = pair;
+        free(probe->name);
+        probe->name = xstrdup(kind);
+        style_begin(probe, style);
+    }
+}
+
+static void plan_functions(struct planner *planner, const struct step_spec *spec)
+{
+    AUTO(matches_free) matches found = {0};
+    planner_match(planner, &spec->pattern, &found);
+    vector_for_each(match, &found) {
+        struct step_style style = spec->style;
+        if (match->is_clone &&
+            (expression_argument_mask(&style.name) || expression_argument_mask(&style.id))) {
+            planner_warn(planner,
+                         "The compiler may have changed the arguments of %s, so its steps get no name or id "
+                         "from them. To read them anyway, give --step that full name.",
+                         match->symbol->name);
+            style.name = style.id = (struct expression){0};
+        }
+        /* One refusal says it for the whole of a Go program. */
+        if (!plan_function_step(planner, match->symbol, match->name, &style) && binary_is_go(planner->binary))
+            return;
+    }
+}
+
+void plan_step_spec(struct planner *planner, const struct step_spec *spec)
+{
+    if (!spec->provider) {
+        plan_functions(planner, spec);
+    } else if (library_matches(spec->pattern.library, planner->binary)) {
+        AUTO_FREE char *kind = xasprintf("%s:%s", spec->provider, spec->begin);
+        plan_usdt_step(planner, spec->provider, spec->begin, spec->end, kind, &spec->style);
+    }
+}
+
+void plan_markers(struct planner *planner)
+{
+    const struct step_style style = {.name = EXPRESSION_TEXT(0, 0), .id = EXPRESSION_TEXT(1, 0)};
+    plan_usdt_step(planner, "heapstep", "step_begin", "step_end", "(unnamed)", &style);
+
+    const struct expression plan[] = {EXPRESSION_TEXT(0, 0), EXPRESSION_TEXT(1, 0), EXPRESSION_ARGUMENT(2)};
+    for (size_t i = planner_add_usdts(planner, "heapstep", "plan", ACTION_REPORT, plan, ARRAY_SIZE(plan));
+         i > 0; i--)
+        last_probe(planner, i)->role = ROLE_PLAN;
+}
