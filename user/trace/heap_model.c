@@ -111,7 +111,7 @@ static uint64_t code_address(uint64_t address, uint64_t expected)
 
 static uint64_t decode_address(uint64_t code, uint64_t expected)
 {
-    return expected + (unzigzag(code) << 3 | code >> 61);
+    return expected + (unzigzag(code & UINT64_MAX >> 3) << 3 | code >> 61);
 }
 
 static uint64_t expected_weight(const struct site *site, uint64_t size)
