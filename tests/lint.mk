@@ -5,7 +5,7 @@ sources_named = $(sort $(shell find bpf user tests packaging docs -type f \( $(1
 C_FILES = $(or $(FILES),$(call sources_named,-name '*.[ch]' -o -name '*.cc' -o -name '*.cpp'))
 # Workloads leak and misuse memory on purpose, and some need other projects' headers.
 TIDY_FILES = $(filter-out tests/workloads/% tests/interop/% tests/bench/%,$(filter %.c,$(C_FILES)))
-tidy_flags = $(if $(filter bpf/%,$(1)),$(BPF_FLAGS),-std=gnu11 $(INCLUDES) -Itests/unit $(CPPFLAGS))
+tidy_flags = $(if $(filter bpf/%,$(1)),$(BPF_FLAGS),-std=gnu11 $(INCLUDES) -Itests/unit -Iuser/preload $(CPPFLAGS))
 
 .PHONY: lint lint-tools lint-format lint-tidy lint-python lint-shell format
 lint: lint-tools

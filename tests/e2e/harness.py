@@ -50,8 +50,15 @@ def _contents(file):
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 
+def _kill_session(leader):
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getsid(pid) == leader:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+
 class Process:
-    """A child in a session of its own, whose process group is killed when the test ends.
+    """A child in a session of its own, which is killed when the test ends.
 
     `env` adds to the environment; other keywords go to subprocess.Popen.
     """
@@ -125,8 +132,7 @@ class Process:
     def close(self):
         pid_was_reused = self.popen.returncode is not None and Path(f"/proc/{self.pid}").exists()
         if not pid_was_reused:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+            _kill_session(self.pid)
         self.popen.kill()
         self.wait(status=None)
         self._stdout.close()
