@@ -28,7 +28,7 @@ struct consumer *analysis_consumer(struct analysis *analysis);
 
 /* Valid as long as the analysis, and to be read between events, once the consumer has been started. */
 const struct results *analysis_results(const struct analysis *analysis);
-/* For live views: brings threads' times, bytes_at_peak and the quality up to the latest event. */
+/* For live views: brings up to date the threads, the kinds' heaps, bytes_at_peak and the quality. */
 void analysis_refresh(struct analysis *analysis);
 
 /* The source ended early: `reason` becomes a warning, and quality.complete false. Before finishing. */

@@ -173,10 +173,10 @@ struct origin {
 struct heap_site {
     struct origin origin;
     struct heap_totals heap;
-    uint64_t held_bytes;    /* the part of heap.live_bytes in processes that still run */
-    uint64_t bytes_at_peak; /* its part of results.heap.peak_bytes */
-    double short_lived;     /* blocks freed within SHORT_LIFE_NS */
-    uint64_t peak_number;   /* private */
+    uint64_t held_bytes;               /* the part of heap.live_bytes in processes that still run */
+    uint64_t bytes_at_peak;            /* its part of results.heap.peak_bytes */
+    double short_lived;                /* blocks freed within SHORT_LIFE_NS */
+    uint64_t peak_number, block_count; /* private */
 };
 
 #define SHORT_LIFE_NS 100000
@@ -219,6 +219,7 @@ struct quality {
     bool exact;    /* every allocator call was seen */
     /* What was measured at all. The other figures are 0 here, and must be shown as unknown. */
     bool has_heap, has_sched, has_cpu, has_faults, has_cost;
+    bool heap_unseen; /* some process has unseen_growth */
     bool heap_sampled, heap_incomplete, steps_incomplete, sched_incomplete;
     enum heap_mode heap_mode; /* the least exact that gave heap figures */
     uint64_t heap_dropped_at; /* when `auto` first dropped a process's allocator probes, or 0 */
@@ -258,6 +259,7 @@ struct results {
     struct distribution run_queue_delays;
     VECTOR(struct region_site) regions;
     VECTOR(struct halide_func) halide_funcs;
+    VECTOR(struct halide_func) halide_pipelines; /* the totals of each pipeline; `name` is 0 */
     struct {
         uint64_t interval;
         VECTOR(struct series_point) points; /* 1,024 at most */

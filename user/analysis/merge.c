@@ -1,0 +1,124 @@
+#include "analysis/merge.h"
+
+#include <math.h>
+
+#include "base/interner.h"
+
+/* Numbers the stacks so that those which read the same share a number. */
+struct merger {
+    const struct catalog *catalog;
+    enum merge_key key;
+    struct interner readings;
+    struct table by_stack, places;
+    VECTOR(uint32_t) words;
+};
+
+static struct merger merger_init(const struct results *results, enum merge_key key)
+{
+    return (struct merger){results->catalog, key, .by_stack = TABLE_OF(uint32_t),
+                           .places = TABLE_OF(uint32_t)};
+}
+
+static void merger_deinit(struct merger *merger)
+{
+    interner_free(&merger->readings);
+    table_free(&merger->by_stack);
+    table_free(&merger->places);
+    vector_free(&merger->words);
+}
+
+static void spell_location(struct merger *merger, location_id location)
+{
+    struct naming naming = catalog_naming_of(merger->catalog, location);
+    bool by_line = merger->key == MERGE_BY_LINE;
+    for (uint32_t i = 0; i < MAX(naming.frame_count, 1); i++) {
+        struct frame frame = i < naming.frame_count ? naming.frames[i] : (struct frame){0};
+        vector_push(&merger->words, frame.function);
+        vector_push(&merger->words, frame.function ? frame.file * by_line : location);
+        vector_push(&merger->words, frame.line * by_line);
+    }
+}
+
+static uint32_t reading_of(struct merger *merger, stack_id id)
+{
+    bool added;
+    uint32_t *reading = table_insert(&merger->by_stack, id, &added);
+    if (added) {
+        struct stack stack = catalog_stack(merger->catalog, id);
+        merger->words.count = 0;
+        vector_push(&merger->words, stack.truncated);
+        for (uint32_t i = 0; i < stack.depth; i++)
+            spell_location(merger, stack.locations[i]);
+        *reading =
+            interner_add(&merger->readings, merger->words.items, merger->words.count * sizeof(uint32_t));
+    }
+    return *reading;
+}
+
+/* The index in the merged list; `next` if the site is the first of its sort. */
+static uint32_t place_of(struct merger *merger, stack_id stack, uint32_t detail, size_t next)
+{
+    bool added;
+    uint32_t *place =
+        table_insert(&merger->places, (uint64_t)detail << 32 | reading_of(merger, stack), &added);
+    if (added)
+        *place = (uint32_t)next;
+    return *place;
+}
+
+heap_site_list merge_heap_sites(const struct results *results, enum merge_key key)
+{
+    AUTO(merger_deinit) struct merger merger = merger_init(results, key);
+    heap_site_list merged = {0};
+    vector_for_each(site, &results->heap.sites) {
+        uint32_t place = place_of(&merger, site->origin.stack, 0, merged.count);
+        if (place >= merged.count) {
+            vector_push(&merged, *site);
+            continue;
+        }
+        struct heap_site *sum = &merged.items[place];
+        heap_totals_add(&sum->heap, &site->heap);
+        sum->held_bytes += site->held_bytes;
+        sum->bytes_at_peak += site->bytes_at_peak;
+        sum->short_lived += site->short_lived;
+    }
+    return merged;
+}
+
+static int by_amount(const void *left, const void *right)
+{
+    const struct site *a = left, *b = right;
+    return a->amount != b->amount ? COMPARE(b->amount, a->amount) : COMPARE(a->origin.stack, b->origin.stack);
+}
+
+struct site_list merge_sites(const struct results *results, const struct site_list *sites, enum merge_key key)
+{
+    AUTO(merger_deinit) struct merger merger = merger_init(results, key);
+    struct site_list merged = {0};
+    vector_for_each(site, sites) {
+        uint32_t place = place_of(&merger, site->origin.stack, site->detail, merged.count);
+        if (place >= merged.count) {
+            vector_push(&merged, *site);
+        } else {
+            merged.items[place].count += site->count;
+            merged.items[place].amount += site->amount;
+        }
+    }
+    vector_sort(&merged, by_amount);
+    return merged;
+}
+
+void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals)
+{
+    sum->allocations += totals->allocations;
+    sum->live_blocks += totals->live_blocks;
+    sum->allocated_bytes += totals->allocated_bytes;
+    sum->live_bytes += totals->live_bytes;
+    sum->allocated_variance += totals->allocated_variance;
+    sum->live_variance += totals->live_variance;
+}
+
+double estimate_error(double variance)
+{
+    return 1.96 * sqrt(fmax(variance, 0));
+}

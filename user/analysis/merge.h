@@ -1,0 +1,22 @@
+/* Sites summed over threads and steps, so that each stack is listed once. Free the lists with vector_free().
+ */
+#pragma once
+
+#include "analysis/results.h"
+
+typedef VECTOR(struct heap_site) heap_site_list;
+
+enum merge_key {
+    MERGE_BY_LINE,     /* stacks that differ only in addresses within a line are one */
+    MERGE_BY_FUNCTION, /* likewise within a function */
+};
+
+/* In the order first seen. A merged site's origin is that of its first part. */
+heap_site_list merge_heap_sites(const struct results *results, enum merge_key key);
+/* Largest amount first. Sites with different details stay apart. */
+struct site_list merge_sites(const struct results *results, const struct site_list *sites,
+                             enum merge_key key);
+
+void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals);
+/* Half the width of the 95% confidence interval of an estimate. */
+double estimate_error(double variance);

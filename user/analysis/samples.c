@@ -1,0 +1,115 @@
+/* CPU samples, page-fault samples, and Halide's Funcs. */
+#include "analysis/state.h"
+
+/* One table serves a thread's four lists. A rival has no stack, so its name takes that place. */
+static uint64_t site_key(const struct results *results, const struct site_list *list, const struct site *site)
+{
+    bool is_rival = list == &results->rivals;
+    uint64_t tag = is_rival                        ? 0
+                   : list == &results->cpu_sites   ? 1
+                   : list == &results->fault_sites ? 2
+                                                   : 3 + site->detail;
+    return tag << 56 | (uint64_t)site->origin.kind << 32 | (is_rival ? site->detail : site->origin.stack);
+}
+
+void samples_add_site(struct analysis *analysis, struct thread_track *thread, struct site_list *list,
+                      struct site site)
+{
+    if (analysis->forgetful)
+        return;
+    site.origin.kind = billed_kind(analysis, thread)->index;
+    site.origin.thread = thread->thread.index;
+    bool added;
+    uint32_t *index = table_insert(&thread->other_sites, site_key(&analysis->results, list, &site), &added);
+    if (added) {
+        *index = (uint32_t)list->count;
+        vector_push(list, site);
+    } else {
+        list->items[*index].count += site.count;
+        list->items[*index].amount += site.amount;
+    }
+}
+
+/* With no `name`, the pipeline's totals. */
+static struct halide_func *halide_row(struct analysis *analysis, string_id pipeline, string_id name)
+{
+    bool added;
+    uint32_t *index = table_insert(&analysis->halide_by_name, (uint64_t)pipeline << 32 | name, &added);
+    struct results *results = &analysis->results;
+    if (added) {
+        *index = (uint32_t)(name ? results->halide_funcs.count : results->halide_pipelines.count);
+        *(name ? vector_add(&results->halide_funcs) : vector_add(&results->halide_pipelines)) =
+            (struct halide_func){pipeline, name};
+    }
+    return (name ? results->halide_funcs.items : results->halide_pipelines.items) + *index;
+}
+
+static void count_halide(struct halide_func *row, const struct event *event)
+{
+    if (event->type == EVENT_SAMPLE) {
+        row->samples++;
+        row->active_threads += event->sample.halide_active_threads;
+    } else if (event->type == EVENT_HALIDE_MEMORY && event->halide.bytes > 0) {
+        row->allocations++;
+        row->allocated_bytes += (uint64_t)event->halide.bytes;
+        row->live_bytes += (uint64_t)event->halide.bytes;
+        row->peak_bytes = MAX(row->peak_bytes, row->live_bytes);
+    } else if (event->type == EVENT_HALIDE_MEMORY) {
+        /* In a live target, a buffer may be older than the trace. */
+        row->live_bytes -= MIN(row->live_bytes, -(uint64_t)event->halide.bytes);
+    }
+}
+
+void samples_on_halide(struct analysis *analysis, const struct event *event)
+{
+    bool is_sample = event->type == EVENT_SAMPLE;
+    string_id pipeline = is_sample ? event->sample.halide_pipeline : event->halide.pipeline;
+    string_id func = is_sample ? event->sample.halide_func : event->halide.func;
+    if (!pipeline || analysis->forgetful)
+        return;
+    count_halide(halide_row(analysis, pipeline, 0), event);
+    if (func)
+        count_halide(halide_row(analysis, pipeline, func), event);
+}
+
+static void leave_cpu_clue(const struct analysis *analysis, struct step *step, const struct event *event)
+{
+    struct stack stack = catalog_stack(analysis->results.catalog, event->sample.stack);
+    slow_evidence(step)->samples++;
+    slow_evidence(step)->fault_samples += event->sample.mode == CPU_FAULT;
+    /* The call into the innermost function identifies it, which names cannot do while they are late. */
+    location_id call = stack.depth ? stack.locations[stack.depth > 1] : 0;
+    slow_add_clue(step, CLUE_CPU, (struct clue){1, event->sample.stack, 0, call});
+}
+
+bool samples_on_cpu(struct analysis *analysis, struct thread_track *thread, const struct event *event)
+{
+    struct results *results = &analysis->results;
+    struct open_step *open = billed_step(thread);
+    if (open && !analysis->forgetful)
+        leave_cpu_clue(analysis, &open->step, event);
+    if (!is_selected(analysis, thread))
+        return false;
+    results->samples++;
+    results->samples_by_mode[event->sample.mode <= CPU_PROBE ? event->sample.mode : CPU_SYSCALL]++;
+    thread->thread.samples++;
+    billed_kind(analysis, thread)->samples++;
+    samples_add_site(analysis, thread, &results->cpu_sites,
+                     (struct site){{event->sample.stack}, 0, 1, results->info->sample_period_ns});
+    samples_on_halide(analysis, event);
+    return true;
+}
+
+bool samples_on_fault(struct analysis *analysis, struct thread_track *thread, const struct event *event)
+{
+    uint64_t count = event->fault.count, bytes = count * analysis->page_size;
+    regions_touch(thread->owner, event->fault.address, bytes);
+    struct open_step *open = billed_step(thread);
+    if (open && !analysis->forgetful)
+        slow_add_clue(&open->step, CLUE_FAULT, (struct clue){count, event->fault.stack});
+    if (!is_selected(analysis, thread))
+        return false;
+    samples_add_site(analysis, thread, &analysis->results.fault_sites,
+                     (struct site){{event->fault.stack}, 0, count, bytes});
+    return true;
+}
