@@ -41,6 +41,8 @@ static void spell_location(struct merger *merger, location_id location)
 
 static uint32_t reading_of(struct merger *merger, stack_id id)
 {
+    if (merger->key == MERGE_BY_STACK)
+        return id;
     bool added;
     uint32_t *reading = table_insert(&merger->by_stack, id, &added);
     if (added) {

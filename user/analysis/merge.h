@@ -7,6 +7,7 @@
 typedef VECTOR(struct heap_site) heap_site_list;
 
 enum merge_key {
+    MERGE_BY_STACK,
     MERGE_BY_LINE,     /* stacks that differ only in addresses within a line are one */
     MERGE_BY_FUNCTION, /* likewise within a function */
 };

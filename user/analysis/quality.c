@@ -267,8 +267,11 @@ void quality_refresh(struct analysis *analysis)
     warn_of_heap(analysis);
     warn_of_unseen_heap(analysis);
     warn_of_steps(analysis);
-    vector_for_each(text, &analysis->quality.warnings)
-        WARN(analysis, "%s", catalog_string(analysis->results.catalog, *text));
+    vector_for_each(id, &analysis->quality.warnings) {
+        const char *text = catalog_string(analysis->results.catalog, *id), *damage = analysis->quality.damage;
+        if (!damage || strcmp(text, damage) != 0)
+            WARN(analysis, "%s", text);
+    }
     if (analysis->quality.warnings_left_out)
         WARN(analysis, "%s more warnings are left out; `heapstep export --to ndjson` has them all.",
              format_count(analysis->quality.warnings_left_out).text);

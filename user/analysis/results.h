@@ -83,6 +83,8 @@ struct thread {
 
 /* Steps */
 
+extern const char *const step_ending_names[STEP_UNOPENED + 1];
+
 enum slow_cause {
     CAUSE_ON_CPU,
     CAUSE_RUNNABLE,

@@ -7,6 +7,11 @@ enum {
     RECURSION_REACH = 256
 };
 
+const char *const step_ending_names[STEP_UNOPENED + 1] = {
+    [STEP_RETURNED] = "returned", [STEP_ABNORMAL] = "abnormal", [STEP_TAIL_JUMP] = "tail jump",
+    [STEP_CUT] = "cut",           [STEP_UNOPENED] = "unopened",
+};
+
 static struct step_kind *add_kind(struct analysis *analysis, const char *name, string_id name_id)
 {
     struct kind_track *track = NEW(struct kind_track);
