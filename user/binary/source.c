@@ -180,15 +180,15 @@ static char *own_name(Dwarf_Die *die)
     const char *name = text_attribute(die, DW_AT_name);
     if (name)
         return xstrndup(name, MAX_DEMANGLED_BYTES);
-    int tag = dwarf_tag(die);
-    return xstrdup(tag == DW_TAG_namespace ? "(anonymous namespace)"
-                   : is_function(tag)      ? "(inlined)"
-                                           : "{unnamed type}");
+    return xstrdup(dwarf_tag(die) == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}");
 }
 
 /* gcc gives no mangled name to a function with internal linkage, so name it after what encloses it. */
 static char *qualified_name(struct source *source, Dwarf_Die die)
 {
+    /* Its name is in a dwz file that we do not have. */
+    if (!mangled_name(&die) && !text_attribute(&die, DW_AT_name))
+        return xstrdup("(unnamed)");
     char *name = NULL;
     for (int depth = 0; depth < MAX_DWARF_DEPTH; depth++) {
         const char *mangled = is_function(dwarf_tag(&die)) ? mangled_name(&die) : NULL;

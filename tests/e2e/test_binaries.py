@@ -1,0 +1,255 @@
+"""user/binary against binutils, on the system's own libraries; and its search for debug files."""
+
+import bisect
+import functools
+import http.server
+import os
+import re
+import shutil
+import sysconfig
+import threading
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, SYSTEM_PATH, run
+
+LIBRARIES = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
+LIBC = LIBRARIES / "libc.so.6"
+PROBED = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+INLINES = ROOT / "tests/binary/inlines.cc"
+NONE, FROM_SP, FROM_FP, PLT, SIGNAL, OUTERMOST, UNSUPPORTED = range(7)
+FP_SAVED = 1
+
+
+def tool(*command, **keywords):
+    return run(*command, env={"PATH": SYSTEM_PATH, "DEBUGINFOD_URLS": "", "LC_ALL": "C"}, **keywords).stdout
+
+
+def inspect(what, file, root="/", server="", **keywords):
+    env = {"DEBUGINFOD_URLS": server, "DEBUGINFOD_CACHE_PATH": Path.cwd() / "cache", "no_proxy": "*"}
+    return run(BUILD / "inspect-binary", what, file, root, env=env, **keywords).stdout.splitlines()
+
+
+def frames_at(file, addresses, **keywords):
+    """For each address, a list of (function, file name, line)."""
+    lines = inspect("frames", file, input="".join(f"{address:x}\n" for address in addresses), **keywords)
+    rows = (line.split("\t")[:-1] for line in lines)
+    return [[(row[i], Path(row[i + 1]).name, int(row[i + 2])) for i in range(0, len(row), 3)] for row in rows]
+
+
+def disassembly(file):
+    text = tool("objdump", "-d", "--no-show-raw-insn", "--dwarf=no-follow-links", "--wide", file)
+    return {int(address, 16): text for address, text in re.findall(r"^ *([0-9a-f]+):\t(.*)$", text, re.M)}
+
+
+def exported_functions(file):
+    rows = (line.split() for line in tool("readelf", "--dyn-syms", "--wide", file).splitlines())
+    functions = (row for row in rows if len(row) > 7 and row[3] in ("FUNC", "IFUNC") and row[6] != "UND")
+    return {int(row[1], 16): int(row[2], 0) for row in functions}
+
+
+@pytest.mark.parametrize("name", PROBED)
+def test_probes_sit_on_instructions_that_objdump_sees(name):
+    code, functions = disassembly(LIBRARIES / name), exported_functions(LIBRARIES / name)
+    entries, returns, refused = set(), set(), []
+    for line in inspect("placements", LIBRARIES / name):
+        kind, function, start, address = line.split()
+        start, address = int(start, 16), int(address, 16)
+        if kind.startswith("no-"):
+            entries.add(start)
+            refused.append(line)
+            continue
+        assert address in code, f"inside an instruction: {line}"
+        if kind == "return":
+            assert re.match(r"(repz |bnd )?ret", code[address]), line
+            returns.add((start, address))
+        elif kind != "tail":
+            entries.add(start)
+            assert start <= address < start + functions[start], line
+            is_emulated = re.match(r"(nop|push +%\w+|(bnd )?(j(?!.cxz)\w+|call) +[0-9a-f]+ <.*>) *$", code[address])
+            assert bool(is_emulated) == (kind == "emulated"), f"{line}: {code[address]}"
+            assert kind == "emulated" or function not in ("malloc", "free") or name != "libc.so.6", line
+            for before in filter(code.__contains__, range(start, address)):
+                assert not re.search(r"^(j|call|ret|push|pop)|,%rsp$", code[before]), f"{function}: {code[before]}"
+    assert entries == set(functions)
+    assert len(refused) < len(functions) / 100, refused
+    assert not [line for line in refused if line.startswith("no-exits")]
+    for start, size in functions.items():
+        own = {(start, at) for at in range(start, start + size) if re.match(r"(repz )?ret", code.get(at, ""))}
+        assert own <= returns, f"a return of the function at {start:#x} has no probe"
+
+
+def readelf_rows(file):
+    """Yields each row's address, and its columns by name."""
+    for entry in tool("readelf", "--debug-dump=frames-interp,no-follow-links", file).split("\n\n"):
+        lines = re.sub(r" \(\w+\)", "", entry).strip().splitlines()
+        if len(lines) > 2 and " FDE " in lines[0]:
+            end = int(lines[0].split("..")[1], 16)
+            rows = {int(line[:16], 16): dict(zip(lines[1].split(), line.split(), strict=True)) for line in lines[2:]}
+            yield from ((address, row) for address, row in rows.items() if address < end)
+
+
+def rule_finder(file):
+    rows = [tuple(map(int, line.split())) for line in inspect("rules", file)]
+    return lambda address: rows[bisect.bisect(rows, (address + 1,)) - 1][1:]
+
+
+@pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])
+def test_unwind_rules_agree_with_readelf(name):
+    rule_at, compared = rule_finder(LIBRARIES / name), 0
+    for address, row in readelf_rows(LIBRARIES / name):
+        kind, cfa_offset, flags, saved_offset = rule_at(address)
+        simple = re.fullmatch(r"(rsp|rbp)\+(\d+)", row["CFA"])
+        if row["ra"] == "u":
+            assert kind == OUTERMOST, row
+        elif not simple or row["ra"] != "c-8":
+            assert kind in (PLT, SIGNAL, UNSUPPORTED), row
+        elif kind == OUTERMOST:
+            assert frames_at(LIBRARIES / name, [address])[0][0][0] == "__start_context"
+        else:
+            assert (kind, cfa_offset) == (FROM_SP if simple[1] == "rsp" else FROM_FP, int(simple[2])), row
+            saved = int(row["rbp"][1:]) if row.get("rbp", "u").startswith("c") else None
+            is_on_stack = saved is not None and (kind == FROM_FP or cfa_offset + saved >= 0)
+            assert (flags & FP_SAVED, saved_offset) == ((FP_SAVED, saved) if is_on_stack else (0, 0)), row
+            compared += 1
+    assert compared > 10000
+
+
+def test_the_loaders_start_is_outermost():
+    loader = next(LIBRARIES.glob("ld-linux*"))
+    entry = int(re.search(r"Entry point address: +(\w+)", tool("readelf", "-h", loader))[1], 16)
+    code, rule_at = disassembly(loader), rule_finder(loader)
+    end = next(address for address in code if address > entry and code[address].startswith("jmp"))
+    assert {rule_at(address)[0] for address in range(entry, end)} == {OUTERMOST}
+
+
+def test_lines_agree_with_addr2line():
+    """libc6-dbg's file is found by build id, and is compressed."""
+    functions = sorted(exported_functions(LIBC).items())[::20]
+    addresses = [start + size // 2 for start, size in functions]
+    theirs = tool("addr2line", "-e", LIBC, "--inlines", "--addresses", *map(hex, addresses)).split("0x0000")[1:]
+    expected = [[int(line) for line in re.findall(r":(\d+)", block)] for block in theirs]
+    assert sum(len(lines) > 1 for lines in expected) > 10
+    assert [[line for _, _, line in frames] for frames in frames_at(LIBC, addresses)] == expected
+
+
+def build(output, *flags, compiler="g++"):
+    """Returns the address of the innermost inlined call."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    tool(compiler, "-O2", "-g", "-fPIC", "-shared", "-nostdlib", *flags, "-x", "c++", INLINES, "-o", output)
+    return int(
+        re.search(r"([0-9a-f]+):\t(call|bl)\s.*sink", tool("objdump", "-d", "--no-show-raw-insn", output))[1], 16
+    )
+
+
+def line_of(comment):
+    return 1 + [line.endswith(f"// {comment}") for line in INLINES.read_text().splitlines()].index(True)
+
+
+WHOLE = [
+    ("shop::(anonymous namespace)::Till::ring", "inlines.cc", line_of("ring")),
+    ("shop::Cart<int>::pay", "inlines.cc", line_of("pay")),
+    ("shop::checkout", "inlines.cc", line_of("checkout")),
+]
+BARE = [("shop::checkout", "", 0)]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang"])
+@pytest.mark.parametrize("flag", ["-gdwarf-4", "-gdwarf-5", "-gz"])
+def test_inlined_frames_have_qualified_names(tmp_path, compiler, flag):
+    address = build(tmp_path / "lib.so", flag, compiler=compiler)
+    assert frames_at(tmp_path / "lib.so", [address]) == [WHOLE]
+
+
+class Split:
+    """root/app/lib.so, stripped; and its debug file, outside that root."""
+
+    def __init__(self, folder, *flags):
+        self.root, self.debug = folder / "root", folder / "lib.debug"
+        self.library = self.root / "app/lib.so"
+        self.address = build(self.library, *flags)
+        tool("objcopy", "--only-keep-debug", self.library, self.debug)
+        tool("objcopy", "--strip-all", f"--add-gnu-debuglink={self.debug}", self.library)
+
+    @property
+    def build_id(self):
+        return re.search(r"Build ID: (\w+)", tool("readelf", "-n", self.library))[1]
+
+    def place(self, name):
+        if name == "by build id":
+            name = f"usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.root / name
+
+    def frames(self, **keywords):
+        return frames_at("/app/lib.so", [self.address], root=self.root, **keywords)[0]
+
+
+PLACES = ["by build id", "app/lib.debug", "app/.debug/lib.debug", "usr/lib/debug/app/lib.debug"]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_debug_file_is_found_only_below_the_targets_root(tmp_path, place):
+    split = Split(tmp_path)
+    path = split.place(place)
+    for outside in (split.debug, os.path.relpath(split.debug, path.parent)):
+        path.symlink_to(outside)
+        assert split.frames() == BARE
+        path.unlink()
+    os.mkfifo(path)
+    assert split.frames() == BARE
+    path.unlink()
+    shutil.copy(split.debug, split.root / "inside")
+    path.symlink_to("/inside")
+    assert split.frames() == WHOLE
+
+
+@pytest.mark.parametrize("flag", ["-Wl,--build-id", "-Wl,--build-id=none"])
+def test_the_debug_file_of_another_build_is_ignored(tmp_path, flag):
+    split, other = Split(tmp_path / "one", flag), Split(tmp_path / "other", flag, "-O1")
+    shutil.copy(other.debug, split.place("app/lib.debug"))
+    assert split.frames() == BARE
+    shutil.copy(split.debug, split.place("app/lib.debug"))
+    assert split.frames() == WHOLE
+
+
+def test_a_dwz_file_is_found_only_below_the_targets_root(tmp_path):
+    root, shared = tmp_path / "root", tmp_path / "shared.debug"
+    address = build(root / "lib.so")
+    shutil.copy(root / "lib.so", root / "twin.so")
+    tool("dwz", "-m", shared, root / "lib.so", root / "twin.so")
+    assert frames_at(root / "lib.so", [address]) == [WHOLE]
+    (confined,) = frames_at("/lib.so", [address], root=root)
+    assert [name for name, _, _ in confined] == ["(unnamed)", "(unnamed)", "shop::checkout"]
+
+
+def test_split_dwarf_gives_lines_and_opens_no_dwo_file(tmp_path):
+    address = build(tmp_path / "lib.so", "-gsplit-dwarf")
+    (dwo,) = tmp_path.glob("*.dwo")
+    dwo.unlink()
+    os.mkfifo(dwo)  # opening it would block for good
+    assert frames_at(tmp_path / "lib.so", [address]) == [[("shop::checkout", "inlines.cc", line_of("ring"))]]
+
+
+def test_debuginfod_is_asked_only_when_set_and_only_for_lines(tmp_path):
+    split, requests = Split(tmp_path), []
+    served = tmp_path / f"served/buildid/{split.build_id}/debuginfo"
+    served.parent.mkdir(parents=True)
+    shutil.copy(split.debug, served)
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.path)
+
+    handler = functools.partial(Handler, directory=tmp_path / "served")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            assert split.frames() == BARE
+            assert inspect("rules", split.library, server=url)
+            assert inspect("placements", split.library, server=url)
+            assert requests == []
+            assert split.frames(server=url) == WHOLE
+        finally:
+            server.shutdown()
