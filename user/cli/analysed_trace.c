@@ -1,0 +1,47 @@
+#include "cli/analysed_trace.h"
+
+#include "base/units.h"
+
+int analysed_trace_load(struct analysed_trace *trace, const char *path, const struct filter *filter)
+{
+    trace->reader = trace_reader_open(path);
+    if (!trace->reader)
+        return -EINVAL;
+    trace->analysis = analysis_create(&(struct analysis_options){.filter = filter});
+    TRY(trace_reader_replay(trace->reader, analysis_consumer(trace->analysis)));
+    if (trace_reader_damage(trace->reader))
+        analysis_mark_damaged(trace->analysis, trace_reader_damage(trace->reader));
+    return analysis_finish(trace->analysis);
+}
+
+void analysed_trace_deinit(struct analysed_trace *trace)
+{
+    analysis_destroy(trace->analysis);
+    trace_reader_destroy(trace->reader);
+}
+
+static int set_format(void *settings, const char *value)
+{
+    int choice = parse_choice(value, (const char *const[]){"text", "json", NULL});
+    ((struct output_settings *)settings)->is_json = choice == 1;
+    return choice;
+}
+
+static int set_top(void *settings, const char *value)
+{
+    uint64_t top;
+    TRY(parse_count(value, 1, INT32_MAX, &top));
+    ((struct output_settings *)settings)->top = top;
+    return 0;
+}
+
+struct option_group output_options(struct output_settings *settings)
+{
+    static const struct option_spec options[] = {
+        {"format", 'f', "text|json", "JSON is the whole result, with nothing cut", set_format},
+        {"top", 'n', "N", "Rows in each list of the text; default 10", set_top},
+        {NULL},
+    };
+    *settings = (struct output_settings){.top = 10};
+    return (struct option_group){options, settings};
+}

@@ -1,0 +1,26 @@
+/* A trace file read to its end, as `report`, `diff` and `check` need it. */
+#pragma once
+
+#include "analysis/analysis.h"
+#include "cli/command.h"
+#include "trace/reader.h"
+
+#define DEFAULT_TRACE "heapstep.data"
+
+/* All zeros is an empty one. */
+struct analysed_trace {
+    struct trace_reader *reader; /* owns the catalog */
+    struct analysis *analysis;
+};
+
+/* `filter` may be NULL. Damage is no failure; the results' quality tells of it. */
+int analysed_trace_load(struct analysed_trace *trace, const char *path, const struct filter *filter);
+void analysed_trace_deinit(struct analysed_trace *trace);
+
+struct output_settings {
+    bool is_json;
+    size_t top;
+};
+
+/* -f and --top. Sets the defaults, too. */
+struct option_group output_options(struct output_settings *settings);

@@ -1,0 +1,65 @@
+#include "report/trust.h"
+
+#include "report/page.h"
+
+char *trust_subject(const struct results *results)
+{
+    const struct process *first = NULL, *busiest = NULL;
+    size_t count = 0;
+    vector_for_each(entry, &results->processes) {
+        const struct process *process = *entry;
+        if (!process->selected)
+            continue;
+        count++;
+        first = first ? first : process;
+        if (process->allocator && (!busiest || process->heap.allocations > busiest->heap.allocations))
+            busiest = process;
+    }
+    struct formatted length = format_duration(results->end - results->begin);
+    if (!first)
+        return xasprintf("No process, %s", length.text);
+    AUTO_FREE char *others =
+        count > 1 ? xasprintf(" and %s more process%s", COUNT(count - 1), count > 2 ? "es" : "")
+                  : xstrdup("");
+    return xasprintf("%.40s (pid %u)%s, %s%s%.60s", catalog_string(results->catalog, first->name), first->pid,
+                     others, length.text, busiest ? ", " : "",
+                     busiest ? catalog_string(results->catalog, busiest->allocator) : "");
+}
+
+static char *exactness(const struct results *results)
+{
+    const struct quality *quality = &results->quality;
+    if (!quality->has_heap)
+        return xstrdup("Heap not measured");
+    if (quality->heap_dropped_at)
+        return xasprintf("Not exact: heap as of %s", DURATION(quality->heap_dropped_at));
+    if (quality->heap_sampled)
+        return xstrdup(quality->heap_incomplete ? "Sampled, and incomplete"
+                                                : "Sampled: heap figures are estimates");
+    return xstrdup(!quality->exact        ? "Not exact"
+                   : quality->heap_unseen ? "Exact for the probed allocator only"
+                                          : "Exact");
+}
+
+static char *overhead(const struct quality *quality)
+{
+    if (!quality->has_cost)
+        return xstrdup("overhead unknown");
+    return quality->overhead_percent < 1 ? xstrdup("overhead under 1%")
+                                         : xasprintf("overhead about %.0f%%", quality->overhead_percent);
+}
+
+char *trust_sentence(const struct results *results)
+{
+    const struct quality *quality = &results->quality;
+    AUTO_FREE char *exact = exactness(results);
+    AUTO_FREE char *cost = overhead(quality);
+    AUTO_FREE char *held =
+        quality->paused ? xasprintf("; held for %s", DURATION(quality->paused)) : xstrdup("");
+    AUTO_FREE char *stacks =
+        quality->truncated_stacks * 100 > quality->stacks
+            ? xasprintf("; %s of stacks cut short", PERCENT(quality->truncated_stacks, quality->stacks))
+            : xstrdup("");
+    return xasprintf("%s; %s event%s lost; %s%s%s", exact, COUNT(quality->lost_events),
+                     PLURAL(quality->lost_events), cost, held, stacks);
+}

@@ -1,0 +1,135 @@
+#include "report/views.h"
+
+#define SITE_ORDER(name, field)                                                                              \
+    int name(const void *left, const void *right)                                                            \
+    {                                                                                                        \
+        const struct heap_site *a = left, *b = right;                                                        \
+        int order = COMPARE(b->field, a->field);                                                             \
+        order = order ? order : COMPARE(b->heap.allocated_bytes, a->heap.allocated_bytes);                   \
+        return order ? order : COMPARE(a->origin.stack, b->origin.stack);                                    \
+    }
+
+/* clang-format off */
+SITE_ORDER(heap_sites_by_live, heap.live_bytes)
+SITE_ORDER(heap_sites_by_allocated, heap.allocated_bytes)
+static SITE_ORDER(by_peak, bytes_at_peak)
+static SITE_ORDER(by_short_lived, short_lived)
+
+static void print_totals(struct page *page)
+/* clang-format on */
+{
+    const struct results *results = page->results;
+    const struct heap_totals *heap = &results->heap.totals;
+    page_heading(page, "HEAP");
+    struct grid grid = grid_open(page, "llrl", NULL);
+    grid_row(&grid, "\tallocated\t%s\tin %s calls; %s failed",
+             heap_cell(page, heap->allocated_bytes, heap->allocated_variance), COUNT(heap->allocations),
+             COUNT(results->heap.failed));
+    grid_row(&grid, "\tfreed\t%s\tin %s calls%s", SIZE(heap->allocated_bytes - heap->live_bytes),
+             COUNT(results->heap.frees),
+             results->heap.unknown_frees
+                 ? page_format(page, "; %s more freed blocks from before the trace or a fork",
+                               COUNT(results->heap.unknown_frees))
+                 : "");
+    grid_row(&grid, "\tlive\t%s\tin %s blocks", heap_cell(page, heap->live_bytes, heap->live_variance),
+             COUNT(heap->live_blocks));
+    grid_row(&grid, "\tpeak\t%s\tat %s", SIZE(results->heap.peak_bytes), DURATION(results->heap.peak_time));
+    grid_close(&grid);
+}
+
+static void print_live(struct page *page, heap_site_list *sites)
+{
+    vector_sort(sites, heap_sites_by_live);
+    size_t count = 0;
+    while (count < sites->count && sites->items[count].heap.live_bytes)
+        count++;
+    if (count)
+        page_heading(page, "LIVE AT THE END (allocated during the trace, and not freed by its end)");
+    for (size_t i = 0; i < MIN(count, page->top); i++) {
+        const struct heap_totals *heap = &sites->items[i].heap;
+        page_line(page, "  %s (%s) in %s block%s, of %s allocated",
+                  heap_cell(page, heap->live_bytes, heap->live_variance),
+                  PERCENT(heap->live_bytes, page->results->heap.totals.live_bytes), COUNT(heap->live_blocks),
+                  PLURAL(heap->live_blocks), COUNT(heap->allocations));
+        print_stack(page, sites->items[i].origin.stack, "      ");
+    }
+    page_more(page, count);
+}
+
+static void print_allocated(struct page *page, heap_site_list *sites)
+{
+    vector_sort(sites, heap_sites_by_allocated);
+    page_heading(page, "MOST ALLOCATED");
+    struct grid grid = grid_open(page, "lrrrl", "\tBYTES\tCALLS\tMEAN\tSITE");
+    for (size_t i = 0; i < MIN(sites->count, page->top); i++) {
+        const struct heap_totals *heap = &sites->items[i].heap;
+        grid_row(&grid, "\t%s\t%s\t%s\t%s", heap_cell(page, heap->allocated_bytes, heap->allocated_variance),
+                 COUNT(heap->allocations), SIZE((double)heap->allocated_bytes / heap->allocations),
+                 site_label(page, sites->items[i].origin.stack, 38));
+    }
+    grid_close(&grid);
+    page_more(page, sites->count);
+}
+
+static void print_short_lived(struct page *page, heap_site_list *sites)
+{
+    vector_sort(sites, by_short_lived);
+    size_t count = 0;
+    while (count < sites->count && sites->items[count].short_lived > 0)
+        count++;
+    if (!count)
+        return;
+    page_heading(page, "SHORT-LIVED (freed within %s)", DURATION(SHORT_LIFE_NS));
+    struct grid grid = grid_open(page, "lrrl", "\tBLOCKS\tOF ITS CALLS\tSITE");
+    for (const struct heap_site *site = sites->items; site < sites->items + MIN(count, page->top); site++)
+        grid_row(&grid, "\t%s\t%s\t%s", COUNT(site->short_lived),
+                 PERCENT(site->short_lived, site->heap.allocations),
+                 site_label(page, site->origin.stack, 28));
+    grid_close(&grid);
+    page_more(page, count);
+}
+
+void print_sites_at_peak(struct page *page)
+{
+    const struct results *results = page->results;
+    if (!results->heap.peak_bytes)
+        return;
+    heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
+    vector_sort(&sites, by_peak);
+    page_heading(page, "LIVE AT THE HEAP'S PEAK (%s, at %s)", SIZE(results->heap.peak_bytes),
+                 DURATION(results->heap.peak_time));
+    struct grid grid = grid_open(page, "lrrl", NULL);
+    size_t count = 0;
+    vector_for_each(site, &sites)
+        if (site->bytes_at_peak && count++ < page->top)
+            grid_row(&grid, "\t%s\t%s\t%s", SIZE(site->bytes_at_peak),
+                     PERCENT(site->bytes_at_peak, results->heap.peak_bytes),
+                     site_label(page, site->origin.stack, 20));
+    grid_close(&grid);
+    page_more(page, count);
+    vector_free(&sites);
+}
+
+void view_heap(struct page *page)
+{
+    const struct results *results = page->results;
+    if (!results->quality.has_heap) {
+        page_heading(page, "The heap was not measured. `--view rss` shows where memory grew.");
+        return;
+    }
+    print_totals(page);
+    if (!results->heap.sites.count)
+        return;
+    heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
+    print_live(page, &sites);
+    print_sites_at_peak(page);
+    print_allocated(page, &sites);
+    print_short_lived(page, &sites);
+    vector_free(&sites);
+    page_heading(page, "SIZES (bytes)");
+    page_histogram(page, &results->heap.sizes);
+    if (results->heap.frees > 0) {
+        page_heading(page, "LIFETIMES OF FREED BLOCKS (ns)");
+        page_histogram(page, &results->heap.lifetimes);
+    }
+}

@@ -1,0 +1,200 @@
+/* Why steps were slow. The worst of each cause is shown, since the few slowest often share one. */
+#include "analysis/slow.h"
+#include "report/views.h"
+
+typedef VECTOR(const struct step *) step_list;
+
+static const struct clue *first_clue(const struct step *step, enum clue_type type)
+{
+    return step->evidence && step->evidence->clues[type][0].amount ? &step->evidence->clues[type][0] : NULL;
+}
+
+static const char *rival_text(struct page *page, const struct clue *clue)
+{
+    return clue->who ? page_format(page, "CPU %u ran \"%s\"", clue->detail, page_string(page, clue->who, 32))
+                     : page_format(page, "CPU %u was leaving idle", clue->detail);
+}
+
+static const char *stopped_text(const struct page *page)
+{
+    return page->results->quality.paused ? "held by heapstep, not slow by itself"
+                                         : "stopped by a signal, a debugger or heapstep";
+}
+
+static const char *wait_text(struct page *page, const struct clue *clue, size_t used)
+{
+    if (clue->detail == WAIT_STOPPED)
+        return stopped_text(page);
+    const char *place = clue->stack ? page_format(page, " in %s", site_label(page, clue->stack, used)) : "";
+    const char *waker =
+        clue->who ? page_format(page, ", woken by \"%s\"", page_string(page, clue->who, 32)) : "";
+    return page_format(page, "%s%s%s", wait_reason_names[clue->detail], place, waker);
+}
+
+static const char *reason_text(struct page *page, const struct step *step)
+{
+    const struct clue *cpu = first_clue(step, CLUE_CPU), *clue;
+    switch (step->cause) {
+    case CAUSE_RUNNABLE:
+        if (step->evidence && step->evidence->throttled > step->times.runnable / 2)
+            return page_format(page, "its cgroup was throttled for %s", DURATION(step->evidence->throttled));
+        clue = first_clue(step, CLUE_RIVAL);
+        return clue ? rival_text(page, clue) : "waited for a CPU";
+    case CAUSE_BLOCKED:
+        clue = first_clue(step, CLUE_WAIT);
+        return clue ? wait_text(page, clue, SIZE_MAX) : "blocked";
+    case CAUSE_FAULTS:
+        clue = first_clue(step, CLUE_FAULT) ? first_clue(step, CLUE_FAULT) : cpu;
+        return page_format(page, "%s faults%s%s", step->has_counters ? COUNT(step->page_faults) : "page",
+                           clue ? " in " : "", clue ? site_label(page, clue->stack, SIZE_MAX) : "");
+    case CAUSE_STOPPED:
+        return stopped_text(page);
+    default:
+        return cpu ? cpu_label(page, cpu->stack, SIZE_MAX) : "no CPU sample fell in it";
+    }
+}
+
+static int by_wall(const void *left, const void *right)
+{
+    const struct step *a = *(const struct step *const *)left, *b = *(const struct step *const *)right;
+    int order = COMPARE(b->end - b->begin, a->end - a->begin);
+    return order ? order : COMPARE(a->number, b->number);
+}
+
+/* Slowest first: up to `per_cause` steps of each cause that took `least` or more. */
+static step_list slowest_of(const struct step_kind *kind, size_t per_cause, uint64_t least)
+{
+    step_list steps = {0};
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        for (size_t i = 0; i < MIN(kind->slowest[cause].count, per_cause); i++)
+            if (times_wall(&kind->slowest[cause].items[i].times) >= least)
+                vector_push(&steps, &kind->slowest[cause].items[i]);
+    vector_sort(&steps, by_wall);
+    return steps;
+}
+
+bool print_slow_causes(struct page *page, const struct step_kind *kind, bool name_kind)
+{
+    struct slow_steps slow = slow_steps_of(kind);
+    if (!slow.count)
+        return false;
+    page_heading(page, "SLOW STEPS (%s%s%s over %s), BY MAIN CAUSE", COUNT(slow.count),
+                 name_kind ? " of " : "", name_kind ? kind_label(page, kind, 40) : "",
+                 DURATION(slow.threshold));
+    step_list worst = slowest_of(kind, 1, slow.threshold);
+    struct grid grid = grid_open(page, "llrll", NULL);
+    vector_for_each(step, &worst)
+        grid_row(&grid, "\t%s\t%s\tworst %s, #%ju\t%s", slow_cause_names[(*step)->cause],
+                 COUNT(slow.by_cause[(*step)->cause]), DURATION(times_wall(&(*step)->times)),
+                 (uintmax_t)(*step)->number, reason_text(page, *step));
+    grid_close(&grid);
+    vector_free(&worst);
+    return true;
+}
+
+static void add_clue_row(struct page *page, struct grid *grid, const struct step *step, enum clue_type type,
+                         const struct clue *clue)
+{
+    if (type == CLUE_CPU)
+        grid_row(grid, "\t\t%s of %s samples\t%s", COUNT(clue->amount), COUNT(step->evidence->samples),
+                 cpu_label(page, clue->stack, 28));
+    else if (type == CLUE_RIVAL)
+        grid_row(grid, "\t\t%s runnable\t%s", DURATION(clue->amount), rival_text(page, clue));
+    else if (type == CLUE_WAIT)
+        grid_row(grid, "\t\t%s blocked\t%s", DURATION(clue->amount), wait_text(page, clue, 62));
+    else
+        grid_row(grid, "\t\t%s faults\t%s", COUNT(clue->amount), site_label(page, clue->stack, 28));
+}
+
+static void print_evidence(struct page *page, const struct step *step)
+{
+    struct grid grid = grid_open(page, "llrl", NULL);
+    uint64_t trifle = times_wall(&step->times) / 50;
+    if (step->evidence->throttled)
+        grid_row(&grid, "\t\t%s runnable\tits cgroup was throttled", DURATION(step->evidence->throttled));
+    for (int type = 0; type < CLUE_TYPE_COUNT; type++) {
+        const struct clue *clues = step->evidence->clues[type];
+        uint64_t least = type == CLUE_RIVAL || type == CLUE_WAIT ? trifle : clues[0].amount / 10;
+        for (size_t i = 0; i < 3 && clues[i].amount > least; i++)
+            add_clue_row(page, &grid, step, type, &clues[i]);
+    }
+    grid_close(&grid);
+}
+
+static void print_step(struct page *page, const struct step *step)
+{
+    const struct times *times = &step->times;
+    page_blank(page);
+    page_line(page, "  #%ju, %s: %s, from %s on %s%s%s", (uintmax_t)step->number,
+              slow_cause_names[step->cause], DURATION(times_wall(times)), DURATION(step->begin),
+              thread_label(page, step->thread), step->ending == STEP_RETURNED ? "" : ", ending: ",
+              step->ending == STEP_RETURNED ? "" : step_ending_names[step->ending]);
+    if (step->id)
+        page_line(page, "    id: %s", page_string(page, step->id, 400));
+    if (page->results->quality.has_sched)
+        page_line(page, "    %s on CPU, %s runnable, %s blocked; %s page faults; %s allocated",
+                  DURATION(times->on_cpu), DURATION(times->runnable), DURATION(times->blocked),
+                  step->has_counters ? COUNT(step->page_faults) : "-",
+                  heap_cell(page, step->allocated_bytes, 0));
+    if (step->evidence)
+        print_evidence(page, step);
+}
+
+static void print_slowest(struct page *page, const struct step_kind *kind, uint64_t least, size_t most)
+{
+    step_list steps = slowest_of(kind, SIZE_MAX, least);
+    bool has_ids = false;
+    vector_for_each(step, &steps)
+        has_ids |= (*step)->id != 0;
+    page_blank(page);
+    struct grid grid = grid_open(page, "lrrrrrlll",
+                                 has_ids ? "\tSTEP\tWALL\tON CPU\tRUNNABLE\tBLOCKED\tCAUSE\tID\tWHY"
+                                         : "\tSTEP\tWALL\tON CPU\tRUNNABLE\tBLOCKED\tCAUSE\tWHY");
+    for (size_t i = 0; i < MIN(steps.count, most); i++) {
+        const struct step *step = steps.items[i];
+        grid_row(&grid, "\t#%ju\t%s\t%s\t%s\t%s%s%s", (uintmax_t)step->number,
+                 DURATION(times_wall(&step->times)), share_cells(page, &step->times),
+                 slow_cause_names[step->cause], has_ids ? page_string(page, step->id, 32) : "",
+                 has_ids ? "\t" : "", reason_text(page, step));
+    }
+    grid_close(&grid);
+    vector_free(&steps);
+}
+
+static void print_kind(struct page *page, const struct step_kind *kind)
+{
+    const struct distribution *durations = &kind->durations;
+    struct slow_steps slow = slow_steps_of(kind);
+    page_heading(page, "%s: %s step%s; p50 %s, p90 %s, p99 %s, max %s", kind_label(page, kind, 60),
+                 COUNT(kind->count), PLURAL(kind->count), DURATION(distribution_percentile(durations, 50)),
+                 DURATION(distribution_percentile(durations, 90)),
+                 DURATION(distribution_percentile(durations, 99)), DURATION(durations->max));
+    if (!print_slow_causes(page, kind, false))
+        page_line(page, "None stands out by taking %s or more. The slowest:", DURATION(slow.threshold));
+    uint64_t least = slow.count ? slow.threshold : durations->max - durations->max / 2;
+    print_slowest(page, kind, least, slow.count ? MAX(page->top, page->top * 3) : 3);
+    step_list worst = slowest_of(kind, 1, least);
+    vector_for_each(step, &worst)
+        if (slow.count || (*step)->end - (*step)->begin >= 1000000)
+            print_step(page, *step);
+    vector_free(&worst);
+}
+
+void view_slow(struct page *page)
+{
+    kind_list kinds = kinds_by_wall(page->results);
+    size_t count = 0;
+    /* Kinds with slow steps come first. */
+    for (int pass = 0; pass < 2; pass++)
+        vector_for_each(kind, &kinds)
+            if ((*kind)->count && (slow_steps_of(*kind).count == 0) == pass && count++ < page->top)
+                print_kind(page, *kind);
+    vector_free(&kinds);
+    page_more(page, count);
+    if (!count)
+        page_heading(
+            page,
+            "No step ended in this trace. Name one with `record --step FUNC`, or see --view sched and cpu.");
+    else if (!page->results->quality.has_sched)
+        page_heading(page, "Causes need the scheduler's events; record with --sched on.");
+}
