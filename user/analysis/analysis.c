@@ -63,10 +63,8 @@ static bool handle_work(struct analysis *analysis, struct thread_track *thread, 
         return false;
     if (event->type == EVENT_ALLOC_FAILED)
         analysis->results.heap.failed++;
-    else if (event->type == EVENT_PLAN)
-        steps_on_plan(analysis, event);
     else
-        samples_on_halide(analysis, event);
+        steps_on_plan(analysis, event);
     return true;
 }
 
@@ -74,17 +72,16 @@ static bool handle_process_event(struct analysis *analysis, const struct event *
 {
     if (!filter_selects_pid(analysis->filter, event->pid))
         return false;
-    if (event->type == EVENT_HALIDE_FUNC) {
-        samples_on_halide(analysis, event);
-    } else if (event->type == EVENT_MEMORY) {
+    if (event->type == EVENT_HALIDE_FUNC || event->type == EVENT_HALIDE_MEMORY)
+        return samples_on_halide(analysis, event);
+    if (event->type == EVENT_MEMORY) {
         struct process_track *process = analysis->forgetful ? tasks_find_process(analysis, event->pid)
                                                             : tasks_process(analysis, event->pid);
         if (process)
             resident_on_reading(analysis, process, event->memory);
         return analysis->now >= analysis->since;
-    } else {
-        tasks_on_process(analysis, event);
     }
+    tasks_on_process(analysis, event);
     return true;
 }
 
@@ -114,7 +111,6 @@ static inline bool handle(struct analysis *analysis, const struct event *event, 
     case EVENT_PLAN:
     case EVENT_SAMPLE:
     case EVENT_FAULT:
-    case EVENT_HALIDE_MEMORY:
         *thread = running_thread_of(analysis, event);
         return handle_work(analysis, *thread, event);
     case EVENT_THREAD_START:
@@ -129,6 +125,7 @@ static inline bool handle(struct analysis *analysis, const struct event *event, 
     case EVENT_ALLOCATOR:
     case EVENT_HEAP_MODE:
     case EVENT_HALIDE_FUNC:
+    case EVENT_HALIDE_MEMORY:
     case EVENT_MEMORY:
         return handle_process_event(analysis, event);
     default:

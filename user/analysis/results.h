@@ -206,7 +206,9 @@ struct region_site {
 struct halide_func {
     string_id pipeline, name;
     uint64_t samples, active_threads /* summed over the samples */;
-    uint64_t allocations, allocated_bytes, live_bytes, peak_bytes;
+    uint64_t runs; /* for which Halide gave the next three */
+    uint64_t allocations, allocated_bytes, peak_bytes;
+    bool is_profiled; /* of a pipeline: if not, its Funcs are really its parallel loops, known by symbol */
 };
 
 /* The whole */

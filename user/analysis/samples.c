@@ -44,32 +44,42 @@ static struct halide_func *halide_row(struct analysis *analysis, string_id pipel
     return (name ? results->halide_funcs.items : results->halide_pipelines.items) + *index;
 }
 
-static void count_halide(struct halide_func *row, const struct event *event)
+static void count_halide_sample(struct halide_func *row, const struct event *event)
 {
-    if (event->type == EVENT_SAMPLE) {
-        row->samples++;
-        row->active_threads += event->sample.halide_active_threads;
-    } else if (event->type == EVENT_HALIDE_MEMORY && event->halide.bytes > 0) {
-        row->allocations++;
-        row->allocated_bytes += (uint64_t)event->halide.bytes;
-        row->live_bytes += (uint64_t)event->halide.bytes;
-        row->peak_bytes = MAX(row->peak_bytes, row->live_bytes);
-    } else if (event->type == EVENT_HALIDE_MEMORY) {
-        /* In a live target, a buffer may be older than the trace. */
-        row->live_bytes -= MIN(row->live_bytes, -(uint64_t)event->halide.bytes);
-    }
+    row->samples++;
+    row->active_threads += event->sample.halide_active_threads;
 }
 
-void samples_on_halide(struct analysis *analysis, const struct event *event)
+static void on_halide_sample(struct analysis *analysis, const struct event *event)
 {
-    bool is_sample = event->type == EVENT_SAMPLE;
-    string_id pipeline = is_sample ? event->sample.halide_pipeline : event->halide.pipeline;
-    string_id func = is_sample ? event->sample.halide_func : event->halide.func;
-    if (!pipeline || analysis->forgetful)
+    if (!event->sample.halide_pipeline || analysis->forgetful)
         return;
-    count_halide(halide_row(analysis, pipeline, 0), event);
-    if (func)
-        count_halide(halide_row(analysis, pipeline, func), event);
+    count_halide_sample(halide_row(analysis, event->sample.halide_pipeline, 0), event);
+    if (event->sample.halide_func)
+        count_halide_sample(halide_row(analysis, event->sample.halide_pipeline, event->sample.halide_func),
+                            event);
+}
+
+/* A run's figures may come after its step has ended, so the filter goes by the pipeline's name. */
+bool samples_on_halide(struct analysis *analysis, const struct event *event)
+{
+    const struct thread_track *thread = tasks_find_thread(analysis, event);
+    bool is_run = event->type == EVENT_HALIDE_MEMORY;
+    if (!filter_selects_step(analysis->filter,
+                             catalog_string(analysis->results.catalog, event->halide.pipeline)) ||
+        (is_run && (analysis->now < analysis->since || (thread && !thread->matches))))
+        return false;
+    if (analysis->forgetful)
+        return true;
+    halide_row(analysis, event->halide.pipeline, 0)->is_profiled = true;
+    struct halide_func *row = halide_row(analysis, event->halide.pipeline, event->halide.func);
+    if (is_run) {
+        row->runs++;
+        row->allocations += event->halide.allocations;
+        row->allocated_bytes += (uint64_t)MAX(event->halide.bytes, 0);
+        row->peak_bytes = MAX(row->peak_bytes, event->halide.peak_bytes);
+    }
+    return true;
 }
 
 static void leave_cpu_clue(const struct analysis *analysis, struct step *step, const struct event *event)
@@ -96,7 +106,7 @@ bool samples_on_cpu(struct analysis *analysis, struct thread_track *thread, cons
     billed_kind(analysis, thread)->samples++;
     samples_add_site(analysis, thread, &results->cpu_sites,
                      (struct site){{event->sample.stack}, 0, 1, results->info->sample_period_ns});
-    samples_on_halide(analysis, event);
+    on_halide_sample(analysis, event);
     return true;
 }
 

@@ -173,7 +173,7 @@ void samples_add_site(struct analysis *analysis, struct thread_track *thread, st
                       struct site site);
 bool samples_on_cpu(struct analysis *analysis, struct thread_track *thread, const struct event *event);
 bool samples_on_fault(struct analysis *analysis, struct thread_track *thread, const struct event *event);
-void samples_on_halide(struct analysis *analysis, const struct event *event);
+bool samples_on_halide(struct analysis *analysis, const struct event *event);
 
 /* regions.c */
 bool regions_on_change(struct analysis *analysis, struct thread_track *thread, const struct event *event);

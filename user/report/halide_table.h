@@ -3,17 +3,12 @@
 
 #include "analysis/results.h"
 
-struct halide_row {
-    char *name;
-    struct halide_func figures; /* for a loop, only the samples */
-};
-
 struct halide_pipeline {
-    char *name;
-    const struct step_kind *runs; /* NULL if they could not be probed */
-    bool is_profiled;
     struct halide_func totals;
-    VECTOR(struct halide_row) rows; /* most samples first */
+    const struct step_kind *steps; /* NULL if its runs could not be probed, as in JIT code */
+    bool has_runs, has_memory;
+    uint64_t runs;
+    VECTOR(struct halide_func) funcs; /* most samples first */
 };
 
 typedef VECTOR(struct halide_pipeline) halide_table;
@@ -21,9 +16,3 @@ typedef VECTOR(struct halide_pipeline) halide_table;
 /* Most samples first. */
 halide_table halide_table_of(const struct results *results);
 void halide_table_free(halide_table *table);
-
-/* The hooks that tell of memory can be probed wherever those that tell of runs can: not in JIT code. */
-static inline bool halide_has_memory(const struct halide_pipeline *pipeline)
-{
-    return pipeline->is_profiled && (pipeline->runs || pipeline->totals.allocations);
-}

@@ -330,26 +330,25 @@ static void put_sites(struct json_stream *stream, const struct results *results,
 
 static json_object *pipeline_object(const struct results *results, const struct halide_pipeline *pipeline)
 {
-    bool has_cpu = results->quality.has_cpu, has_memory = halide_has_memory(pipeline);
+    bool has_cpu = results->quality.has_cpu, has_memory = pipeline->has_memory;
     json_object *object = json_object_new_object(), *funcs = json_object_new_array();
-    vector_for_each(row, &pipeline->rows) {
-        const struct halide_func *figures = &row->figures;
+    vector_for_each(figures, &pipeline->funcs) {
         json_object *func = json_object_new_object();
-        JSON_ADD(func, "name", json_text(row->name));
+        JSON_ADD(func, "name", json_string_id(results, figures->name));
         JSON_ADD(func, "samples", JSON_IF(has_cpu, JSON_COUNT(figures->samples)));
         JSON_ADD(func, "cpu_ns",
                  JSON_IF(has_cpu, JSON_COUNT(figures->samples * results->info->sample_period_ns)));
         JSON_ADD(func, "active_threads",
-                 JSON_IF(pipeline->is_profiled && figures->samples,
+                 JSON_IF(pipeline->totals.is_profiled && figures->samples,
                          json_decimal((double)figures->active_threads / (double)figures->samples)));
         JSON_ADD(func, "allocations", JSON_IF(has_memory, JSON_COUNT(figures->allocations)));
         JSON_ADD(func, "allocated_bytes", JSON_IF(has_memory, JSON_COUNT(figures->allocated_bytes)));
         JSON_ADD(func, "peak_bytes", JSON_IF(has_memory, JSON_COUNT(figures->peak_bytes)));
         json_object_array_add(funcs, func);
     }
-    JSON_ADD(object, "pipeline", json_text(pipeline->name));
-    JSON_ADD(object, "runs", JSON_IF(pipeline->runs, JSON_COUNT(pipeline->runs->count)));
-    JSON_ADD(object, "profiled", JSON_FLAG(pipeline->is_profiled));
+    JSON_ADD(object, "pipeline", json_string_id(results, pipeline->totals.pipeline));
+    JSON_ADD(object, "runs", JSON_IF(pipeline->has_runs, JSON_COUNT(pipeline->runs)));
+    JSON_ADD(object, "profiled", JSON_FLAG(pipeline->totals.is_profiled));
     JSON_ADD(object, "peak_bytes", JSON_IF(has_memory, JSON_COUNT(pipeline->totals.peak_bytes)));
     JSON_ADD(object, "funcs", funcs);
     return object;

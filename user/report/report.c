@@ -26,9 +26,8 @@ const char *report_next_view(const struct analysis *analysis)
     const struct results *results = analysis_results(analysis);
     if (results->quality.heap_unseen || most_fragmented(results))
         return "rss";
-    vector_for_each(kind, &results->kinds)
-        if ((*kind)->is_halide_pipeline)
-            return "halide";
+    if (results->halide_pipelines.count)
+        return "halide";
     vector_for_each(kind, &results->kinds)
         if (slow_steps_of(*kind).count)
             return "slow";

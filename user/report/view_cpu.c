@@ -51,9 +51,8 @@ static void tally_leads(const struct results *results, struct tallies *tallies)
     struct site_list sites = merge_sites(results, &results->cpu_sites, MERGE_BY_LINE);
     vector_for_each(site, &sites) {
         struct frame_cursor lead = {0};
-        AUTO_FREE char *name = stack_lead(results->catalog, site->origin.stack, &lead)
-                                   ? function_name(&lead)
-                                   : xstrdup("");
+        AUTO_FREE char *name =
+            stack_lead(results->catalog, site->origin.stack, &lead) ? function_name(&lead) : xstrdup("");
         tally_of(tallies, name, site->origin.stack)->self += site->count;
     }
     vector_free(&sites);

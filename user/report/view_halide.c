@@ -16,11 +16,10 @@ static const char *share(struct page *page, uint64_t samples, uint64_t total)
 
 static void print_funcs(struct page *page, const struct halide_pipeline *pipeline)
 {
-    bool has_memory = halide_has_memory(pipeline);
+    bool has_memory = pipeline->has_memory;
     struct grid grid = grid_open(page, "llrrrrr", "\tFUNC\tCPU TIME\tSHARE\tTHREADS\tALLOCATIONS\tPEAK");
-    vector_for_each(row, &pipeline->rows) {
-        const struct halide_func *func = &row->figures;
-        grid_row(&grid, "\t%s\t%s\t%s\t%s\t%s\t%s", page_text(page, row->name, 48),
+    vector_for_each(func, &pipeline->funcs) {
+        grid_row(&grid, "\t%s\t%s\t%s\t%s\t%s\t%s", page_string(page, func->name, 48),
                  cpu_time(page, func->samples), share(page, func->samples, pipeline->totals.samples),
                  func->samples
                      ? page_format(page, "%.2f", (double)func->active_threads / (double)func->samples)
@@ -36,9 +35,9 @@ static void print_funcs(struct page *page, const struct halide_pipeline *pipelin
 static void print_loops(struct page *page, const struct halide_pipeline *pipeline)
 {
     struct grid grid = grid_open(page, "llrr", "\tLOOP\tCPU TIME\tSHARE");
-    vector_for_each(row, &pipeline->rows)
-        grid_row(&grid, "\t%s\t%s\t%s", page_text(page, row->name, 70), cpu_time(page, row->figures.samples),
-                 share(page, row->figures.samples, pipeline->totals.samples));
+    vector_for_each(row, &pipeline->funcs)
+        grid_row(&grid, "\t%s\t%s\t%s", page_string(page, row->name, 70), cpu_time(page, row->samples),
+                 share(page, row->samples, pipeline->totals.samples));
     grid_close(&grid);
     page_paragraph(
         page, "Samples are billed by symbol. Rebuild with Halide's `profile` target feature (host-profile) "
@@ -49,15 +48,16 @@ void view_halide(struct page *page)
 {
     AUTO(halide_table_free) halide_table table = halide_table_of(page->results);
     vector_for_each(pipeline, &table) {
-        const struct step_kind *runs = pipeline->runs;
-        const char *counted =
-            runs ? page_format(page, "%s run%s, %s of wall time (p50 %s)", COUNT(runs->count),
-                               PLURAL(runs->count), DURATION(times_wall(&runs->times)),
-                               DURATION(distribution_percentile(&runs->durations, 50)))
-                 : "runs not counted";
-        page_heading(page, "PIPELINE %s: %s; %s of CPU time", page_text(page, pipeline->name, 48), counted,
+        const char *runs = pipeline->has_runs
+                               ? page_format(page, "%s run%s", COUNT(pipeline->runs), PLURAL(pipeline->runs))
+                               : "runs not counted";
+        const char *wall = pipeline->steps ? page_format(page, ", %s of wall time",
+                                                         DURATION(times_wall(&pipeline->steps->times)))
+                                           : "";
+        page_heading(page, "PIPELINE %s: %s%s, %s of CPU time",
+                     page_string(page, pipeline->totals.pipeline, 48), runs, wall,
                      cpu_time(page, pipeline->totals.samples));
-        (pipeline->is_profiled ? print_funcs : print_loops)(page, pipeline);
+        (pipeline->totals.is_profiled ? print_funcs : print_loops)(page, pipeline);
     }
     page_blank(page);
     page_paragraph(
