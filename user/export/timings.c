@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 #include "export/analyse.h"
+#include "report/halide_table.h"
+#include "report/metrics.h"
 #include "timings.pb-c.h"
 
 #define SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))
@@ -28,101 +30,62 @@ static void *new_list(part_list *parts, size_t room)
     return own(parts, xcalloc(room + 1, sizeof(void *)));
 }
 
-static uint64_t whole_count(double estimate)
+/* The message's fields are named after the report's figures, so the two cannot come to differ. */
+static void set_metric(Heapstep__StepTiming *timing, const char *name, double value)
 {
-    return estimate < 0x1p63 ? (uint64_t)llround(estimate) : INT64_MAX;
-}
-
-static void set_times(Heapstep__StepTiming *timing, const struct step_kind *kind,
-                      const struct quality *quality)
-{
-    if (kind->index) {
-        SET(timing, count, kind->count);
-        SET(timing, abnormal, kind->abnormal);
-    }
-    SET(timing, wall_ns, times_wall(&kind->times));
-    if (quality->has_sched) {
-        SET(timing, on_cpu_ns, kind->times.on_cpu);
-        SET(timing, runnable_ns, kind->times.runnable);
-        SET(timing, blocked_ns, kind->times.blocked);
-    }
-    if (kind->durations.count) {
-        SET(timing, p50_ns, distribution_percentile(&kind->durations, 50));
-        SET(timing, p99_ns, distribution_percentile(&kind->durations, 99));
-        SET(timing, max_ns, kind->durations.max);
-    }
-}
-
-static Heapstep__StepTiming *step_timing(part_list *parts, const struct step_kind *kind,
-                                         const struct quality *quality)
-{
-    Heapstep__StepTiming *timing = new_message(parts, &heapstep__step_timing__descriptor);
-    timing->kind = own(parts, text_valid_utf8(kind->name));
-    set_times(timing, kind, quality);
-    if (kind->has_counters)
-        SET(timing, page_faults, kind->page_faults);
-    if (quality->has_heap) {
-        SET(timing, allocations, whole_count(kind->heap.allocations));
-        SET(timing, allocated_bytes, kind->heap.allocated_bytes);
-        SET(timing, live_bytes, kind->heap.live_bytes);
-    }
-    if (quality->has_cpu)
-        SET(timing, samples, kind->samples);
-    return timing;
-}
-
-static int compare_steps(const void *left_entry, const void *right_entry)
-{
-    const Heapstep__StepTiming *left = *(void *const *)left_entry, *right = *(void *const *)right_entry;
-    return left->wall_ns != right->wall_ns ? COMPARE(right->wall_ns, left->wall_ns)
-                                           : strcmp(left->kind, right->kind);
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(timing->base.descriptor, name);
+    if (!field || isnan(value))
+        return;
+    *(protobuf_c_boolean *)((char *)timing + field->quantifier_offset) = true;
+    *(uint64_t *)((char *)timing + field->offset) = value < 0x1p64 ? (uint64_t)value : UINT64_MAX;
 }
 
 static void add_steps(part_list *parts, Heapstep__Timings *timings, const struct results *results)
 {
-    timings->steps = new_list(parts, results->kinds.count);
-    vector_for_each(kind, &results->kinds)
-        if ((*kind)->selected)
-            timings->steps[timings->n_steps++] = step_timing(parts, *kind, &results->quality);
-    qsort(timings->steps, timings->n_steps, sizeof(void *), compare_steps);
+    kind_list kinds = kinds_by_wall(results);
+    timings->steps = new_list(parts, kinds.count);
+    vector_for_each(kind, &kinds) {
+        Heapstep__StepTiming *timing = new_message(parts, &heapstep__step_timing__descriptor);
+        timing->kind = own(parts, text_valid_utf8((*kind)->name));
+        for (const struct metric *metric = step_metrics; metric->name; metric++)
+            set_metric(timing, metric->name, metric_value(metric, results, *kind));
+        if (results->quality.has_cpu)
+            SET(timing, samples, (*kind)->samples);
+        timings->steps[timings->n_steps++] = timing;
+    }
+    vector_free(&kinds);
 }
 
-static int compare_funcs(const void *left_entry, const void *right_entry)
+static Heapstep__PipelineTiming *pipeline_timing(part_list *parts, const struct halide_pipeline *pipeline,
+                                                 const struct results *results)
 {
-    const Heapstep__FuncTiming *left = *(void *const *)left_entry, *right = *(void *const *)right_entry;
-    return left->samples != right->samples ? COMPARE(right->samples, left->samples)
-                                           : strcmp(left->name, right->name);
-}
-
-static Heapstep__FuncTiming *func_timing(part_list *parts, const struct halide_func *func,
-                                         const struct results *results)
-{
-    Heapstep__FuncTiming *timing = new_message(parts, &heapstep__func_timing__descriptor);
-    timing->name = own(parts, text_valid_utf8(catalog_string(results->catalog, func->name)));
-    SET(timing, peak_bytes, func->peak_bytes);
-    if (results->quality.has_cpu) {
-        SET(timing, samples, func->samples);
-        SET(timing, cpu_ns, func->samples * results->info->sample_period_ns);
+    Heapstep__PipelineTiming *timing = new_message(parts, &heapstep__pipeline_timing__descriptor);
+    timing->pipeline =
+        own(parts, text_valid_utf8(catalog_string(results->catalog, pipeline->totals.pipeline)));
+    if (pipeline->has_runs)
+        SET(timing, runs, pipeline->runs);
+    timing->funcs = new_list(parts, pipeline->funcs.count);
+    vector_for_each(figures, &pipeline->funcs) {
+        Heapstep__FuncTiming *func = new_message(parts, &heapstep__func_timing__descriptor);
+        func->name = own(parts, text_valid_utf8(catalog_string(results->catalog, figures->name)));
+        if (pipeline->has_memory)
+            SET(func, peak_bytes, figures->peak_bytes);
+        if (results->quality.has_cpu) {
+            SET(func, samples, figures->samples);
+            SET(func, cpu_ns, figures->samples * results->info->sample_period_ns);
+        }
+        timing->funcs[timing->n_funcs++] = func;
     }
     return timing;
 }
 
-static Heapstep__PipelineTiming *pipeline_timing(part_list *parts, string_id name,
-                                                 const struct results *results)
+static void add_pipelines(part_list *parts, Heapstep__Timings *timings, const struct results *results)
 {
-    Heapstep__PipelineTiming *timing = new_message(parts, &heapstep__pipeline_timing__descriptor);
-    timing->pipeline = own(parts, text_valid_utf8(catalog_string(results->catalog, name)));
-    vector_for_each(kind, &results->kinds)
-        if ((*kind)->name_id == name)
-            SET(timing, runs, (*kind)->count);
-    VECTOR(Heapstep__FuncTiming *) funcs = {0};
-    vector_for_each(func, &results->halide_funcs)
-        if (func->pipeline == name)
-            vector_push(&funcs, func_timing(parts, func, results));
-    vector_sort(&funcs, compare_funcs);
-    timing->funcs = own(parts, funcs.items);
-    timing->n_funcs = funcs.count;
-    return timing;
+    AUTO(halide_table_free) halide_table pipelines = halide_table_of(results);
+    timings->pipelines = new_list(parts, pipelines.count);
+    vector_for_each(pipeline, &pipelines)
+        timings->pipelines[timings->n_pipelines++] = pipeline_timing(parts, pipeline, results);
 }
 
 static void add_quality(part_list *parts, Heapstep__Timings *timings, const struct quality *quality)
@@ -149,9 +112,7 @@ static int write_timings(struct export_source *source, FILE *out)
     SET(&timings, duration_ns, results->end - results->begin);
     add_quality(&parts, &timings, &results->quality);
     add_steps(&parts, &timings, results);
-    timings.pipelines = new_list(&parts, results->halide_pipelines.count);
-    vector_for_each(pipeline, &results->halide_pipelines)
-        timings.pipelines[timings.n_pipelines++] = pipeline_timing(&parts, pipeline->pipeline, results);
+    add_pipelines(&parts, &timings, results);
 
     uint8_t *bytes = own(&parts, xcalloc(heapstep__timings__get_packed_size(&timings), 1));
     fwrite(bytes, 1, heapstep__timings__pack(&timings, bytes), out);

@@ -1,0 +1,51 @@
+/* Writes a trace with every type of event, so small that nothing in it is compressed and all can be mutated.
+ */
+#include "fuzz.h"
+#include "trace/schema.h"
+#include "trace/writer.h"
+
+static void emit(struct consumer *consumer, enum event_type type)
+{
+    static uint64_t time;
+    struct memory_reading reading = {0};
+    struct event event = {.time = time += 100, .pid = 7, .tid = 7, .type = type};
+    if (type == EVENT_ALLOC || type == EVENT_FREE) {
+        event.heap.address = event.heap.size = event.heap.weight = 64;
+        event.heap.stack = 1;
+    }
+    char *base = type == EVENT_MEMORY ? (char *)&reading : (char *)&event;
+    for (const struct field *field = schema_fields[type]; field->number; field++)
+        base[field->offset] = 1;
+    if (type == EVENT_MEMORY)
+        event.memory = &reading;
+    FUZZ_CHECK(consumer_consume(consumer, &event, 1) == 0);
+}
+
+int main(int argc, char **argv)
+{
+    static const enum event_type opening[] = {EVENT_PROCESS_START, EVENT_THREAD_START, EVENT_HEAP_MODE,
+                                              EVENT_STEP_BEGIN,    EVENT_ALLOC,        EVENT_FREE};
+    GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
+    string_id name = catalog_add_string(catalog, "f");
+    location_id location =
+        catalog_add_location(catalog, catalog_add_module(catalog, (struct module){name}), 1);
+    catalog_add_stack(catalog, (struct stack){&location, 1});
+    catalog_add_naming(catalog, (struct naming){location, 1, &(struct frame){name, name, 1}});
+    struct trace_info info = {1, 1000, 1, 1, 4096, 2, HEAP_EXACT, true, name, name, name, name};
+
+    GUARD(output_file_destroy) struct output_file *output = output_file_open(argv[argc - 1], OUTPUT_REPLACE);
+    FUZZ_CHECK(output);
+    GUARD(trace_writer_destroy) struct trace_writer *writer = trace_writer_create(output);
+    struct consumer *consumer = trace_writer_consumer(writer);
+    FUZZ_CHECK(consumer_start(consumer, &info, catalog) == 0);
+    for (size_t i = 0; i < ARRAY_SIZE(opening); i++)
+        emit(consumer, opening[i]);
+    for (enum event_type type = EVENT_ALLOC; type < (int)TRACE_MAX_TYPES; type++) {
+        if (schema_fields[type] && type != EVENT_END)
+            emit(consumer, type);
+        if (type % 8 == 0)
+            FUZZ_CHECK(consumer_advance(consumer, type * UINT64_C(1000000000)) == 0);
+    }
+    emit(consumer, EVENT_END);
+    return trace_writer_finish(writer) < 0 || output_file_finish(output) < 0;
+}
