@@ -1,0 +1,224 @@
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "agent/profiler.h"
+#include "agent/requests.h"
+#include "agent/spool.h"
+#include "base/clock.h"
+#include "unit.h"
+
+enum {
+    PID = 7
+};
+
+struct bench {
+    struct catalog *catalog;
+    struct stats stats;
+    struct profiler *profiler;
+    struct trace_info info;
+    struct rule rule;
+    stack_id stack;
+};
+
+static stack_id new_stack(struct catalog *catalog, uint64_t address)
+{
+    location_id location = catalog_add_location(catalog, 0, address);
+    return catalog_add_stack(catalog, (struct stack){&location, 1});
+}
+
+static void feed(struct bench *bench, uint64_t time, enum event_type type, struct event event)
+{
+    event.time = time;
+    event.type = type;
+    event.pid = event.tid = type == EVENT_LOSS ? 0 : PID;
+    assert_int_equal(consumer_consume(profiler_consumer(bench->profiler), &event, 1), 0);
+}
+#define FEED(time, type, ...) feed(bench, time, type, (struct event){__VA_ARGS__})
+
+static int set_up(void **state)
+{
+    struct bench *bench = *state = NEW(struct bench);
+    bench->catalog = catalog_create();
+    bench->profiler = profiler_create(bench->catalog, &bench->stats);
+    bench->info = (struct trace_info){.sched_period = 10, .fault_period = 4, .page_size = 4096};
+    bench->rule.heap_interval = 4096;
+    bench->stack = new_stack(bench->catalog, 0x1000);
+    consumer_start(profiler_consumer(bench->profiler), &bench->info, bench->catalog);
+    struct labels labels = {0};
+    labels_set(&labels, LABEL_SERVICE, "web");
+    profiler_follow(bench->profiler, PID, &bench->rule, labels);
+    FEED(0, EVENT_PROCESS_START);
+    FEED(0, EVENT_THREAD_START);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct bench *bench = *state;
+    profiler_destroy(bench->profiler);
+    catalog_destroy(bench->catalog);
+    stats_deinit(&bench->stats);
+    free(bench);
+    return 0;
+}
+
+static uint64_t sum_of(const struct profile *profile, size_t value)
+{
+    double sum = 0;
+    vector_for_each(sample, &profile->samples)
+        sum += sample->values[value];
+    return (uint64_t)sum;
+}
+
+/* Ends the interval, and returns one total of it. */
+static uint64_t cut(struct bench *bench, uint64_t time, enum profile_kind kind, size_t value)
+{
+    consumer_advance(profiler_consumer(bench->profiler), time);
+    AUTO(batch_deinit) struct batch batch = profiler_cut(bench->profiler);
+    vector_for_each(profile, &batch.profiles)
+        if (profile->kind == kind)
+            return sum_of(profile, value);
+    return 0;
+}
+
+static void sampled_waits_are_weighted_and_cut_at_intervals(void **state)
+{
+    struct bench *bench = *state;
+    FEED(100, EVENT_SWITCH_OUT, .sched = {.state = THREAD_BLOCKED, .stack = bench->stack});
+    assert_int_equal(cut(bench, 1000, PROFILE_OFF_CPU, 0), 900 * 10);
+    FEED(1200, EVENT_WAKE);
+    FEED(1250, EVENT_SWITCH_IN);
+    FEED(1300, EVENT_SWITCH_OUT, .sched.state = THREAD_RUNNABLE);
+    FEED(1330, EVENT_SWITCH_IN);
+    assert_int_equal(cut(bench, 2000, PROFILE_OFF_CPU, 0), 200 * 10);
+    const struct time_histogram *delays = &bench->stats.services.items[0]->run_queue_delays;
+    assert_int_equal(delays->counts[0], 2 * 10);
+    assert_int_equal((uint64_t)delays->sum_ns, (50 + 30) * 10);
+
+    FEED(2100, EVENT_SWITCH_OUT, .sched = {.state = THREAD_BLOCKED, .stack = bench->stack});
+    FEED(2200, EVENT_LOSS, .loss = {1, LOSS_SCHED_RING});
+    assert_int_equal(cut(bench, 3000, PROFILE_OFF_CPU, 0), 0);
+    assert_int_equal(bench->stats.lost_events[LOSS_SCHED_RING], 1);
+}
+
+static void live_blocks_last_until_their_frees_cannot_be_seen(void **state)
+{
+    struct bench *bench = *state;
+    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_PRELOAD);
+    FEED(1, EVENT_ALLOC, .heap = {0x10, 100, 1000, bench->stack});
+    FEED(2, EVENT_ALLOC, .heap = {0x1000, 50, 2000, bench->stack});
+    assert_int_equal(cut(bench, 10, PROFILE_HEAP, HEAP_ALLOC_OBJECTS), 10 + 40);
+    assert_int_equal(cut(bench, 20, PROFILE_HEAP, HEAP_ALLOC_SPACE), 0);
+    FEED(21, EVENT_FREE, .heap.address = 0x10);
+    assert_int_equal(cut(bench, 30, PROFILE_HEAP, HEAP_INUSE_SPACE), 2000);
+    FEED(31, EVENT_FAULT, .fault = {.count = 4, .stack = bench->stack});
+    FEED(32, EVENT_HEAP_MODE, .heap_mode = {.mode = HEAP_OFF, .over_budget = true});
+    FEED(33, EVENT_FAULT, .fault = {.count = 4, .stack = bench->stack});
+    assert_int_equal(cut(bench, 40, PROFILE_GROWTH, 0), 4 * 4096);
+    assert_int_equal(cut(bench, 50, PROFILE_HEAP, HEAP_INUSE_SPACE), 0);
+    assert_int_equal(bench->stats.budget_cuts, 1);
+}
+
+static void exact_allocations_are_thinned_without_bias(void **state)
+{
+    struct bench *bench = *state;
+    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_EXACT);
+    for (uint64_t i = 1; i <= 100000; i++)
+        FEED(i, EVENT_ALLOC, .heap = {i << 12, 400, 400, bench->stack});
+    /* The standard deviation is 1%. */
+    assert_in_range(cut(bench, NS_PER_S, PROFILE_HEAP, HEAP_INUSE_SPACE), 37000000, 43000000);
+}
+
+struct tally {
+    struct request_sink sink;
+    size_t profiles, requests, largest;
+};
+
+static void count_request(struct request_sink *sink, const struct encoded *request, size_t profile_count)
+{
+    struct tally *tally = CONTAINER_OF(sink, struct tally, sink);
+    assert_non_null(request);
+    tally->profiles += profile_count;
+    tally->requests++;
+    tally->largest = MAX(tally->largest, request->plain_size);
+}
+
+TEST(large_profiles_shrink_to_the_limits_and_keep_their_totals)
+{
+    GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
+    struct labels labels = {0};
+    AUTO(batch_deinit) struct batch batch = {catalog, profile_add_merged_stack(catalog)};
+    string_id steps[] = {catalog_add_string(catalog, "even"), catalog_add_string(catalog, "odd")};
+    for (size_t count = 20000; count >= 2; count /= 100) {
+        struct profile *profile = vector_add(&batch.profiles);
+        profile->labels = &labels;
+        for (size_t i = 1; i <= count; i++)
+            vector_push(&profile->samples,
+                        (struct profile_sample){new_stack(catalog, 16 * i), steps[i % 2], {i}});
+    }
+
+    struct profile shrunk = profile_shrink(&batch, batch.profiles.items, 100);
+    assert_int_equal(shrunk.samples.count, 75 + 2);
+    assert_int_equal(sum_of(&shrunk, 0), 20000 * 20001 / 2);
+    assert_int_equal((uint64_t)shrunk.samples.items[0].values[0], 20000);
+    assert_int_equal(vector_last(&shrunk.samples)->stack, batch.merged_stack);
+    AUTO_FREE char *caveat = profile_caveat(&batch, &shrunk);
+    assert_non_null(strstr(caveat, "19925 small stacks"));
+    vector_free(&shrunk.samples);
+
+    const struct protocol *protocols[] = {&otlp_protocol, &pyroscope_protocol};
+    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+        struct tally tally = {{count_request}};
+        requests_encode(protocols[i], &batch, 65536, &tally.sink);
+        assert_int_equal(tally.profiles, 3);
+        assert_int_equal(tally.requests, 2);
+        assert_in_range(tally.largest, 65536 / 3, 65536);
+    }
+}
+
+TEST(services_are_bounded_and_expire)
+{
+    AUTO(stats_deinit) struct stats stats = {0};
+    for (int i = 0; i < 300; i++) {
+        AUTO_FREE char *name = xasprintf("%d", i);
+        struct service_stats *service = stats_acquire_service(&stats, name);
+        assert_string_equal(service->name, i < SERVICE_LIMIT ? name : OTHER_NAME);
+        if (i)
+            stats_release_service(service, 0);
+    }
+    stats_expire(&stats, 599 * NS_PER_S);
+    assert_int_equal(stats.services.count, SERVICE_LIMIT + 1);
+    stats_expire(&stats, 601 * NS_PER_S);
+    assert_int_equal(stats.services.count, 1);
+}
+
+TEST(what_the_disk_refuses_waits_in_memory)
+{
+    char folder[] = "/tmp/heapstep-spool-XXXXXX";
+    AUTO(spool_deinit) struct spool spool;
+    assert_int_equal(spool_init(&spool, mkdtemp(folder), ".x", 1 << 20), 0);
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){3, limit.rlim_max});
+    int result = spool_add(&spool, "tag", "request", 8);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    assert_int_equal(result, -EFBIG);
+    size_t size;
+    AUTO_FREE char *bytes = spool_read_oldest(&spool, &size);
+    assert_string_equal(bytes, "request");
+    assert_int_equal(rmdir(folder), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(sampled_waits_are_weighted_and_cut_at_intervals, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(live_blocks_last_until_their_frees_cannot_be_seen, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(exact_allocations_are_thinned_without_bias, set_up, tear_down),
+        cmocka_unit_test(large_profiles_shrink_to_the_limits_and_keep_their_totals),
+        cmocka_unit_test(services_are_bounded_and_expire),
+        cmocka_unit_test(what_the_disk_refuses_waits_in_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

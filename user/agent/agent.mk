@@ -1,0 +1,1 @@
+UNIT_LIBS += -lcurl -lmicrohttpd -linih

@@ -1,0 +1,252 @@
+#include "agent/discovery.h"
+
+#include <glob.h>
+#include <mntent.h>
+
+#include "agent/identity.h"
+#include "agent/small_file.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+enum {
+    /* A process is looked at after 1, 2, 4... scans: most that exec or change cgroup do so early. */
+    LONGEST_WAIT_SCANS = 32,
+    CGROUP_DEPTH_LIMIT = 32
+};
+
+#define WARNING_GAP_NS (60 * NS_PER_S)
+
+struct known {
+    const struct rule *rule; /* that selects it, or NULL */
+    bool is_attached, is_skipped, has_failed, is_queued;
+    uint64_t last_seen, next_look, wait; /* in scans */
+};
+
+struct discovery {
+    const struct config *config;
+    struct discovery_client *client;
+    struct stats *stats;
+    char *mount; /* of cgroup2, or NULL */
+    struct table known;
+    VECTOR(pid_t) due;
+    uint64_t scan, attached_count, quiet_until;
+};
+
+static char *find_cgroup_mount(void)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return NULL;
+    const struct mntent *entry;
+    while ((entry = getmntent(mounts)) && strcmp(entry->mnt_type, "cgroup2") != 0)
+        continue;
+    char *path = entry ? xstrdup(entry->mnt_dir) : NULL;
+    endmntent(mounts);
+    return path;
+}
+
+struct discovery *discovery_create(const struct config *config, struct discovery_client *client,
+                                   struct stats *stats)
+{
+    struct discovery *discovery = NEW(struct discovery);
+    *discovery = (struct discovery){config, client, stats, find_cgroup_mount(), TABLE_OF(struct known)};
+    stats->skipped_processes = 0;
+    return discovery;
+}
+
+void discovery_destroy(struct discovery *discovery)
+{
+    if (!discovery)
+        return;
+    table_free(&discovery->known);
+    vector_free(&discovery->due);
+    free(discovery->mount);
+    free(discovery);
+}
+
+static void enqueue(struct discovery *discovery, pid_t pid, struct known *known)
+{
+    if (!known->is_queued)
+        vector_push(&discovery->due, pid);
+    known->is_queued = true;
+}
+
+static bool has_room(const struct discovery *discovery)
+{
+    return discovery->attached_count < discovery->config->max_processes;
+}
+
+static void see(struct discovery *discovery, pid_t pid)
+{
+    if (pid <= 0)
+        return;
+    struct known *known = table_insert(&discovery->known, pid, NULL);
+    known->last_seen = discovery->scan;
+    if (discovery->scan >= known->next_look || (known->is_skipped && has_room(discovery)))
+        enqueue(discovery, pid, known);
+}
+
+static void see_all(struct discovery *discovery)
+{
+    GUARD(closedir) DIR *proc = opendir("/proc");
+    for (const struct dirent *entry; proc && (entry = readdir(proc));)
+        see(discovery, (pid_t)strtol(entry->d_name, NULL, 10));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is limited. */
+static void see_cgroup(struct discovery *discovery, const char *folder, unsigned depth)
+{
+    AUTO_FREE char *path = xasprintf("%s/cgroup.procs", folder);
+    size_t size;
+    AUTO_FREE char *pids = small_file_read(path, SIZE_MAX, &size);
+    char *rest = pids;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        see(discovery, (pid_t)strtol(line, NULL, 10));
+
+    GUARD(closedir) DIR *children = depth < CGROUP_DEPTH_LIMIT ? opendir(folder) : NULL;
+    for (const struct dirent *entry; children && (entry = readdir(children));) {
+        if (entry->d_type != DT_DIR || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        AUTO_FREE char *child = xasprintf("%s/%s", folder, entry->d_name);
+        see_cgroup(discovery, child, depth + 1);
+    }
+}
+
+static void see_pattern(struct discovery *discovery, const char *pattern)
+{
+    AUTO_FREE char *path =
+        xasprintf("%s%s", discovery->mount, identity_cgroup_pattern(pattern, discovery->mount));
+    glob_t found = {0};
+    if (glob(path, GLOB_ONLYDIR | GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            see_cgroup(discovery, found.gl_pathv[i], 0);
+    globfree(&found);
+}
+
+/* Then no process outside those cgroups is even looked at. */
+static bool all_rules_have_cgroups(const struct discovery *discovery)
+{
+    vector_for_each(rule, &discovery->config->rules)
+        if (!rule->cgroups.list.count)
+            return false;
+    return discovery->mount != NULL;
+}
+
+static void unselect(struct discovery *discovery, pid_t pid, struct known *known)
+{
+    if (known->is_attached)
+        discovery->client->detach(discovery->client, pid);
+    discovery->attached_count -= known->is_attached;
+    discovery->stats->skipped_processes -= known->is_skipped;
+    known->rule = NULL;
+    known->is_attached = known->is_skipped = known->has_failed = false;
+}
+
+void discovery_note_exit(struct discovery *discovery, pid_t pid)
+{
+    struct known *known = table_find(&discovery->known, pid);
+    if (known)
+        unselect(discovery, pid, known);
+    table_remove(&discovery->known, pid);
+}
+
+void discovery_note_exec(struct discovery *discovery, pid_t pid)
+{
+    struct known *known = table_find(&discovery->known, pid);
+    if (known)
+        enqueue(discovery, pid, known);
+}
+
+/* The last events of a process that has exited may still be on their way, so it gets a few seconds. */
+static void drop_unseen(struct discovery *discovery)
+{
+    uint64_t grace_scans = 1 + 5 * NS_PER_S / discovery->config->scan_interval_ns;
+    VECTOR(pid_t) unseen = {0};
+    table_for_each(struct known, known, &discovery->known) {
+        pid_t pid = (pid_t)table_key_of(known);
+        uint64_t missed = discovery->scan - known->last_seen;
+        if (missed > (known->is_attached ? grace_scans : 0))
+            vector_push(&unseen, pid);
+        else if (missed == 1)
+            enqueue(discovery, pid, known);
+    }
+    vector_for_each(pid, &unseen)
+        discovery_note_exit(discovery, *pid);
+    vector_free(&unseen);
+}
+
+void discovery_scan(struct discovery *discovery)
+{
+    discovery->scan++;
+    if (all_rules_have_cgroups(discovery)) {
+        vector_for_each(rule, &discovery->config->rules)
+            vector_for_each(pattern, &rule->cgroups.list)
+                see_pattern(discovery, *pattern);
+    } else {
+        see_all(discovery);
+    }
+    drop_unseen(discovery);
+}
+
+static void warn(struct discovery *discovery, pid_t pid, const struct identity *identity, const char *why)
+{
+    uint64_t now = clock_now_ns();
+    bool is_quiet = now < discovery->quiet_until;
+    (is_quiet ? log_debug : log_warning)("not profiling %s (pid %d): %s", identity->name, pid, why);
+    if (!is_quiet)
+        discovery->quiet_until = now + WARNING_GAP_NS;
+}
+
+static void attach(struct discovery *discovery, pid_t pid, struct known *known,
+                   const struct identity *identity)
+{
+    discovery->stats->skipped_processes -= known->is_skipped;
+    known->is_skipped = !has_room(discovery);
+    discovery->stats->skipped_processes += known->is_skipped;
+    if (known->is_skipped) {
+        warn(discovery, pid, identity, "max_processes has been reached");
+        return;
+    }
+    int result = discovery->client->attach(discovery->client, pid, known->rule,
+                                           identity_labels(identity, discovery->config, known->rule));
+    if (result == 0) {
+        known->is_attached = true;
+        discovery->attached_count++;
+        discovery->stats->attached++;
+        log_debug("profiling %s (pid %d) by rule %s", identity->name, pid, known->rule->section.name);
+    } else if (result != -ESRCH && !known->has_failed) {
+        known->has_failed = true;
+        discovery->stats->attach_failures++;
+        warn(discovery, pid, identity, error_message());
+    }
+}
+
+static void look_at(struct discovery *discovery, pid_t pid, struct known *known)
+{
+    known->is_queued = false;
+    known->wait = MIN(MAX(known->wait * 2, 1), LONGEST_WAIT_SCANS);
+    known->next_look = discovery->scan + known->wait;
+    struct identity identity;
+    if (pid == getpid() || !identity_read(&identity, pid))
+        return;
+    const struct rule *rule = identity_find_rule(&identity, discovery->config, discovery->mount);
+    if (rule != known->rule)
+        unselect(discovery, pid, known);
+    known->rule = rule;
+    if (known->is_attached)
+        discovery->client->relabel(discovery->client, pid, rule,
+                                   identity_labels(&identity, discovery->config, rule));
+    else if (rule)
+        attach(discovery, pid, known, &identity);
+}
+
+bool discovery_work(struct discovery *discovery, uint64_t deadline)
+{
+    while (discovery->due.count && clock_now_ns() < deadline) {
+        pid_t pid = discovery->due.items[--discovery->due.count];
+        struct known *known = table_find(&discovery->known, pid);
+        if (known)
+            look_at(discovery, pid, known);
+    }
+    return discovery->due.count != 0;
+}
