@@ -23,6 +23,7 @@ struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_
         return NULL;
     }
     struct probe *probe = vector_add(&planner->plan->probes);
+    probe->address = address;
     probe->file_offset = file_offset;
     probe->site.action = action;
     probe->site.group = planner->group;
@@ -62,6 +63,18 @@ struct probe *planner_add_entry(struct planner *planner, const struct symbol *fu
         return NULL;
     memcpy(probe->site.operands, bound, sizeof(bound));
     probe->site.flags = (entry.is_emulated ? 0 : SITE_STEPPED) | (action == ACTION_REPORT ? SITE_ENTRY : 0);
+    return probe;
+}
+
+struct probe *planner_add_hook(struct planner *planner, const struct symbol *function,
+                               enum probe_action action, const struct expression *operands, unsigned count)
+{
+    if (!function)
+        return NULL;
+    struct probe *probe = planner_add_entry(planner, function, action, function->name, operands, count);
+    if (!probe)
+        planner_warn(planner, "Cannot probe %s in %s: %s.", function->name, binary_path(planner->binary),
+                     error_message());
     return probe;
 }
 

@@ -27,6 +27,9 @@ struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_
 struct probe *planner_add_entry(struct planner *planner, const struct symbol *function,
                                 enum probe_action action, const char *name, const struct expression *operands,
                                 unsigned count);
+/* The same for a function that we know by name, which may be NULL; it warns if that cannot be probed. */
+struct probe *planner_add_hook(struct planner *planner, const struct symbol *function,
+                               enum probe_action action, const struct expression *operands, unsigned count);
 /* A probe on each USDT of this name, with these operands. Returns how many; they are the plan's last. */
 size_t planner_add_usdts(struct planner *planner, const char *provider, const char *name,
                          enum probe_action action, const struct expression *operands, unsigned count);

@@ -38,8 +38,7 @@ static void plan(struct planner *planner)
 
     /* An error jumps past the `done` probes to the main loop, which then calls this. */
     const struct symbol *recovery = planner_function(planner, "AbortCurrentTransaction");
-    struct probe *probe =
-        recovery ? planner_add_entry(planner, recovery, ACTION_REPORT, recovery->name, NULL, 0) : NULL;
+    struct probe *probe = planner_add_hook(planner, recovery, ACTION_REPORT, NULL, 0);
     if (probe)
         probe->role = ROLE_MARKER_ABORT;
 }

@@ -68,7 +68,7 @@ struct probe_labels {
 };
 
 struct probe {
-    uint64_t file_offset;
+    uint64_t address, file_offset;
     uint64_t semaphore_offset;
     bool has_long_nop; /* file_offset + 1 is as good, and cheaper on newer kernels */
     struct probe_site site;

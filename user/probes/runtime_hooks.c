@@ -4,20 +4,15 @@
 #include "probes/allocator_catalog.h"
 #include "probes/planner.h"
 
+static const struct expression first_arguments[] = {{0, {.source = OPERAND_REGISTER}},
+                                                    {1, {.source = OPERAND_REGISTER}},
+                                                    {2, {.source = OPERAND_REGISTER}},
+                                                    {3, {.source = OPERAND_REGISTER}}};
+
 static struct probe *add_hook(struct planner *planner, const struct symbol *function,
                               enum probe_action action, unsigned argument_count)
 {
-    if (!function)
-        return NULL;
-    struct expression arguments[SITE_OPERAND_COUNT];
-    for (unsigned i = 0; i < argument_count; i++)
-        arguments[i] = EXPRESSION_ARGUMENT(i);
-    struct probe *probe =
-        planner_add_entry(planner, function, action, function->name, arguments, argument_count);
-    if (!probe)
-        planner_warn(planner, "Cannot probe %s in %s: %s.", function->name, binary_path(planner->binary),
-                     error_message());
-    return probe;
+    return planner_add_hook(planner, function, action, first_arguments, argument_count);
 }
 
 static void add_loader_hook(struct planner *planner)
@@ -25,11 +20,9 @@ static void add_loader_hook(struct planner *planner)
     const struct symbol *function = planner_function(planner, "_dl_debug_state");
     const struct symbol *debug = binary_find_symbol(planner->binary, "_r_debug");
     struct probe *probe = add_hook(planner, function, ACTION_LOADER, 0);
-    uint64_t function_offset;
-    if (!probe || !debug || !binary_file_offset(planner->binary, function->address, &function_offset))
+    if (!probe || !debug)
         return;
-    uint64_t address = function->address + probe->file_offset - function_offset;
-    int64_t distance = (int64_t)(debug->address + offsetof(struct r_debug, r_state) - address);
+    int64_t distance = (int64_t)(debug->address + offsetof(struct r_debug, r_state) - probe->address);
     if (distance == (int32_t)distance)
         probe->site.operands[0] = (struct operand){.source = OPERAND_REGISTER,
                                                    .base = REGISTER_IP,
@@ -98,8 +91,6 @@ void plan_regions(struct planner *planner)
 
 void plan_heap_usdts(struct planner *planner)
 {
-    const struct expression arguments[] = {EXPRESSION_ARGUMENT(0), EXPRESSION_ARGUMENT(1),
-                                           EXPRESSION_ARGUMENT(2)};
-    planner_add_usdts(planner, "otel_memory", "alloc", ACTION_SAMPLED_ALLOC, arguments, 3);
-    planner_add_usdts(planner, "otel_memory", "free", ACTION_SAMPLED_FREE, arguments, 1);
+    planner_add_usdts(planner, "otel_memory", "alloc", ACTION_SAMPLED_ALLOC, first_arguments, 3);
+    planner_add_usdts(planner, "otel_memory", "free", ACTION_SAMPLED_FREE, first_arguments, 1);
 }

@@ -1,0 +1,176 @@
+/* Plans for real files: this program, and the system's C library and allocators. */
+#include <fcntl.h>
+#include <glob.h>
+
+#include "preload/heapstep.h"
+#include "probes/request.h"
+
+#include "unit.h"
+
+int planned_function(int value);
+__attribute__((noinline, no_sanitize("address", "undefined"))) int planned_function(int value)
+{
+    HEAPSTEP_STEP_BEGIN_ID("kind", "id");
+    HEAPSTEP_PLAN("plan", "bucket", value);
+    HEAPSTEP_STEP_END();
+    return value + 1;
+}
+
+static struct binary *open_file(const char *pattern)
+{
+    glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    AUTO_CLOSE int fd = open(found.gl_pathv[0], O_RDONLY | O_CLOEXEC);
+    struct binary *binary = binary_open(fd, found.gl_pathv[0], -1);
+    globfree(&found);
+    assert_non_null(binary);
+    return binary;
+}
+
+static struct probe_plan plan_of(const char *pattern, const struct probe_request *request)
+{
+    GUARD(probe_request_destroy) struct probe_request *empty = probe_request_create();
+    GUARD(binary_close) struct binary *binary = open_file(pattern);
+    struct probe_plan plan;
+    probe_plan_init(&plan, request ? request : empty, binary);
+    return plan;
+}
+
+static const struct probe *find(const struct probe_plan *plan, enum probe_action action, const char *name)
+{
+    vector_for_each(probe, &plan->probes) {
+        if (probe->site.action == action && (!name || strcmp(probe->name, name) == 0))
+            return probe;
+    }
+    return NULL;
+}
+
+static const struct probe *find_role(const struct probe_plan *plan, enum probe_role role)
+{
+    vector_for_each(probe, &plan->probes) {
+        if (probe->role == role)
+            return probe;
+    }
+    fail_msg("no probe has role %d", role);
+    return NULL;
+}
+
+static void assert_sound_allocator(const char *pattern, const char *name, bool has_own_new)
+{
+    AUTO(probe_plan_deinit) struct probe_plan plan = plan_of(pattern, NULL);
+    assert_string_equal(plan.warnings.count ? plan.warnings.items[0] : "", "");
+    assert_string_equal(plan.allocator, name);
+    assert_non_null(find(&plan, ACTION_ALLOC, NULL));
+    assert_non_null(find(&plan, ACTION_FREE, NULL));
+    assert_int_equal(find(&plan, ACTION_ALLOC_RETURN, NULL) != NULL, has_own_new);
+
+    /* operator new(size_t) can throw, so it must have no return probe under any of its names. */
+    GUARD(binary_close) struct binary *binary = open_file(pattern);
+    const struct symbol *throwing = binary_find_symbol(binary, "_Znwm");
+    uint64_t start = 0;
+    assert_true(!has_own_new || binary_file_offset(binary, throwing->address, &start));
+    vector_for_each(probe, &plan.probes) {
+        if (has_own_new && probe->file_offset - start < throwing->size)
+            assert_false(probe->site.flags & SITE_RETURN_PROBE);
+        for (const struct probe *other = plan.probes.items; other < probe; other++)
+            assert_false(probe->site.group == GROUP_HEAP && other->file_offset == probe->file_offset);
+    }
+}
+
+TEST(allocators_are_told_apart_and_probed_once)
+{
+    assert_sound_allocator("/lib/*-linux-gnu/libc.so.6", "glibc", false);
+    assert_sound_allocator("/lib/ld-musl-*.so.1", "musl", false);
+    assert_sound_allocator("/usr/lib/*-linux-gnu/libjemalloc.so.2", "jemalloc", true);
+    assert_sound_allocator("/usr/lib/*-linux-gnu/libtcmalloc_minimal.so.4", "tcmalloc", true);
+    assert_sound_allocator("/usr/lib/*-linux-gnu/libmimalloc.so.2", "mimalloc", true);
+}
+
+TEST(the_loader_and_the_cxx_library_have_hooks_but_no_allocator)
+{
+    AUTO(probe_plan_deinit) struct probe_plan loader = plan_of("/lib/*-linux-gnu/ld-linux*.so.*", NULL);
+    assert_null(loader.allocator);
+    assert_int_equal(loader.probes.count, 1);
+    assert_int_equal(find(&loader, ACTION_LOADER, NULL)->site.operands[0].base, REGISTER_IP);
+
+    AUTO(probe_plan_deinit) struct probe_plan cxx = plan_of("/usr/lib/*-linux-gnu/libstdc++.so.6", NULL);
+    assert_null(cxx.allocator);
+    assert_non_null(find(&cxx, ACTION_CATCH, "__cxa_begin_catch"));
+}
+
+TEST(a_custom_allocator_replaces_the_standard_one_unless_that_is_asked_for)
+{
+    GUARD(probe_request_destroy) struct probe_request *request = probe_request_create();
+    assert_int_equal(probe_request_add_allocator(request, "malloc:planned_function"), 0);
+    AUTO(probe_plan_deinit) struct probe_plan own = plan_of("/proc/self/exe", request);
+    assert_false(find(&own, ACTION_ALLOC, "planned_function")->site.flags & SITE_RETURN_PROBE);
+    assert_non_null(find(&own, ACTION_ALLOC_RETURN, "planned_function"));
+
+    AUTO(probe_plan_deinit) struct probe_plan without = plan_of("/lib/*-linux-gnu/libc.so.6", request);
+    assert_null(find(&without, ACTION_ALLOC, NULL));
+    assert_non_null(find(&without, ACTION_MMAP, NULL));
+    assert_int_equal(probe_request_add_allocator(request, "standard"), 0);
+    AUTO(probe_plan_deinit) struct probe_plan with = plan_of("/lib/*-linux-gnu/libc.so.6", request);
+    assert_non_null(find(&with, ACTION_ALLOC, "malloc"));
+}
+
+TEST(hits_are_labelled_from_their_operands)
+{
+    GUARD(probe_request_destroy) struct probe_request *request = probe_request_create();
+    assert_int_equal(probe_request_add_step(request, "planned_fun*"), 0);
+    assert_int_equal(probe_request_set_step_id(request, "(int32)arg0"), 0);
+    AUTO(probe_plan_deinit) struct probe_plan plan = plan_of("/proc/self/exe", request);
+    struct probe_labels labels;
+
+    probe_label(find_role(&plan, ROLE_FUNCTION_BEGIN), &(struct probe_hit){.values = {0, -5}}, &labels);
+    assert_string_equal(labels.name, "planned_function");
+    assert_string_equal(labels.detail, "-5");
+    assert_int_equal(find_role(&plan, ROLE_FUNCTION_END)->pair, find_role(&plan, ROLE_FUNCTION_BEGIN)->pair);
+
+    probe_label(find_role(&plan, ROLE_MARKER_BEGIN), &(struct probe_hit){.texts = {NULL, "id"}}, &labels);
+    assert_string_equal(labels.name, "(unnamed)");
+    assert_string_equal(labels.detail, "id");
+
+    probe_label(find_role(&plan, ROLE_PLAN), &(struct probe_hit){{1, 2, 4096}, {"plan", "bucket"}}, &labels);
+    assert_string_equal(labels.detail, "bucket");
+    assert_int_equal(labels.arena_bytes, 4096);
+}
+
+TEST(a_step_that_would_do_nothing_is_explained)
+{
+    static const char *const cases[][2] = {
+        {"planned_functoin", "did you mean planned_function"},
+        {"libstdc++:planned_function", "matches no function"},
+        {"libz:deflate", "no file named libz"},
+        {"usdt:heapstep:step_begin..step_edn", "did you mean step_end"},
+        {"usdt:heapsetp:step_begin..step_end", "did you mean heapstep"},
+        {"c:fopen", NULL},
+        {"c:strlen", "IFUNC"},
+        {"libstdc++:std::*", "at most 256"},
+        {"std::locale::classic", NULL},
+        {"classic", "did you mean std::locale::classic"},
+    };
+    struct binary *files[] = {open_file("/proc/self/exe"), open_file("/usr/lib/*-linux-gnu/libstdc++.so.6"),
+                              open_file("/lib/*-linux-gnu/libc.so.6")};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        GUARD(probe_request_destroy) struct probe_request *request = probe_request_create();
+        assert_int_equal(probe_request_add_step(request, cases[i][0]), 0);
+        bool is_refused = probe_request_check(request, files, ARRAY_SIZE(files)) < 0;
+        if (cases[i][1] ? !is_refused || !strstr(error_message(), cases[i][1]) : is_refused)
+            fail_msg("%s gave: %s", cases[i][0], is_refused ? error_message() : "no error");
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        binary_close(files[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(allocators_are_told_apart_and_probed_once),
+        cmocka_unit_test(the_loader_and_the_cxx_library_have_hooks_but_no_allocator),
+        cmocka_unit_test(a_custom_allocator_replaces_the_standard_one_unless_that_is_asked_for),
+        cmocka_unit_test(hits_are_labelled_from_their_operands),
+        cmocka_unit_test(a_step_that_would_do_nothing_is_explained),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,1 @@
+FUZZ_PARTS_specs := probes binary
