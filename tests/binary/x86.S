@@ -297,15 +297,59 @@ _start:
     rule _start, NONE
     int3
 
-    .globl __clone
-__clone:
-.L__clone:
-    rule __clone, NONE
+/* The rest of this file's rules are inferred, as these functions have no call frame information. */
+.macro bare name
+    .globl \name
+    .type \name, %function
+\name:
+.L\name:
+.endm
+
+bare clones
+    rule clones, FROM_SP, 8
     syscall
-    rule __clone, OUTERMOST
+    jne 1f
+    xor %ebp, %ebp
+    pop %rdi
+    rule clones, OUTERMOST
     call *%r9
-    rule __clone, NONE
+    hlt
+    rule clones, FROM_SP, 8
+1:  ret
+
+bare allocates_on_stack
+    push %rbp
+    mov %rsp, %rbp
+    sub $0x100, %rsp
+    rule allocates_on_stack, FROM_SP, 0x110, FP_SAVED, -16
+    call .Lnever_returns
+    sub %rdi, %rsp
+    rule allocates_on_stack, FROM_FP, 16, FP_SAVED, -16
+    lea .Lsignal_return(%rip), %rax
+    leave
+    rule allocates_on_stack, FROM_SP, 8
     ret
+
+.Lnever_returns:
+    push %rbx
+    rule never_returns, FROM_SP, 16
+    call .Lclones
+    nop
+    /* Nothing leads here, and it must not get the rule above. */
+    rule never_returns, NONE
+    ret
+
+bare unbalanced
+    push %rbx
+    rule unbalanced, NONE
+    ret
+
+    rule signal_return, SIGNAL
+    nop
+.Lsignal_return:
+    mov $15, %rax
+    syscall
+    .fill 256, 1, 0xcc
 
 begin fiber_maker
     .globl makecontext

@@ -115,6 +115,21 @@ def test_unwind_rules_agree_with_readelf(name):
     assert compared > 10000
 
 
+@pytest.mark.parametrize("name", ["libelf.so.1", "libz.so.1"])
+def test_rules_inferred_from_code_agree_with_the_compilers(tmp_path, name):
+    """The copy's .eh_frame is hidden under another name."""
+    original, copy = LIBRARIES / name, tmp_path / name
+    copy.write_bytes(original.read_bytes().replace(b".eh_frame\0", b".no_frame\0"))
+    stated, inferred = rule_finder(original), rule_finder(copy)
+    calls = [address for address, text in disassembly(original).items() if text.startswith("call")]
+    known = [address for address in calls if inferred(address)[0] != NONE and stated(address)[0] != NONE]
+    assert len(known) > 0.6 * len(calls)
+    for address in known:
+        # Where the compiler uses the frame pointer, the distance from sp may be known too.
+        first = 2 if (stated(address)[0], inferred(address)[0]) == (FROM_FP, FROM_SP) else 0
+        assert inferred(address)[first:] == stated(address)[first:], hex(address)
+
+
 def test_the_loaders_start_is_outermost():
     loader = next(LIBRARIES.glob("ld-linux*"))
     entry = int(re.search(r"Entry point address: +(\w+)", tool("readelf", "-h", loader))[1], 16)

@@ -6,6 +6,7 @@
 #include "binary/private.h"
 
 enum {
+    X86_RESULT = 0,
     X86_FP = 6,
     X86_SP = 7,
     X86_IP = 16
@@ -89,7 +90,7 @@ static void note_effects(const struct decoded *decoded, struct instruction *inst
     }
     ZydisInstructionCategory category = decoded->info.meta.category;
     if (category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_INTERRUPT) {
-        instruction->written |= ~REGISTER_BIT(X86_SP);
+        instruction->written |= REGISTER_BIT(X86_RESULT);
         instruction->writes_memory = true;
     }
     if (decoded->info.operand_count_visible != 2 || whole_register(&operands[0]) == NO_REGISTER ||
@@ -99,6 +100,39 @@ static void note_effects(const struct decoded *decoded, struct instruction *inst
     if (decoded->info.mnemonic == ZYDIS_MNEMONIC_MOV) {
         instruction->move_to = whole_register(&operands[0]);
         instruction->move_from = whole_register(&operands[1]);
+    }
+}
+
+static void note_stack_effects(const struct decoded *decoded, struct instruction *instruction)
+{
+    ZydisMnemonic mnemonic = decoded->info.mnemonic;
+    const ZydisDecodedOperand *first = &decoded->operands[0], *second = &decoded->operands[1];
+    instruction->clears_register = mnemonic == ZYDIS_MNEMONIC_XOR &&
+                                   first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                                   second->type == first->type && first->reg.value == second->reg.value;
+    if (!(instruction->written & REGISTER_BIT(X86_SP)))
+        return;
+    bool sets_sp = whole_register(first) == X86_SP, is_word = decoded->info.operand_width == 64;
+    if (mnemonic == ZYDIS_MNEMONIC_PUSH && is_word) {
+        instruction->sp_offset = -8;
+        instruction->pushes_fp = whole_register(first) == X86_FP;
+    } else if (mnemonic == ZYDIS_MNEMONIC_POP && is_word && !sets_sp) {
+        instruction->sp_offset = 8;
+        instruction->pops_fp = whole_register(first) == X86_FP;
+    } else if (mnemonic == ZYDIS_MNEMONIC_LEAVE && is_word) {
+        instruction->sp_change = SP_FROM_FP;
+        instruction->sp_offset = 8;
+        instruction->pops_fp = true;
+    } else if ((mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB) && sets_sp &&
+               second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        instruction->sp_offset =
+            (int32_t)(mnemonic == ZYDIS_MNEMONIC_ADD ? second->imm.value.u : -second->imm.value.u);
+    } else if (mnemonic == ZYDIS_MNEMONIC_LEA && sets_sp && !second->mem.index &&
+               (second->mem.base == ZYDIS_REGISTER_RSP || second->mem.base == ZYDIS_REGISTER_RBP)) {
+        instruction->sp_change = second->mem.base == ZYDIS_REGISTER_RSP ? SP_ADDED : SP_FROM_FP;
+        instruction->sp_offset = (int32_t)second->mem.disp.value;
+    } else {
+        instruction->sp_change = instruction->move_from == X86_FP ? SP_FROM_FP : SP_UNKNOWN;
     }
 }
 
@@ -200,8 +234,10 @@ static bool decode(const struct code *code, struct instruction *instruction)
     }
     instruction->is_padding =
         decoded.info.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.info.mnemonic == ZYDIS_MNEMONIC_ENDBR64;
-    if (!instruction->is_padding)
+    if (!instruction->is_padding) {
         note_effects(&decoded, instruction);
+        note_stack_effects(&decoded, instruction);
+    }
     instruction->is_probeable = is_probeable(&decoded);
     instruction->is_emulated = instruction->is_probeable && is_emulated(&decoded);
     return true;

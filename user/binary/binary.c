@@ -81,6 +81,7 @@ void binary_close(struct binary *binary)
     if (!binary)
         return;
     source_destroy(binary->source);
+    unwind_inferred_destroy(binary->unwind_inferred);
     unwind_known_destroy(binary->unwind_known);
     cfi_destroy(binary->cfi);
     usdts_destroy(binary->usdts);

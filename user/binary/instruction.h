@@ -14,6 +14,12 @@ enum flow {
     FLOW_STOP, /* a trap */
 };
 
+enum sp_change {
+    SP_ADDED,   /* sp += sp_offset, which is 0 for most instructions */
+    SP_FROM_FP, /* sp = fp + sp_offset */
+    SP_UNKNOWN,
+};
+
 #define REGISTER_BIT(number) (UINT64_C(1) << (number))
 enum {
     NO_REGISTER = 0xff
@@ -37,6 +43,11 @@ struct instruction {
     bool is_padding;   /* does nothing: a nop, or a mark for indirect branches */
     bool is_probeable; /* the kernel accepts a probe here, and runs it correctly */
     bool is_emulated;
+
+    /* On x86-64 only, and not for calls and returns. */
+    enum sp_change sp_change;
+    int32_t sp_offset;
+    bool pushes_fp, pops_fp, clears_register;
 };
 
 /* A stretch of a file's executable bytes. */

@@ -23,6 +23,7 @@ struct binary {
     struct usdts *usdts;
     struct cfi *cfi;
     struct unwind_known *unwind_known;
+    struct unwind_inferred *unwind_inferred;
     struct source *source;
 };
 
@@ -34,6 +35,7 @@ void plt_destroy(struct plt *plt);
 void usdts_destroy(struct usdts *usdts);
 void cfi_destroy(struct cfi *cfi);
 void unwind_known_destroy(struct unwind_known *known);
+void unwind_inferred_destroy(struct unwind_inferred *inferred);
 void source_destroy(struct source *source);
 
 /* The address of the first symbol above `address`, or UINT64_MAX. */

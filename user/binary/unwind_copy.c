@@ -5,7 +5,7 @@
 
 #include "binary/cfi.h"
 #include "binary/instruction.h"
-#include "binary/unwind_known.h"
+#include "binary/unwind_inferred.h"
 
 enum {
     EXPRESSION_DEPTH = 16
@@ -24,7 +24,8 @@ enum step {
 };
 
 #ifdef __aarch64__
-#define CALLEE_SAVED UINT64_C(0x7ff80000)      /* x19 to x30 */
+#define CALLEE_SAVED UINT64_C(0x7ff80000) /* x19 to x30 */
+#define RULE_REGISTERS (REGISTER_BIT(REGISTER_FP) | REGISTER_BIT(REGISTER_LINK))
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* above it is a return address's signature */
 
 static size_t signal_frame_offset(unsigned number)
@@ -33,6 +34,7 @@ static size_t signal_frame_offset(unsigned number)
 }
 #else
 #define CALLEE_SAVED UINT64_C(0xf048) /* rbx, rbp, and r12 to r15 */
+#define RULE_REGISTERS REGISTER_BIT(REGISTER_FP)
 #define ADDRESS_MASK UINT64_MAX
 
 static size_t signal_frame_offset(unsigned number)
@@ -235,6 +237,8 @@ static enum step step_by_rule(const struct stack_copy *copy, struct unwind_rule 
         cfa += (registers->values[REGISTER_IP] & 15) >= (uint64_t)rule.cfa_offset ? 16 : 8;
     else
         cfa += (uint64_t)rule.cfa_offset;
+    /* A rule does not say where the other registers went. */
+    registers->known &= RULE_REGISTERS;
     uint64_t saved = cfa + (uint64_t)rule.saved_offset;
     if (rule.flags & UNWIND_FP_SAVED)
         load_register(copy, saved, registers, REGISTER_FP);
@@ -253,6 +257,13 @@ static enum step step_by_rule(const struct stack_copy *copy, struct unwind_rule 
     return STEP_MOVED;
 }
 
+static int compare_to_range(const void *key, const void *item)
+{
+    const struct known_range *range = item;
+    uint64_t address = *(const uint64_t *)key;
+    return address < range->start ? -1 : address >= range->end;
+}
+
 static enum step step(const struct stack_copy *copy, uint64_t run_time_address, struct registers *registers)
 {
     uint64_t bias = 0;
@@ -266,7 +277,11 @@ static enum step step(const struct stack_copy *copy, uint64_t run_time_address, 
     for (size_t i = 0; i < count; i++)
         if (address >= known[i].start && address < known[i].end && (known[i].overrides_cfi || !frame))
             return step_by_rule(copy, known[i].rule, registers);
-    return frame ? step_by_cfi(copy, frame, registers) : STEP_FAILED;
+    if (frame)
+        return step_by_cfi(copy, frame, registers);
+    known = unwind_inferred_ranges(binary, &count);
+    known = count ? bsearch(&address, known, count, sizeof(*known), compare_to_range) : NULL;
+    return known ? step_by_rule(copy, known->rule, registers) : STEP_FAILED;
 }
 
 /* The stack grows down, so anything else means a wrong rule; only a signal may have switched stacks. */

@@ -63,21 +63,6 @@ static void add_process_entry(struct binary *binary)
         fill_in(binary, start, end, outermost);
 }
 
-/* musl's __clone runs in both threads, but only the new one makes a call. */
-static void add_thread_entry(struct binary *binary)
-{
-    const struct symbol *clone = binary_find_symbol(binary, "__clone");
-    if (!clone || cfi_function_at(binary, clone->address))
-        return;
-    uint64_t end = MIN(clone->address + START_CODE_BYTES, symbols_next_address(binary, clone->address));
-    AUTO_CODE struct code code = code_read(binary, clone->address, end);
-    struct instruction instruction;
-    for (uint64_t next = code.start; code_decode(&code, next, &instruction);
-         next = instruction_end(&instruction))
-        if (instruction.flow == FLOW_CALL && !instruction.target)
-            fill_in(binary, next, instruction_end(&instruction), outermost);
-}
-
 /*
  * A fiber returns to the first byte of glibc's __start_context, so the byte before it is looked up. It has
  * no name in a stripped library, but is the only function whose address makecontext takes.
@@ -170,7 +155,6 @@ const struct known_range *unwind_known_ranges(struct binary *binary, size_t *cou
         binary->unwind_known = NEW(struct unwind_known);
         add_fiber_entry(binary);
         add_process_entry(binary);
-        add_thread_entry(binary);
         add_signal_trampolines(binary);
         add_plts(binary);
         if (binary->is_go)

@@ -5,7 +5,7 @@
 #include "binary/cfi.h"
 #include "binary/debug_file.h"
 #include "binary/instruction.h"
-#include "binary/unwind_known.h"
+#include "binary/unwind_inferred.h"
 
 struct location {
     enum {
@@ -193,6 +193,18 @@ static void lay_over_known(struct binary *binary, unwind_rows *rows, bool overri
     lay_over(rows, &known);
 }
 
+static void lay_over_inferred(struct binary *binary, unwind_rows *rows)
+{
+    size_t count;
+    const struct known_range *ranges = unwind_inferred_ranges(binary, &count);
+    unwind_rows inferred = {0};
+    for (size_t i = 0; i < count; i++) {
+        append_row(&inferred, ranges[i].start, ranges[i].rule);
+        append_row(&inferred, ranges[i].end, (struct unwind_rule){0});
+    }
+    lay_over(rows, &inferred);
+}
+
 int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
 {
     unwind_rows layer = {0};
@@ -204,6 +216,7 @@ int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
         lay_over(rows, &layer);
     }
     lay_over_known(binary, rows, false);
+    lay_over_inferred(binary, rows);
     cfi_release_cache(binary);
     if (rows->count <= MAX_UNWIND_ROWS)
         return 0;
@@ -224,6 +237,9 @@ size_t unwind_rules_source_size(struct binary *binary)
     size_t size = section_size(binary->file, ".eh_frame");
     if (binary->is_go)
         return size;
-    return size + (section_size(binary->file, ".debug_frame")
-                       ?: section_size(debug_file_local(binary), ".debug_frame"));
+    size +=
+        section_size(binary->file, ".debug_frame") ?: section_size(debug_file_local(binary), ".debug_frame");
+    /* Inferring rules takes about as long for each byte of code. */
+    size_t code_size = section_size(binary->file, ".text");
+    return size < code_size / 64 && code_size <= MAX_FUNCTION_BYTES ? code_size : size;
 }
