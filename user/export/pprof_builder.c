@@ -1,11 +1,11 @@
 #include "export/pprof_builder.h"
 
-#include <limits.h>
 #include <string.h>
-#include <zlib.h>
 
+#include "base/gzip.h"
 #include "base/interner.h"
 #include "base/text.h"
+#include "export/messages.h"
 #include "pprof.pb-c.h"
 
 struct label_key {
@@ -35,7 +35,7 @@ struct pprof_builder {
 /* The message being put together, and what it points to. */
 struct encoding {
     struct pprof_builder *builder;
-    VECTOR(void *) blocks;
+    struct messages pool;
     VECTOR(Pprof__Location *) locations;
     VECTOR(Pprof__Mapping *) mappings;
     struct interner functions; /* of struct function_key */
@@ -131,32 +131,12 @@ size_t pprof_builder_sample_count(const struct pprof_builder *builder)
 
 static void encoding_deinit(struct encoding *encoding)
 {
-    vector_for_each(block, &encoding->blocks)
-        free(*block);
-    vector_free(&encoding->blocks);
+    messages_deinit(&encoding->pool);
     vector_free(&encoding->locations);
     vector_free(&encoding->mappings);
     interner_free(&encoding->functions);
     table_free(&encoding->location_ids);
     table_free(&encoding->module_mappings);
-}
-
-static void *keep(struct encoding *encoding, void *block)
-{
-    vector_push(&encoding->blocks, block);
-    return block;
-}
-
-static void *new_array(struct encoding *encoding, size_t count, size_t size)
-{
-    return keep(encoding, xcalloc(count + 1, size));
-}
-
-static void *new_message(struct encoding *encoding, const ProtobufCMessageDescriptor *descriptor)
-{
-    void *message = new_array(encoding, 0, descriptor->sizeof_message);
-    protobuf_c_message_init(descriptor, message);
-    return message;
 }
 
 /* Addresses are the file's own, so each file is mapped at 0, and profiles of several runs merge. */
@@ -167,7 +147,7 @@ static Pprof__Mapping *mapping_of(struct encoding *encoding, module_id id)
         return mapping;
     const struct catalog *catalog = encoding->builder->catalog;
     const struct module *module = catalog_module(catalog, id);
-    mapping = new_message(encoding, &pprof__mapping__descriptor);
+    mapping = messages_new(&encoding->pool, &pprof__mapping__descriptor);
     mapping->id = encoding->mappings.count + 1;
     mapping->path = string_index(encoding->builder, catalog_string(catalog, module->path));
     mapping->build_id = string_index(encoding->builder, catalog_string(catalog, module->build_id));
@@ -182,7 +162,7 @@ static Pprof__Line *new_line(struct encoding *encoding, const char *function, co
 {
     struct function_key key = {string_index(encoding->builder, function),
                                string_index(encoding->builder, file)};
-    Pprof__Line *line = new_message(encoding, &pprof__line__descriptor);
+    Pprof__Line *line = messages_new(&encoding->pool, &pprof__line__descriptor);
     line->function_id = interner_add(&encoding->functions, &key, sizeof(key)) + 1;
     line->line = number;
     return line;
@@ -196,8 +176,8 @@ static Pprof__Location *use_location(struct encoding *encoding, Pprof__Sample *s
     uint64_t *id = table_insert(&encoding->location_ids, key, &added);
     Pprof__Location *location = NULL;
     if (added) {
-        location = new_message(encoding, &pprof__location__descriptor);
-        location->lines = new_array(encoding, most_lines, sizeof(Pprof__Line *));
+        location = messages_new(&encoding->pool, &pprof__location__descriptor);
+        location->lines = messages_array(&encoding->pool, most_lines, sizeof(Pprof__Line *));
         vector_push(&encoding->locations, location);
         *id = location->id = encoding->locations.count;
     }
@@ -231,7 +211,7 @@ static void add_stack(struct encoding *encoding, Pprof__Sample *sample, stack_id
 {
     const struct catalog *catalog = encoding->builder->catalog;
     struct stack stack = catalog_stack(catalog, id);
-    sample->location_ids = new_array(encoding, stack.depth + 1, sizeof(uint64_t));
+    sample->location_ids = messages_array(&encoding->pool, stack.depth + 1, sizeof(uint64_t));
     Pprof__Location *location = NULL;
     bool starts_location = true;
     for (struct frame_cursor frame = {0}; catalog_next_frame(catalog, id, &frame);) {
@@ -253,13 +233,13 @@ static Pprof__Sample *new_sample(struct encoding *encoding, size_t row)
     const struct pprof_builder *builder = encoding->builder;
     const struct interned *entry = &builder->samples.entries.items[row];
     const struct sample_key *key = entry->bytes;
-    Pprof__Sample *sample = new_message(encoding, &pprof__sample__descriptor);
+    Pprof__Sample *sample = messages_new(&encoding->pool, &pprof__sample__descriptor);
     sample->n_values = builder->sample_types.count;
     sample->values = &builder->values.items[row * sample->n_values];
     sample->n_labels = (entry->size - sizeof(*key)) / sizeof(key->labels[0]);
-    sample->labels = new_array(encoding, sample->n_labels, sizeof(Pprof__Label *));
+    sample->labels = messages_array(&encoding->pool, sample->n_labels, sizeof(Pprof__Label *));
     for (size_t i = 0; i < sample->n_labels; i++) {
-        Pprof__Label *label = sample->labels[i] = new_message(encoding, &pprof__label__descriptor);
+        Pprof__Label *label = sample->labels[i] = messages_new(&encoding->pool, &pprof__label__descriptor);
         label->key = key->labels[i].key;
         label->text = key->labels[i].text;
         label->number = key->labels[i].number;
@@ -283,10 +263,11 @@ static void put_program_first(struct encoding *encoding)
 
 static void fill_functions(struct encoding *encoding, Pprof__Profile *profile)
 {
-    profile->functions = new_array(encoding, encoding->functions.entries.count, sizeof(Pprof__Function *));
+    profile->functions =
+        messages_array(&encoding->pool, encoding->functions.entries.count, sizeof(Pprof__Function *));
     vector_for_each(entry, &encoding->functions.entries) {
         const struct function_key *key = entry->bytes;
-        Pprof__Function *function = new_message(encoding, &pprof__function__descriptor);
+        Pprof__Function *function = messages_new(&encoding->pool, &pprof__function__descriptor);
         profile->functions[profile->n_functions++] = function;
         function->id = profile->n_functions;
         function->name = key->name;
@@ -297,11 +278,12 @@ static void fill_functions(struct encoding *encoding, Pprof__Profile *profile)
 static void fill_profile(struct encoding *encoding, Pprof__Profile *profile)
 {
     struct pprof_builder *builder = encoding->builder;
-    profile->sample_types = new_array(encoding, builder->sample_types.count, sizeof(Pprof__ValueType *));
+    profile->sample_types =
+        messages_array(&encoding->pool, builder->sample_types.count, sizeof(Pprof__ValueType *));
     vector_for_each(type, &builder->sample_types)
         profile->sample_types[profile->n_sample_types++] = type;
     profile->n_samples = pprof_builder_sample_count(builder);
-    profile->samples = new_array(encoding, profile->n_samples, sizeof(Pprof__Sample *));
+    profile->samples = messages_array(&encoding->pool, profile->n_samples, sizeof(Pprof__Sample *));
     for (size_t row = 0; row < profile->n_samples; row++)
         profile->samples[row] = new_sample(encoding, row);
     put_program_first(encoding);
@@ -313,32 +295,9 @@ static void fill_profile(struct encoding *encoding, Pprof__Profile *profile)
     profile->n_comments = builder->comments.count;
     fill_functions(encoding, profile);
     /* pprof prints names to the terminal as they are. */
-    profile->strings = new_array(encoding, builder->raw_strings.entries.count, sizeof(char *));
+    profile->strings = messages_array(&encoding->pool, builder->raw_strings.entries.count, sizeof(char *));
     vector_for_each(entry, &builder->raw_strings.entries)
-        profile->strings[profile->n_strings++] = keep(encoding, text_printable(entry->bytes));
-}
-
-static int gzip(uint8_t *plain, size_t plain_size, uint8_t **bytes, size_t *size)
-{
-    enum {
-        GZIP_HEADER = 16,
-        DEFAULT_MEMORY_LEVEL = 8
-    };
-    if (plain_size > INT_MAX)
-        return fail(-EFBIG, "the profile would pass protobuf's limit of 2 GiB; narrow it with a filter");
-    z_stream stream = {.next_in = plain, .avail_in = (uInt)plain_size};
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_HEADER,
-                     DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        return fail(-ENOMEM, "no memory to compress the profile");
-    stream.avail_out = (uInt)deflateBound(&stream, plain_size);
-    AUTO_FREE uint8_t *packed = stream.next_out = xcalloc(stream.avail_out, 1);
-    int result = deflate(&stream, Z_FINISH);
-    *size = stream.total_out;
-    deflateEnd(&stream);
-    if (result != Z_STREAM_END)
-        return fail(-EIO, "cannot compress the profile: %s", zError(result));
-    *bytes = TAKE(packed);
-    return 0;
+        profile->strings[profile->n_strings++] = messages_keep(&encoding->pool, text_printable(entry->bytes));
 }
 
 int pprof_builder_finish(struct pprof_builder *builder, uint8_t **bytes, size_t *size)
@@ -348,6 +307,6 @@ int pprof_builder_finish(struct pprof_builder *builder, uint8_t **bytes, size_t 
         .builder = builder, .location_ids = TABLE_OF(uint64_t), .module_mappings = TABLE_OF(void *)};
     Pprof__Profile profile = builder->header;
     fill_profile(&encoding, &profile);
-    uint8_t *plain = new_array(&encoding, pprof__profile__get_packed_size(&profile), 1);
-    return gzip(plain, pprof__profile__pack(&profile, plain), bytes, size);
+    uint8_t *plain = messages_array(&encoding.pool, pprof__profile__get_packed_size(&profile), 1);
+    return gzip_compress(plain, pprof__profile__pack(&profile, plain), bytes, size);
 }

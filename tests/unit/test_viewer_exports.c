@@ -1,0 +1,163 @@
+/* What no small real trace shows: a page at its size limit, crossing steps, and rates. */
+#include "unit.h"
+
+#include <json-c/json.h>
+
+#include "analysis/analysis.h"
+#include "base/clock.h"
+#include "export/export.h"
+#include "export/html_data.h"
+#include "memory_trace.h"
+#include "perfetto.pb-c.h"
+#include "report/top_table.h"
+
+static const struct trace_info info = {.heap_mode = HEAP_EXACT, .sched_period = 1, .sample_period_ns = 1000};
+
+static void feed(struct consumer *consumer, struct event event)
+{
+    event.pid = 1;
+    event.tid = event.tid ? event.tid : 1;
+    assert_int_equal(consumer_consume(consumer, &event, 1), 0);
+}
+
+static void start_process(struct consumer *consumer)
+{
+    feed(consumer, (struct event){.type = EVENT_PROCESS_START});
+    feed(consumer, (struct event){.type = EVENT_HEAP_MODE, .heap_mode.mode = HEAP_EXACT});
+    feed(consumer, (struct event){.type = EVENT_THREAD_START});
+}
+
+/* Each byte but the number's takes six in the page. */
+static string_id costly_name(struct catalog *catalog, unsigned number)
+{
+    char name[1500];
+    memset(name, '<', sizeof(name));
+    name[sprintf(name, "%u", number)] = '<';
+    return catalog_add_text(catalog, name, sizeof(name));
+}
+
+static stack_id stack_named(struct catalog *catalog, uint64_t address, string_id name)
+{
+    location_id location = catalog_add_location(catalog, 0, address);
+    catalog_add_naming(catalog, (struct naming){location, 1, &(struct frame){.function = name}});
+    return catalog_add_stack(catalog, (struct stack){&location, 1});
+}
+
+TEST(the_page_stays_small_and_says_what_it_left_out)
+{
+    enum {
+        SITES = 2000,
+        HUGE_SITE = 777
+    };
+    GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
+    GUARD(analysis_destroy) struct analysis *analysis = analysis_create(NULL);
+    struct consumer *consumer = analysis_consumer(analysis);
+    assert_int_equal(consumer_start(consumer, &info, catalog), 0);
+    start_process(consumer);
+    for (uint32_t i = 1; i <= SITES; i++) {
+        string_id name = costly_name(catalog, i);
+        stack_id stack = stack_named(catalog, i, name);
+        uint64_t size = i == HUGE_SITE ? 1000000 : 10;
+        feed(consumer, (struct event){i, 1, i + 1, EVENT_THREAD_START, .thread.name = name});
+        feed(consumer, (struct event){i, .type = EVENT_WARNING, .warning.text = name});
+        feed(consumer,
+             (struct event){i, .type = EVENT_STEP_BEGIN, .step = {.serial = i, .kind = i < 400 ? name : 1}});
+        feed(consumer, (struct event){i, .type = EVENT_STEP_END, .step.serial = i});
+        feed(consumer, (struct event){i, .type = EVENT_ALLOC, .heap = {i * UINT64_C(16), size, size, stack}});
+        feed(consumer, (struct event){i, .type = EVENT_SAMPLE, .sample.stack = stack});
+    }
+    assert_int_equal(analysis_finish(analysis), 0);
+
+    AUTO_FREE char *text = html_data(analysis_results(analysis), false);
+    assert_in_range(strlen(text), 2000000, 4000000);
+    assert_null(strchr(text, '<'));
+    json_object *data = json_tokener_parse(text), *found;
+    assert_int_equal(json_pointer_get(data, "/flames/0/nodes/2", &found), 0);
+    assert_int_equal(json_object_get_int64(found), 1000000 + (SITES - 1) * 10);
+    assert_int_equal(json_pointer_get(data, "/flames/0/names", &found), 0);
+    assert_non_null(strstr(json_object_get_string(found), "\"777<"));
+    const char *pruned = json_object_get_string(json_object_object_get(data, "pruned"));
+    const char *told[] = {"1,751 of 2,001 threads", "kinds of step", "of 2,002 frames", "cut short"};
+    for (size_t i = 0; i < ARRAY_SIZE(told); i++)
+        assert_non_null(strstr(pruned, told[i]));
+    json_object_put(data);
+}
+
+TEST(top_shows_rates_since_the_last_update)
+{
+    GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
+    GUARD(analysis_destroy) struct analysis *analysis = analysis_create(NULL);
+    struct consumer *consumer = analysis_consumer(analysis);
+    assert_int_equal(consumer_start(consumer, &info, catalog), 0);
+    start_process(consumer);
+    AUTO(top_table_deinit) struct top_table sites, threads;
+    top_table_init(&sites, TOP_SITES);
+    top_table_init(&threads, TOP_THREADS);
+    const uint64_t sizes[] = {1000, 50}, rates[] = {500, 25};
+    for (uint64_t i = 0, now = 2 * NS_PER_S; i < 2; i++, now += 2 * NS_PER_S) {
+        feed(consumer, (struct event){now, .type = EVENT_ALLOC, .heap = {now, sizes[i], sizes[i]}});
+        analysis_refresh(analysis);
+        top_table_update(&sites, analysis_results(analysis), now);
+        top_table_update(&threads, analysis_results(analysis), now);
+        assert_string_equal(sites.columns[2].heading, "PER SEC");
+        assert_float_equal(sites.rows.items[0].values[2], rates[i], 1e-6);
+        assert_float_equal(threads.rows.items[0].values[0], 100, 1e-6);
+    }
+    assert_float_equal(sites.rows.items[0].values[4], 1050, 1e-6);
+}
+
+static Perfetto__Trace *export_timeline(struct memory_trace *trace)
+{
+    assert_int_equal(trace_writer_finish(trace->writer), 0);
+    GUARD(trace_reader_destroy) struct trace_reader *reader = trace_reader_open_fd(trace->fd, "trace");
+    AUTO_FREE char *path = NULL;
+    AUTO_CLOSE int fd = memory_file_create(&path);
+    AUTO(export_list_free) struct export_list list = {0};
+    export_list_add(&list, export_format_find("perfetto"), path);
+    assert_int_equal(export_list_open(&list, NULL), 0);
+    assert_int_equal(export_list_write(&list, reader, NULL), 0);
+    size_t size;
+    AUTO_FREE uint8_t *bytes = memory_file_contents(fd, &size);
+    return perfetto__trace__unpack(NULL, size, bytes);
+}
+
+static uint64_t track_of_slice(const Perfetto__Trace *trace, uint64_t begin)
+{
+    for (size_t i = 0; i < trace->n_packets; i++) {
+        const Perfetto__Packet *packet = trace->packets[i];
+        if (packet->event && packet->time_ns == begin)
+            return packet->event->track;
+    }
+    fail_msg("no slice begins at %d", (int)begin);
+    return 0;
+}
+
+TEST(steps_that_cross_get_tracks_of_their_own)
+{
+    GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
+    string_id kind = catalog_add_string(catalog, "fiber");
+    AUTO(memory_trace_free) struct memory_trace trace = memory_trace_start(&info, catalog);
+    start_process(trace.consumer);
+    /* Step 2 lies inside step 1; step 3 begins inside it, and ends after it. */
+    const int edges[] = {1, 2, -2, 3, -1, -3, 4, -4};
+    for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
+        feed(trace.consumer,
+             (struct event){10 * (i + 1), .type = edges[i] > 0 ? EVENT_STEP_BEGIN : EVENT_STEP_END,
+                            .step = {.serial = (uint64_t)abs(edges[i]), .kind = kind}});
+    feed(trace.consumer, (struct event){100, .type = EVENT_END});
+    Perfetto__Trace *timeline = export_timeline(&trace);
+    assert_int_equal(track_of_slice(timeline, 20), track_of_slice(timeline, 10));
+    assert_int_not_equal(track_of_slice(timeline, 40), track_of_slice(timeline, 10));
+    assert_int_equal(track_of_slice(timeline, 70), track_of_slice(timeline, 10));
+    perfetto__trace__free_unpacked(timeline, NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_page_stays_small_and_says_what_it_left_out),
+        cmocka_unit_test(top_shows_rates_since_the_last_update),
+        cmocka_unit_test(steps_that_cross_get_tracks_of_their_own),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
