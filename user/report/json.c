@@ -51,7 +51,7 @@ static void add_heap(json_object *object, const struct results *results, const s
     add_errors(object, results, heap);
 }
 
-static json_object *quality_object(const struct results *results)
+json_object *json_quality(const struct results *results)
 {
     const struct quality *quality = &results->quality;
     json_object *object = json_object_new_object(), *lost = json_object_new_object(),
@@ -376,7 +376,7 @@ int report_json(FILE *out, const struct analysis *analysis)
     json_stream_open(&stream, NULL, '{');
     json_stream_put(&stream, "version", JSON_COUNT(1));
     json_stream_put(&stream, "duration_ns", JSON_COUNT(results->end - results->begin));
-    json_stream_put(&stream, "quality", quality_object(results));
+    json_stream_put(&stream, "quality", json_quality(results));
     put_heap(&stream, results);
     put_regions(&stream, results);
     put_tasks(&stream, results);

@@ -113,13 +113,32 @@ double metric_value(const struct metric *metric, const struct results *results, 
     }
 }
 
-struct formatted metric_format(const struct metric *metric, double value)
+struct formatted metric_format(enum metric_unit unit, double value)
 {
     if (isnan(value))
         return (struct formatted){"-"};
-    if (metric->unit == UNIT_BYTES)
+    if (unit == UNIT_BYTES)
         return format_size(value);
-    return metric->unit == UNIT_NS ? format_duration(whole(value)) : format_count(whole(value));
+    return unit == UNIT_NS ? format_duration(whole(value)) : format_count(whole(value));
+}
+
+struct formatted metric_format_change(enum metric_unit unit, double change)
+{
+    struct formatted result;
+    snprintf(result.text, sizeof(result.text), "%s%.30s",
+             change > 0   ? "+"
+             : change < 0 ? "-"
+                          : "",
+             metric_format(unit, fabs(change)).text);
+    return result;
+}
+
+struct formatted metric_format_ratio(double before, double after)
+{
+    struct formatted result = {""};
+    if (before > 0 && !isnan(after) && after != before)
+        snprintf(result.text, sizeof(result.text), "%+.1f%%", 100 * (after - before) / before);
+    return result;
 }
 
 static int by_wall(const void *left, const void *right)

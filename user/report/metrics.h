@@ -29,7 +29,9 @@ extern const struct metric trace_metrics[], step_metrics[];
 /* NAN if it was not measured. `kind` is NULL for one of trace_metrics. */
 double metric_value(const struct metric *metric, const struct results *results, const struct step_kind *kind);
 /* `-` for NAN. */
-struct formatted metric_format(const struct metric *metric, double value);
+struct formatted metric_format(enum metric_unit unit, double value);
+struct formatted metric_format_change(enum metric_unit unit, double change); /* +1.5 KiB */
+struct formatted metric_format_ratio(double before, double after); /* +12.5%, or nothing if there is none */
 
 typedef VECTOR(const struct step_kind *) kind_list;
 

@@ -211,12 +211,12 @@ static size_t stable_length(const char *name)
     return length;
 }
 
-char *stack_identity(const struct catalog *catalog, stack_id stack)
+char *stack_identity(const struct catalog *catalog, stack_id stack, size_t depth)
 {
     text_buffer identity = {0};
     append(&identity, "", 0);
     size_t last = 0;
-    for (struct frame_cursor frame = {0}; catalog_next_frame(catalog, stack, &frame);) {
+    for (struct frame_cursor frame = {0}; depth && catalog_next_frame(catalog, stack, &frame);) {
         /* The runtime's frames differ with its version, and with whether it has debug information. */
         if (stack_is_runtime(catalog, &frame))
             continue;
@@ -227,6 +227,7 @@ char *stack_identity(const struct catalog *catalog, stack_id stack)
             continue;
         append(&identity, "\n", 1);
         last = identity.count;
+        depth -= frame.is_named;
         append(&identity, name, strlen(name));
     }
     struct frame_cursor first = {0};

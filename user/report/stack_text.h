@@ -18,5 +18,6 @@ char *stack_label(const struct catalog *catalog, stack_id stack, size_t width);
 char *stack_cpu_label(const struct catalog *catalog, stack_id stack, size_t width);
 /* `cache_put  pool.cc:61` */
 char *stack_frame_text(const struct frame_cursor *frame);
-/* The functions alone, without what changes from build to build, to match sites between traces. */
-char *stack_identity(const struct catalog *catalog, stack_id stack);
+/* Up to `depth` of the user's functions, without what changes between builds, to match sites of two traces.
+ */
+char *stack_identity(const struct catalog *catalog, stack_id stack, size_t depth);

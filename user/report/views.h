@@ -30,6 +30,9 @@ const char *share_cells(struct page *page, const struct times *times);
 /* A size with its error, or `-` if the heap was not measured. */
 const char *heap_cell(struct page *page, uint64_t bytes, double variance);
 
+/* json.c */
+struct json_object *json_quality(const struct results *results);
+
 /* view_heap.c */
 int heap_sites_by_live(const void *left, const void *right);
 int heap_sites_by_allocated(const void *left, const void *right);
