@@ -1,0 +1,225 @@
+/* The entry points of every uprobe. A probe's cookie holds its process's ticket and its site. */
+#include "probe.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct probe_scratch);
+} scratches SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u32);
+} no_programs SEC(".maps");
+
+/*
+ * From Linux 6.13, a uprobe program may be given a per-CPU stack although it can be preempted; tasks
+ * then overwrite each other's locals and the kernel panics. A program that contains a tail call keeps
+ * the thread's stack. This one always fails. Every uprobe program must have it.
+ */
+static __always_inline void refuse_private_stack(void *context)
+{
+    bpf_tail_call(context, &no_programs, 0);
+}
+
+static __always_inline __u64 read_register(__u32 dwarf_number)
+{
+    __u64 value = 0;
+    const __u64 *words = (const __u64 *)task_registers(bpf_get_current_task_btf());
+    if (dwarf_number < REGISTER_COUNT)
+        bpf_probe_read_kernel(&value, sizeof(value), words + register_index(dwarf_number));
+    return value;
+}
+
+__noinline int read_operand_slowly(const struct operand *operand, __u64 *result)
+{
+    if (!operand)
+        return false;
+    barrier_var(result);
+    if (!result)
+        return false;
+    *result = 0;
+    __u64 value = operand->source == OPERAND_REGISTER ? read_register(operand->base) : 0;
+    if (operand->scale)
+        value += read_register(operand->index) * operand->scale;
+    __u64 size = ((operand->size - 1) & 7) + 1;
+    for (int i = 0; i < OPERAND_MAX_LOADS && i < operand->load_count; i++) {
+        void *address = (void *)value + operand->load_offsets[i];
+        value = 0;
+        if (bpf_probe_read_user(&value, i + 1 == operand->load_count ? size : 8, address) != 0)
+            return false;
+    }
+    __u32 unused_bits = 64 - 8 * size;
+    value <<= unused_bits;
+    *result =
+        (operand->is_signed ? (__u64)((__s64)value >> unused_bits) : value >> unused_bits) + operand->addend;
+    return true;
+}
+
+/* Tells user space, and stops a held thread until it has answered. */
+static __always_inline void call_user_space(const struct subject *subject, enum record_type type)
+{
+    struct task_record *record = record_begin(subject, RING_PROCESS, type, sizeof(*record), LOST_PROCESS);
+    if (!record)
+        return;
+    struct task_struct *task = bpf_get_current_task_btf();
+    /* The signal is acted on only once this program is over, and the record sent. */
+    if (subject->process->flags & PROCESS_HELD && task->ptrace &&
+        !(task->blocked.sig[0] & 1UL << (SIGURG - 1)) && bpf_send_signal_thread(SIGURG) == 0)
+        record->record.flags = TASK_SIGNALLED;
+    subject->thread->hold_time = record->record.flags ? 0 : record->record.time;
+    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+}
+
+/* Pauses a command rather than let it overflow a ring. */
+static __noinline void hold_if_filling(const struct subject *subject)
+{
+    const struct control *control = subject->control;
+    if (!ring_is_filled(control, RING_HEAP, 4) && !ring_is_filled(control, RING_STEP, 4) &&
+        !ring_is_filled(control, RING_STACK, 4))
+        return;
+    const __u64 repeat_ns =
+        2000000; /* for a thread that blocks the signal, and must wait to be interrupted */
+    if (bpf_ktime_get_ns() - subject->thread->hold_time > repeat_ns)
+        call_user_space(subject, RECORD_HOLD);
+}
+
+static __noinline void loader_changed(const struct hit *hit)
+{
+    enum {
+        RT_CONSISTENT,
+        RT_ADD,
+        RT_DELETE
+    };
+    struct process_state *process = hit->subject.process;
+    __u64 state;
+    read_operand(hit, &hit->site->operands[0], &state);
+    if (state == RT_DELETE)
+        process->is_unloading = true;
+    if (state != RT_CONSISTENT)
+        return;
+    if (process->is_unloading)
+        process->image = next_id(hit->subject.control);
+    process->is_unloading = false;
+    call_user_space(&hit->subject, RECORD_LIBRARIES);
+}
+
+static __always_inline bool hit_init(struct hit *hit, void *context)
+{
+    if (!subject_find_current(&hit->subject))
+        return false;
+    /* Before uprobe_multi, a probe also runs when another traced process hits the same address. */
+    __u64 cookie = bpf_get_attach_cookie(context);
+    if (cookie >> 32 != hit->subject.process->ticket)
+        return false;
+    hit->site_index = cookie;
+    hit->site = array_at(&sites, hit->site_index);
+    if (!hit->site || !(hit->subject.process->enabled_groups >> hit->site->group % 64 & 1))
+        return false;
+    struct task_struct *task = bpf_get_current_task_btf();
+    hit->regs = task_registers(task);
+    hit->scratch = bpf_task_storage_get(&scratches, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!hit->scratch)
+        count_lost(hit->subject.control, LOST_SCRATCH);
+    return hit->scratch;
+}
+
+/* Returns whether the return probe is wanted. */
+static __always_inline bool handle_instruction(const struct hit *hit)
+{
+    switch (hit->site->action) {
+    case ACTION_ALLOC:
+        return heap_enter(hit);
+    case ACTION_ALLOC_RETURN:
+        heap_return(hit, WALK_FROM_CALLER);
+        break;
+    case ACTION_FREE:
+        heap_free(hit);
+        break;
+    case ACTION_SAMPLED_ALLOC:
+    case ACTION_SAMPLED_FREE:
+        heap_sampled_elsewhere(hit);
+        break;
+    case ACTION_MMAP:
+    case ACTION_MUNMAP:
+    case ACTION_MREMAP:
+    case ACTION_BRK:
+        return region_enter(hit);
+    case ACTION_REPORT:
+        step_report(hit);
+        break;
+    case ACTION_LOADER:
+        loader_changed(hit);
+        break;
+    case ACTION_CATCH:
+        heap_abandon_call(hit);
+        send_address(hit, RING_STEP, RECORD_CATCH, hit->regs->sp);
+        break;
+    case ACTION_EXIT:
+        send_memory(&hit->subject, bpf_get_current_task_btf()->mm);
+        break;
+    default:
+        break;
+    }
+    return false;
+}
+
+static __always_inline __u32 trap_cost(const struct hit *hit, bool is_return)
+{
+    const struct trap_costs *traps = &hit->subject.control->traps;
+    if (is_return)
+        return traps->return_probe;
+    if (hit->site->flags & SITE_LONG_NOP)
+        return traps->long_nop;
+    return hit->site->flags & SITE_STEPPED ? traps->stepped : traps->emulated;
+}
+
+static __always_inline bool handle(void *context, bool is_return)
+{
+    struct hit hit;
+    __u64 began = cost_begin();
+    if (!hit_init(&hit, context))
+        return bpf_get_attach_cookie(context) == CALIBRATION_RETURN_COOKIE;
+    bool wants_return = false;
+    if (!is_return)
+        wants_return = handle_instruction(&hit) && hit.site->flags & SITE_RETURN_PROBE;
+    else if (hit.site->action == ACTION_ALLOC)
+        heap_return(&hit, WALK_FROM_RETURN);
+    else
+        region_return(&hit);
+    if (hit.subject.process->flags & PROCESS_HELD)
+        hold_if_filling(&hit.subject);
+    cost_end(&hit.subject, began, hit.site->group, trap_cost(&hit, is_return));
+    return wants_return;
+}
+
+SEC("uprobe")
+int on_instruction(void *context)
+{
+    refuse_private_stack(context);
+    handle(context, false);
+    return 0;
+}
+
+SEC("uprobe")
+int on_return(void *context)
+{
+    refuse_private_stack(context);
+    handle(context, true);
+    return 0;
+}
+
+/* A session link runs this at both ends of a call. Returning 1 at the first spares the second. */
+SEC("uprobe")
+int on_session(struct user_registers *context)
+{
+    refuse_private_stack(context);
+    /* The kfunc that tells which end this is has changed its signature; the two addresses tell it too. */
+    bool is_return = bpf_get_func_ip(context) != REGS_IP(context);
+    return handle(context, is_return) || is_return ? 0 : 1;
+}

@@ -1,0 +1,71 @@
+/* What the handlers of uprobes share. They can be preempted, so their scratch space is the thread's own. */
+#pragma once
+
+#include "unwind.bpf.h"
+
+SHARED_ARRAY(sites, struct probe_site, MAX_SITES);
+
+/* A call that has been entered. `sp` is 0 if there is none. */
+struct pending_call {
+    __u64 sp, return_address;
+    __u64 arguments[4];
+    __u64 interval;
+    __u32 site;
+    __u16 flags;
+    __u8 is_sampled, has_released;
+};
+
+struct probe_scratch {
+    struct pending_call alloc, region, last_free;
+    __u64 value; /* the result of read_operand_slowly() */
+    union {
+        struct walk walk;
+        char texts[2 * REPORT_TEXT_SIZE];
+    };
+};
+
+/* Larger values load, but cannot be allocated on some kernels. */
+_Static_assert(sizeof(struct probe_scratch) < 8000, "probe_scratch");
+
+struct hit {
+    struct subject subject;
+    const struct user_registers *regs;
+    const struct probe_site *site;
+    struct probe_scratch *scratch;
+    __u32 site_index;
+};
+
+/* Returns whether it could be read. */
+int read_operand_slowly(const struct operand *operand, __u64 *value);
+
+static __always_inline bool read_operand(const struct hit *hit, const struct operand *operand, __u64 *value)
+{
+    *value = 0;
+    if (operand->source == OPERAND_NONE)
+        return true;
+    bool is_read = read_operand_slowly(operand, &hit->scratch->value);
+    *value = hit->scratch->value;
+    return is_read;
+}
+
+/* Each of the first two returns whether it wants to see the call return. */
+__hidden bool heap_enter(const struct hit *hit);
+__hidden bool region_enter(const struct hit *hit);
+__hidden void heap_return(const struct hit *hit, __u32 start);
+__hidden void region_return(const struct hit *hit);
+__hidden void heap_free(const struct hit *hit);
+__hidden void heap_sampled_elsewhere(const struct hit *hit);
+__hidden void heap_abandon_call(const struct hit *hit);
+__hidden bool heap_is_in_call(const struct hit *hit);
+__hidden void step_report(const struct hit *hit);
+
+static __always_inline void send_address(const struct hit *hit, enum ring ring, enum record_type type,
+                                         __u64 address)
+{
+    struct address_record *record =
+        record_begin(&hit->subject, ring, type, sizeof(*record), ring == RING_HEAP ? LOST_HEAP : LOST_STEP);
+    if (!record)
+        return;
+    record->address = address;
+    record_submit(&hit->subject, ring, record);
+}

@@ -1,0 +1,219 @@
+/* Keeps the set of traced threads: adopts those that user space names, and follows their descendants. */
+#include "shared.bpf.h"
+
+/* Unused entries of `processes`. User space puts one back when it has read the last of its records. */
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, MAX_PROCESSES);
+    __type(value, __u32);
+} free_slots SEC(".maps");
+
+/* For one run of each iterator: the processes to adopt, by pid, and the slots to let go. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_PROCESSES);
+    __type(key, __u32);
+    __type(value, __u32);
+} wanted_slots SEC(".maps");
+
+static __always_inline struct task_record *begin(const struct subject *subject, enum record_type type,
+                                                 struct task_struct *task)
+{
+    struct task_record *record = record_begin(subject, RING_PROCESS, type, sizeof(*record), LOST_PROCESS);
+    if (!record)
+        return 0;
+    record->pid = visible_tid(subject->control, task->group_leader);
+    record->cpu_ns = task->se.sum_exec_runtime;
+    __builtin_memcpy(record->name, task->comm, TASK_NAME_SIZE);
+    return record;
+}
+
+static __always_inline bool add_thread(struct control *control, struct task_struct *task, __u32 slot,
+                                       __u8 flags, __u32 parent_slot, bool is_adopted)
+{
+    struct thread thread = {.tid = visible_tid(control, task), .slot = slot, .throttled_ns = ~0ULL};
+    struct subject subject = {control, &thread, array_at(&processes, slot)};
+    if (!subject.process)
+        return false;
+    thread.is_wait_traced = control->sched_period == 1 && !(flags & TASK_ON_CPU);
+    /* Reserved first, so that it comes before every other record of the thread. */
+    struct task_record *record = begin(&subject, RECORD_THREAD_START, task);
+    if (!record)
+        return false;
+    __u32 key = task->pid;
+    long error = bpf_map_update_elem(&threads, &key, &thread, BPF_NOEXIST);
+    if (error) {
+        const long exists = -17;
+        if (error != exists)
+            count_lost(control, LOST_THREAD_TABLE);
+        bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+        return false;
+    }
+    __sync_fetch_and_add(&subject.process->thread_count, 1);
+    record->record.flags = flags;
+    record->value = parent_slot;
+    if (!is_adopted)
+        record->cpu_ns = 0; /* still its creator's */
+    bpf_ringbuf_submit(record, flags & TASK_FIRST ? BPF_RB_FORCE_WAKEUP : wakeup_flag(control, RING_PROCESS));
+    return true;
+}
+
+static __always_inline void add_child(const struct subject *parent, struct task_struct *task,
+                                      __u64 clone_flags)
+{
+    __u32 slot;
+    if (bpf_map_pop_elem(&free_slots, &slot) != 0) {
+        count_lost(parent->control, LOST_PROCESS_TABLE);
+        return;
+    }
+    struct process_state *child = array_at(&processes, slot);
+    if (!child)
+        return;
+    child->layout = parent->process->layout;
+    child->heap_interval = parent->process->heap_interval;
+    child->flags = parent->process->flags;
+    child->halide = parent->process->halide;
+    child->image = parent->process->image;
+    child->serial = next_id(parent->control);
+    __u8 flags = TASK_FIRST | (clone_flags & CLONE_VM ? TASK_SHARES_VM : 0);
+    if (!add_thread(parent->control, task, slot, flags, parent->thread->slot, false))
+        bpf_map_push_elem(&free_slots, &slot, 0);
+}
+
+SEC("tp_btf/task_newtask")
+int on_new_task(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    __u64 clone_flags = arguments[1];
+    struct subject parent;
+    if (!subject_find_current(&parent))
+        return 0;
+    if (clone_flags & CLONE_THREAD)
+        add_thread(parent.control, task, parent.thread->slot, 0, 0, false);
+    else if (!(parent.process->flags & PROCESS_IGNORE_CHILDREN))
+        add_child(&parent, task, clone_flags);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    __u32 former_key = arguments[1], key = task->pid;
+    struct subject subject;
+    if (!subject_find(&subject, former_key))
+        return 0;
+    subject.process->image = next_id(subject.control);
+    subject.process->is_unloading = false;
+    __builtin_memset(&subject.process->halide, 0, sizeof(subject.process->halide));
+
+    /* A thread that execs takes over the id of its leader. */
+    struct thread thread = *subject.thread;
+    __u32 former_tid = thread.tid;
+    if (key != former_key) {
+        thread.tid = visible_tid(subject.control, task);
+        bpf_map_delete_elem(&threads, &former_key);
+        if (bpf_map_update_elem(&threads, &key, &thread, BPF_ANY) != 0)
+            count_lost(subject.control, LOST_THREAD_TABLE);
+    }
+    subject.thread = &thread;
+    struct task_record *record = begin(&subject, RECORD_EXEC, task);
+    if (!record)
+        return 0;
+    record->value = former_tid;
+    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+    return 0;
+}
+
+SEC("tp_btf/task_rename")
+int on_rename(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct subject subject;
+    if (!subject_find(&subject, task->pid))
+        return 0;
+    struct task_record *record = begin(&subject, RECORD_THREAD_NAME, task);
+    if (!record)
+        return 0;
+    bpf_probe_read_kernel_str(record->name, TASK_NAME_SIZE, (void *)arguments[1]);
+    record_submit(&subject, RING_PROCESS, record);
+    return 0;
+}
+
+static __always_inline void remove_thread(const struct subject *subject, struct task_struct *task)
+{
+    /* Whoever deletes the entry reports the exit; the adopting iterator may be trying to as well. */
+    struct thread thread = *subject->thread;
+    struct subject gone = {subject->control, &thread, subject->process};
+    __u32 key = task->pid;
+    if (bpf_map_delete_elem(&threads, &key) != 0)
+        return;
+    struct task_record *record = begin(&gone, RECORD_THREAD_EXIT, task);
+    bool is_last = __sync_fetch_and_add(&subject->process->thread_count, -1) == 1;
+    if (!record)
+        return;
+    struct signal_struct *group = task->signal;
+    bool is_alone = !(group->flags & SIGNAL_GROUP_EXIT) && !group->group_exec_task;
+    record->record.flags = (is_last ? TASK_LAST : 0) | (is_alone ? TASK_ALONE : 0);
+    record->value = task->exit_code;
+    /* Read again, so that the last thread's record is the latest. */
+    if (is_last)
+        record->record.time = bpf_ktime_get_ns();
+    bool is_urgent = is_last || task->pid == task->tgid;
+    bpf_ringbuf_submit(record, is_urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flag(subject->control, RING_PROCESS));
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_task_exit(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct subject subject;
+    if (!subject_find(&subject, task->pid))
+        return 0;
+    /* Older kernels have released the memory by now. */
+    struct mm_struct *mm = task->mm;
+    if (mm && subject.process->thread_count == 1)
+        send_memory(&subject, mm);
+    remove_thread(&subject, task);
+    return 0;
+}
+
+/* Visits the tasks of the reader's pid namespace, whose ids user space can then use as they are. */
+SEC("iter/task")
+int adopt_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || task->flags & (PF_EXITING | PF_KTHREAD))
+        return 0;
+    struct control *control = array_at(&controls, 0);
+    if (!control)
+        return 0;
+    control->pid_level = bpf_get_current_task_btf()->thread_pid->level;
+    __u32 pid = visible_tid(control, task->group_leader);
+    const __u32 *slot = bpf_map_lookup_elem(&wanted_slots, &pid);
+    if (!slot)
+        return 0;
+    __u8 flags = task->__state != TASK_RUNNING ? TASK_ASLEEP : 0;
+    if (bpf_core_field_exists(task->on_cpu) && BPF_CORE_READ_BITFIELD(task, on_cpu))
+        flags = TASK_ON_CPU;
+    /* If it began to exit meanwhile, its tracepoint may already have passed. */
+    struct subject subject;
+    if (add_thread(control, task, *slot, flags, 0, true) && BPF_CORE_READ(task, flags) & PF_EXITING &&
+        subject_find(&subject, task->pid))
+        remove_thread(&subject, task);
+    return 0;
+}
+
+SEC("iter/task")
+int release_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct subject subject;
+    if (!task || !subject_find(&subject, task->pid))
+        return 0;
+    __u32 slot = subject.thread->slot;
+    if (bpf_map_lookup_elem(&wanted_slots, &slot))
+        remove_thread(&subject, task);
+    return 0;
+}

@@ -1,0 +1,45 @@
+/* The C library's mmap, munmap, mremap and brk. They are recorded apart from the heap. */
+#include "probe.bpf.h"
+
+__hidden __noinline bool region_enter(const struct hit *hit)
+{
+    struct pending_call *call = &hit->scratch->region;
+    call->sp = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        read_operand(hit, &hit->site->operands[i], &call->arguments[i]);
+    if (hit->site->action == ACTION_MMAP && !(call->arguments[3] & MAP_ANONYMOUS))
+        return false;
+    if (hit->site->action == ACTION_BRK)
+        call->arguments[0] = bpf_get_current_task_btf()->mm->brk;
+    call->flags = heap_is_in_call(hit) ? REGION_IN_ALLOCATOR : 0;
+    call->sp = hit->regs->sp;
+    return true;
+}
+
+__hidden __noinline void region_return(const struct hit *hit)
+{
+    struct pending_call *call = &hit->scratch->region;
+    if (hit->regs->sp - CALL_PUSHES != call->sp)
+        return;
+    call->sp = 0;
+    __u64 result = REGS_RESULT(hit->regs), action = hit->site->action;
+    if (action == ACTION_BRK)
+        result = bpf_get_current_task_btf()->mm->brk;
+    /* Failure is -1 as a pointer or an int; no address has those low bits. */
+    if ((int)result == -1 || (action == ACTION_BRK && result == call->arguments[0]))
+        return;
+    __u64 stack = action == ACTION_MUNMAP ? 0 : stack_of_current(&hit->scratch->walk, WALK_FROM_RETURN);
+    struct region_record *record =
+        record_begin(&hit->subject, RING_HEAP, RECORD_REGION, sizeof(*record), LOST_HEAP);
+    if (!record)
+        return;
+    record->record.flags = call->flags;
+    record->action = action;
+    record->stack = stack;
+    record->address = action == ACTION_MUNMAP ? call->arguments[0] : result;
+    record->size = action == ACTION_MREMAP ? call->arguments[2] : call->arguments[1];
+    record->old_address = call->arguments[0];
+    record->old_size = call->arguments[1];
+    record_submit(&hit->subject, RING_HEAP, record);
+}

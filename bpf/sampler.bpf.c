@@ -1,0 +1,64 @@
+/* Samples of CPU time and of page faults. The perf events are per CPU, and only traced threads are kept. */
+#include "unwind.bpf.h"
+
+static __always_inline enum sample_mode mode_of(const struct bpf_perf_event_data *context,
+                                                struct task_struct *task)
+{
+    const struct user_registers *regs = task_registers(task);
+    if (REGS_IP(regs) - trampoline_page(task) < COPY_PAGE)
+        return SAMPLE_PROBE;
+    if (REGS_IN_USER_MODE(&context->regs))
+        return SAMPLE_USER;
+    if (is_in_probe_trap(regs))
+        return SAMPLE_PROBE;
+    return current_syscall(regs) >= 0 ? SAMPLE_SYSCALL : SAMPLE_FAULT;
+}
+
+/* An exiting task's memory may be gone, and one in execve has registers that belong to neither image. */
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+    return !(task->flags & PF_EXITING) && !BPF_CORE_READ_BITFIELD(task, in_execve);
+}
+
+SEC("perf_event")
+int on_cpu_clock(struct bpf_perf_event_data *context)
+{
+    struct subject subject;
+    if (!subject_find_current(&subject))
+        return 0;
+    __u64 began = cost_begin(), stack = 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    enum sample_mode mode = has_user_stack(task) ? mode_of(context, task) : SAMPLE_SYSCALL;
+    /* In a probe's trap the registers may be halfway through an instruction, and could mislead the unwinder.
+     */
+    if (has_user_stack(task) && mode != SAMPLE_PROBE)
+        stack = stack_on_this_cpu(WALK_OF_SAMPLER);
+    struct sample_record *record =
+        record_begin(&subject, RING_SCHED, RECORD_SAMPLE, sizeof(*record), LOST_SAMPLE);
+    if (!record)
+        return 0;
+    record->record.flags = mode;
+    record->stack = stack;
+    record_submit(&subject, RING_SCHED, record);
+    /* A timer interrupt costs about as much as a stepped probe: each traps and returns twice. */
+    cost_end(&subject, began, COST_SAMPLER, subject.control->traps.stepped);
+    return 0;
+}
+
+SEC("perf_event")
+int on_page_fault(struct bpf_perf_event_data *context)
+{
+    struct subject subject;
+    if (!subject_find_current(&subject) || !has_user_stack(bpf_get_current_task_btf()))
+        return 0;
+    __u64 began = cost_begin(), stack = stack_on_this_cpu(WALK_OF_FAULTS);
+    struct sample_record *record =
+        record_begin(&subject, RING_SCHED, RECORD_FAULT, sizeof(*record), LOST_SAMPLE);
+    if (!record)
+        return 0;
+    record->stack = stack;
+    record->address = context->addr;
+    record_submit(&subject, RING_SCHED, record);
+    cost_end(&subject, began, COST_SAMPLER, 0);
+    return 0;
+}

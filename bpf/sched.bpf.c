@@ -1,0 +1,142 @@
+/* Each traced thread's waits: leaving the CPU, being woken, and getting the CPU back. */
+#include "unwind.bpf.h"
+
+/* The tracepoint's dispatch and our look-ups, which come before a run's own timing can start. */
+enum {
+    HOOK_NS = 40
+};
+
+/* The time that the task's cgroups have spent throttled. If it moves during a wait, that is why. */
+static __always_inline __u64 throttled_ns(struct task_struct *task)
+{
+    __u64 total = 0;
+    if (!bpf_core_field_exists(struct task_group, cfs_bandwidth.throttled_time))
+        return 0;
+    struct task_group *group = task->sched_task_group;
+    for (int level = 0; level < 6 && group; level++, group = group->parent)
+        total += group->cfs_bandwidth.throttled_time;
+    return total;
+}
+
+static __always_inline __u32 mode_of_descriptor(struct task_struct *task, __u64 fd)
+{
+    struct fdtable *table = task->files->fdt;
+    struct file *file = 0;
+    if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) != 0 || !file)
+        return 0;
+    return BPF_CORE_READ(file, f_inode, i_mode);
+}
+
+static __always_inline struct sched_record *begin(const struct subject *subject, enum record_type type)
+{
+    struct sched_record *record = record_begin(subject, RING_SCHED, type, sizeof(*record), LOST_SCHED);
+    if (record)
+        record->cpu = bpf_get_smp_processor_id();
+    return record;
+}
+
+static __always_inline void name_other(struct sched_record *record, const struct control *control,
+                                       struct task_struct *other)
+{
+    record->other_tid = visible_tid(control, other);
+    __builtin_memcpy(record->other_name, other->comm, TASK_NAME_SIZE);
+    if (other->pid == 0)
+        record->record.flags |= SCHED_OTHER_IDLE;
+}
+
+static __always_inline void switch_out(const struct subject *subject, struct task_struct *task,
+                                       struct task_struct *next, __u32 state)
+{
+    __u32 period = subject->control->sched_period, flags = subject->process->flags;
+    subject->thread->is_wait_traced =
+        !(flags & PROCESS_NO_SCHED) && (period == 1 || bpf_get_prandom_u32() % period == 0);
+    if (!subject->thread->is_wait_traced)
+        return;
+    __u64 began = cost_begin(), stack = 0;
+    if (state == TASK_RUNNING)
+        subject->thread->throttled_ns = throttled_ns(task);
+    else if (!(state & TASK_STOPPED_OR_TRACED) && !(flags & PROCESS_NO_WAIT_STACKS) &&
+             !(task->flags & PF_EXITING) && !BPF_CORE_READ_BITFIELD(task, in_execve))
+        stack = stack_on_this_cpu(WALK_OF_SCHED);
+    struct sched_record *record = begin(subject, RECORD_SWITCH_OUT);
+    if (!record)
+        return;
+    name_other(record, subject->control, next);
+    record->stack = stack;
+    if (state != TASK_RUNNING) {
+        const struct user_registers *regs = task_registers(task);
+        record->record.flags |= SCHED_BLOCKED | (state & TASK_STOPPED_OR_TRACED ? SCHED_STOPPED : 0) |
+                                (BPF_CORE_READ_BITFIELD(task, in_iowait) ? SCHED_IO_WAIT : 0);
+        record->syscall = current_syscall(regs);
+        record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
+    }
+    record_submit(subject, RING_SCHED, record);
+    cost_end(subject, began, COST_SCHED, HOOK_NS);
+}
+
+static __always_inline void switch_in(const struct subject *subject, struct task_struct *task,
+                                      struct task_struct *previous)
+{
+    if (!subject->thread->is_wait_traced)
+        return;
+    __u64 began = cost_begin();
+    subject->thread->is_wait_traced = false;
+    struct sched_record *record = begin(subject, RECORD_SWITCH_IN);
+    if (!record)
+        return;
+    name_other(record, subject->control, previous);
+    if (subject->thread->throttled_ns != ~0ULL && throttled_ns(task) != subject->thread->throttled_ns)
+        record->record.flags |= SCHED_THROTTLED;
+    record_submit(subject, RING_SCHED, record);
+    cost_end(subject, began, COST_SCHED, HOOK_NS);
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *arguments)
+{
+    bool preempted = arguments[0];
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    __u32 state = arguments[3];
+    struct subject subject;
+    /* A task that was preempted, or signalled, just after marking itself asleep is still runnable. */
+    if (subject_find(&subject, previous->pid))
+        switch_out(&subject, previous, next,
+                   preempted || previous->__state == TASK_RUNNING ? TASK_RUNNING : state);
+    if (subject_find(&subject, next->pid))
+        switch_in(&subject, next, previous);
+    return 0;
+}
+
+/* Runs in the waker, but can come before the sleeper has left its CPU; so it only notes who it was. */
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+    struct subject subject;
+    if (!subject_find(&subject, ((struct task_struct *)arguments[0])->pid))
+        return 0;
+    struct task_struct *waker = bpf_get_current_task_btf();
+    subject.thread->waker_tid = visible_tid(subject.control, waker);
+    subject.thread->waker_is_idle = waker->pid == 0;
+    __builtin_memcpy(subject.thread->waker_name, waker->comm, TASK_NAME_SIZE);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct subject subject;
+    if (!subject_find(&subject, task->pid) || !subject.thread->is_wait_traced)
+        return 0;
+    __u64 began = cost_begin();
+    subject.thread->throttled_ns = throttled_ns(task);
+    struct sched_record *record = begin(&subject, RECORD_WAKE);
+    if (!record)
+        return 0;
+    record->record.flags = subject.thread->waker_is_idle ? SCHED_OTHER_IDLE : 0;
+    record->other_tid = subject.thread->waker_tid;
+    __builtin_memcpy(record->other_name, subject.thread->waker_name, TASK_NAME_SIZE);
+    record_submit(&subject, RING_SCHED, record);
+    cost_end(&subject, began, COST_SCHED, 2 * HOOK_NS);
+    return 0;
+}

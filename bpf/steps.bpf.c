@@ -1,0 +1,62 @@
+/* Step boundaries, plans and presets. User space gives each hit its meaning, and pairs them up. */
+#include "probe.bpf.h"
+
+static __always_inline __u64 read_text(const struct operand *operand, __u64 address, char *text)
+{
+    if (!operand->is_string || !address)
+        return 0;
+    long length = bpf_probe_read_user_str(text, REPORT_TEXT_SIZE, (void *)address);
+    barrier_var(length);
+    return length < 0 || length > REPORT_TEXT_SIZE ? 0 : length;
+}
+
+static __always_inline void describe_thread(const struct hit *hit, struct report_record *record)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct mm_struct *mm = task->mm;
+    record->sp = hit->regs->sp;
+    /* glibc and musl keep a thread's control block just above its stack. */
+    record->stack_top = task->pid == task->tgid ? mm->start_stack : THREAD_POINTER(task);
+    record->return_address = hit->site->flags & SITE_ENTRY ? return_address_at_entry(hit->regs) : 0;
+    record->page_faults = task->min_flt + task->maj_flt;
+    record->resident_pages = resident_counter(mm, MM_FILEPAGES) + resident_counter(mm, MM_ANONPAGES) +
+                             resident_counter(mm, MM_SHMEMPAGES);
+}
+
+static __always_inline void send_report(const struct hit *hit, const __u64 *values, __u64 first_length,
+                                        __u64 second_length, const __u64 text_room)
+{
+    struct report_record *record =
+        record_begin(&hit->subject, RING_STEP, RECORD_REPORT, sizeof(*record) + text_room, LOST_STEP);
+    if (!record)
+        return;
+    record->site = hit->site_index;
+    record->text_lengths[0] = first_length;
+    record->text_lengths[1] = second_length;
+    __builtin_memcpy(record->values, values, sizeof(record->values));
+    describe_thread(hit, record);
+    if (text_room)
+        bpf_probe_read_kernel(record + 1, text_room, hit->scratch->texts);
+    record_submit(&hit->subject, RING_STEP, record);
+}
+
+__hidden __noinline void step_report(const struct hit *hit)
+{
+    const struct operand *operands = hit->site->operands;
+    __u64 values[SITE_OPERAND_COUNT];
+    read_operand(hit, &hit->site->skip_if, &values[0]);
+    if (values[0])
+        return;
+#pragma unroll
+    for (int i = 0; i < SITE_OPERAND_COUNT; i++)
+        read_operand(hit, &operands[i], &values[i]);
+    __u64 first = read_text(&operands[0], values[0], hit->scratch->texts);
+    __u64 second = read_text(&operands[1], values[1], hit->scratch->texts + first);
+    /* A reservation's size must be a constant. */
+    if (first + second == 0)
+        send_report(hit, values, first, second, 0);
+    else if (first + second <= REPORT_SHORT_TEXTS)
+        send_report(hit, values, first, second, REPORT_SHORT_TEXTS);
+    else
+        send_report(hit, values, first, second, 2 * REPORT_TEXT_SIZE);
+}

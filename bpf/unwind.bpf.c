@@ -1,0 +1,367 @@
+/*
+ * Unwinds user stacks by rules that user space has taken from .eh_frame. The functions that are not
+ * static are verified once, apart from their callers, which keeps loading quick.
+ */
+#include "unwind.bpf.h"
+
+SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
+SHARED_ARRAY(rule_rows, struct rule_row, MAX_RULE_ROWS);
+SHARED_ARRAY(code_mappings, struct code_mapping, MAX_CODE_MAPPINGS);
+
+/* Written without a lock: `check` mixes the key with the rule, so a torn entry is only a miss. */
+struct cached_rule {
+    __u64 check, rule;
+};
+
+enum {
+    RULE_CACHE_BITS = 15,
+    SENT_STACKS_BITS = 18
+};
+
+SHARED_ARRAY(rule_cache, struct cached_rule, 1 << RULE_CACHE_BITS);
+/* The hashes of stacks already sent. One that is pushed out is just sent again. */
+SHARED_ARRAY(sent_stacks, __u64, 1 << SENT_STACKS_BITS);
+
+static __always_inline __u64 mix(__u64 value)
+{
+    value *= 0x9e3779b97f4a7c15;
+    return value ^ value >> 32;
+}
+
+struct search {
+    __u64 wanted;
+    __u32 low, count;
+};
+
+/* Narrows to the last entry that starts at or before what is wanted. */
+static __always_inline long halve(struct search *search, __u64 middle_start)
+{
+    __u32 half = search->count / 2;
+    if (middle_start <= search->wanted)
+        search->low += half;
+    search->count -= half;
+    return search->count <= 1;
+}
+
+static long search_mappings(__u32 round, struct search *search)
+{
+    const struct code_mapping *middle = array_at(&code_mappings, search->low + search->count / 2);
+    return middle ? halve(search, middle->start) : 1;
+}
+
+static long search_rows(__u32 round, struct search *search)
+{
+    const struct rule_row *middle = array_at(&rule_rows, search->low + search->count / 2);
+    return middle ? halve(search, middle->address) : 1;
+}
+
+enum {
+    SEARCH_ROUNDS = 32
+};
+
+/* Sets walk->rule, and returns whether that will still be right later. */
+__noinline int unwind_find_rule(struct walk *walk, __u64 address)
+{
+    if (!walk)
+        return false;
+    walk->rule = (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
+    struct search search = {address, (__u32)walk->layout >> LAYOUT_COUNT_BITS,
+                            walk->layout & LAYOUT_MAX_MAPPINGS};
+    if (!search.count)
+        return false;
+    bpf_loop(SEARCH_ROUNDS, search_mappings, &search, 0);
+    const struct code_mapping *mapping = array_at(&code_mappings, search.low);
+    if (!mapping || address < mapping->start || address >= mapping->end)
+        return false;
+
+    switch (mapping->row_count_and_kind & 3) {
+    case MAPPING_NO_ROWS:
+        return true;
+    case MAPPING_FRAME_POINTER:
+        walk->rule = (struct unwind_rule){16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED};
+        return true;
+    case MAPPING_OPAQUE:
+        walk->rule.kind = UNWIND_NONE;
+        return true;
+    default:
+        break;
+    }
+    search = (struct search){address - mapping->base, mapping->first_row, mapping->row_count_and_kind >> 2};
+    bpf_loop(SEARCH_ROUNDS, search_rows, &search, 0);
+    const struct rule_row *row = array_at(&rule_rows, search.low);
+    walk->rule.kind = UNWIND_NONE;
+    if (!row || row->address > search.wanted)
+        return true;
+    const struct unwind_rule *rule = array_at(&rules, row->rule);
+    if (rule)
+        walk->rule = *rule;
+    return true;
+}
+
+static __always_inline void load_rule(struct walk *walk, __u64 address)
+{
+    __u64 key = address ^ mix(walk->layout), *rule = (__u64 *)&walk->rule;
+    volatile struct cached_rule *cached =
+        array_at(&rule_cache, key * 0x9e3779b97f4a7c15 >> (64 - RULE_CACHE_BITS));
+    if (!cached)
+        return;
+    *rule = cached->rule;
+    if (cached->check == (key ^ mix(*rule)))
+        return;
+    if (unwind_find_rule(walk, address)) {
+        cached->rule = *rule;
+        cached->check = key ^ mix(*rule);
+    }
+}
+
+/* Returns 0, and ends the walk, if the word cannot be read. */
+__noinline int unwind_load_window(struct walk *walk, __u64 address)
+{
+    if (!walk)
+        return false;
+    walk->window_start = address & ~(__u64)(WINDOW_SIZE - 1);
+    if (address % 8 == 0 && bpf_probe_read_user(walk->window, WINDOW_SIZE, (void *)walk->window_start) == 0)
+        return true;
+    walk->status = WALK_SHORT;
+    return false;
+}
+
+static __always_inline __u64 read_stack(struct walk *walk, __u64 address)
+{
+    if ((address & ~(__u64)(WINDOW_SIZE - 8)) != walk->window_start)
+        unwind_load_window(walk, address);
+    __u64 index = address / 8;
+    barrier_var(index);
+    return walk->window[index % (WINDOW_SIZE / 8)];
+}
+
+/* Puts back the return address that a return probe replaced in the frame just left. */
+__noinline int unwind_undo_hijack(struct walk *walk)
+{
+    if (!walk)
+        return 0;
+    struct return_instance *instance = bpf_get_current_task_btf()->utask->return_instances;
+    for (int i = 0; i < 8 && instance; i++, instance = instance->next) {
+        if (instance->stack == walk->sp - CALL_PUSHES) {
+            walk->ip = strip_signature(instance->orig_ret_vaddr);
+            return 0;
+        }
+    }
+    walk->status = WALK_SHORT;
+    return 0;
+}
+
+static __always_inline void leave_signal_frame(struct walk *walk)
+{
+    __u64 frame = walk->sp;
+    walk->fp = read_stack(walk, frame + SIGNAL_FP);
+    walk->link = read_stack(walk, frame + SIGNAL_LINK);
+    walk->sp = read_stack(walk, frame + SIGNAL_SP);
+    walk->ip = read_stack(walk, frame + SIGNAL_IP);
+    walk->is_interrupted = walk->knows_fp = true;
+}
+
+static __always_inline void leave_frame(struct walk *walk, __u64 cfa)
+{
+    __u64 saved = cfa + walk->rule.saved_offset;
+    __u8 flags = walk->rule.flags;
+    /* Only a function that has called nothing can have an empty frame, or its return address in x30. */
+    bool is_leaf = !CALL_PUSHES && !(flags & UNWIND_LINK_SAVED);
+    if (cfa < walk->sp + !is_leaf || (is_leaf && !walk->is_interrupted)) {
+        walk->status = WALK_SHORT;
+        return;
+    }
+    if (flags & UNWIND_FP_SAVED) {
+        walk->fp = read_stack(walk, saved);
+        walk->knows_fp = true;
+    } else if (flags & UNWIND_FP_LOST) {
+        walk->knows_fp = false;
+    }
+    walk->ip = strip_signature(is_leaf ? walk->link : read_stack(walk, CALL_PUSHES ? cfa - 8 : saved + 8));
+    walk->sp = cfa;
+    walk->is_interrupted = false;
+}
+
+/* Adds the frame at walk->ip, and moves to its caller. */
+__noinline int unwind_step(struct walk *walk)
+{
+    if (!walk)
+        return WALK_SHORT;
+    if (!walk->ip) /* how several fiber libraries end a stack */
+        return walk->status = walk->stack.depth ? WALK_WHOLE : WALK_SHORT;
+    if (walk->ip == walk->trampoline) {
+        unwind_undo_hijack(walk);
+        if (walk->status != WALK_GOING)
+            return walk->status;
+    }
+    __u64 address = walk->ip - !walk->is_interrupted, depth = walk->stack.depth;
+    if (depth >= STACK_MAX_DEPTH)
+        return walk->status = WALK_SHORT;
+    walk->stack.addresses[depth] = address;
+    load_rule(walk, address);
+    __u8 kind = walk->rule.kind;
+    if (kind == UNWIND_UNSUPPORTED || (kind == UNWIND_FROM_FP && !walk->knows_fp))
+        return walk->status = WALK_NEEDS_COPY;
+    walk->stack.depth++;
+    walk->hash = mix(walk->hash ^ address);
+
+    __u64 cfa = (kind == UNWIND_FROM_FP ? walk->fp : walk->sp) + walk->rule.cfa_offset;
+    if (kind == UNWIND_PLT)
+        cfa = walk->sp + ((__s32)(walk->ip & 15) >= walk->rule.cfa_offset ? 16 : 8);
+    if (kind == UNWIND_FROM_SP || kind == UNWIND_FROM_FP || kind == UNWIND_PLT)
+        leave_frame(walk, cfa);
+    else if (kind == UNWIND_SIGNAL)
+        leave_signal_frame(walk);
+    else
+        walk->status = kind == UNWIND_OUTERMOST ? WALK_WHOLE : WALK_SHORT;
+    return walk->status;
+}
+
+static long step(__u32 round, struct walk **walk)
+{
+    return unwind_step(*walk) != WALK_GOING;
+}
+
+static __always_inline void begin_at(struct walk *walk, const struct user_registers *regs,
+                                     enum walk_start start)
+{
+    walk->ip = start == WALK_FROM_CALLER ? return_address_at_entry(regs) : REGS_IP(regs);
+    walk->sp = regs->sp + (start == WALK_FROM_CALLER ? CALL_PUSHES : 0);
+    walk->fp = REGS_FP(regs);
+    walk->link = REGS_LINK(regs);
+    walk->is_interrupted = start == WALK_FROM_HERE;
+    walk->knows_fp = true;
+    walk->stack.depth = 0;
+}
+
+/* Counts the pages from the copy's start to the stack's end, which only a failed read shows. */
+static __always_inline __u32 readable_pages(__u64 start)
+{
+    __u32 pages = 0;
+    __u8 byte;
+    while (pages < COPY_LARGE_PAGES &&
+           bpf_probe_read_user(&byte, 1, (void *)start + (__u64)pages * COPY_PAGE) == 0)
+        pages++;
+    return pages;
+}
+
+static __always_inline void copy_registers(struct stack_copy_record *copy, const struct walk *walk,
+                                           const struct user_registers *regs)
+{
+    copy->known_registers = 1ULL << REGISTER_IP | 1ULL << REGISTER_SP | (__u64)walk->knows_fp << REGISTER_FP;
+    if (!walk->stack.depth) {
+#pragma unroll
+        for (int i = 0; i < REGISTER_COUNT; i++)
+            bpf_probe_read_kernel(&copy->registers[i], 8, (const __u64 *)regs + register_index(i));
+        copy->known_registers = (1ULL << REGISTER_COUNT) - 1;
+    }
+    copy->registers[REGISTER_IP] = walk->ip;
+    copy->registers[REGISTER_SP] = walk->sp;
+    copy->registers[REGISTER_FP] = walk->fp;
+}
+
+/* Sends the memory from `start` with the frames found so far. Returns whether there was room. */
+__noinline int unwind_send_copy(struct walk *walk, __u64 start, __u32 pages)
+{
+    if (!walk)
+        return false;
+    struct stack_copy_record *copy;
+    __u64 size = (__u64)pages * COPY_PAGE;
+    barrier_var(size);
+    if (size <= COPY_SMALL_PAGES * COPY_PAGE)
+        copy = bpf_ringbuf_reserve(&stack_ring, sizeof(*copy) + COPY_SMALL_PAGES * COPY_PAGE, 0);
+    else if (size <= COPY_LARGE_PAGES * COPY_PAGE)
+        copy = bpf_ringbuf_reserve(&stack_ring, sizeof(*copy) + COPY_LARGE_PAGES * COPY_PAGE, 0);
+    else
+        return false;
+    if (!copy)
+        return false;
+    bpf_probe_read_kernel(&copy->stack, sizeof(copy->stack), &walk->stack);
+    copy->stack.record.type = RECORD_STACK_COPY;
+    copy->stack.record.flags = walk->is_interrupted ? 0 : STACK_AT_RETURN_ADDRESS;
+    copy->start = start;
+    copy->size = bpf_probe_read_user(copy->bytes, size, (void *)start) == 0 ? size : 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+    copy_registers(copy, walk, task_registers(task));
+    copy->trampoline = walk->trampoline;
+    /* A load through a null kernel pointer gives 0. */
+    struct return_instance *instance = task->utask->return_instances;
+#pragma unroll
+    for (int i = 0; i < COPY_HIJACKS; i++, instance = instance->next) {
+        copy->hijacks[i].sp = instance->stack;
+        copy->hijacks[i].return_address = instance->orig_ret_vaddr;
+    }
+    /* The sooner the reader looks at the process's mappings, the fewer copies follow. */
+    bpf_ringbuf_submit(copy, 0);
+    return true;
+}
+
+static __always_inline bool hand_over(struct walk *walk, const struct subject *subject,
+                                      const struct user_registers *regs, enum walk_start start)
+{
+    /* Copies are large, and must leave room for the stacks that BPF did finish. */
+    if (ring_is_filled(subject->control, RING_STACK, 6))
+        return false;
+    /* An unusual rule may need any register, and only the innermost frame has them all. */
+    if (walk->sp - regs->sp < COPY_SMALL_PAGES * COPY_PAGE)
+        begin_at(walk, regs, start);
+    const __u64 red_zone = 128;
+    __u64 from = (walk->sp - red_zone) & ~(__u64)(COPY_PAGE - 1);
+    __u32 pages = readable_pages(from);
+    if (!pages) {
+        from += COPY_PAGE;
+        pages = readable_pages(from);
+    }
+    walk->stack.reference = STACK_COPY_BIT | next_id(subject->control);
+    return unwind_send_copy(walk, from, pages);
+}
+
+static __always_inline void send_once(struct walk *walk, const struct subject *subject)
+{
+    struct stack_record *stack = &walk->stack;
+    __u64 depth = stack->depth;
+    stack->record.flags = walk->status == WALK_WHOLE ? STACK_WHOLE : 0;
+    stack->reference =
+        (mix(mix(walk->hash) ^ (depth << 1 | stack->record.flags)) & ~STACK_COPY_BIT) | 1ULL << 62;
+    __u64 *sent = array_at(&sent_stacks, stack->reference % (1 << SENT_STACKS_BITS));
+    if (!sent || *sent == stack->reference || depth > STACK_MAX_DEPTH)
+        return;
+    if (bpf_ringbuf_output(&stack_ring, stack, __builtin_offsetof(struct stack_record, addresses) + depth * 8,
+                           wakeup_flag(subject->control, RING_STACK)) == 0) {
+        *sent = stack->reference;
+    } else {
+        stack->reference = 0;
+        count_lost(subject->control, LOST_STACK);
+    }
+}
+
+__noinline int unwind_current(struct walk *walk, __u32 start)
+{
+    if (!walk)
+        return 0;
+    walk->stack.reference = 0;
+    struct subject subject;
+    if (!subject_find_current(&subject))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct user_registers *regs = task_registers(task);
+    __u32 image = subject.process->image;
+    __u64 layout = subject.process->layout;
+
+    begin_at(walk, regs, start);
+    walk->layout = layout >> 32 > image ? layout : 0;
+    walk->trampoline = trampoline_page(task);
+    walk->hash = mix((__u64)subject.process->serial << 32 | image);
+    walk->window_start = 1;
+    walk->status = WALK_GOING;
+    walk->stack.image = image;
+    walk->stack.record =
+        (struct record){.tid = subject.thread->tid, .slot = subject.thread->slot, .type = RECORD_STACK};
+
+    struct walk *argument = walk;
+    bpf_loop(STACK_MAX_DEPTH + 1, step, &argument, 0);
+    if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, &subject, regs, start))
+        send_once(walk, &subject);
+    return 0;
+}

@@ -1,0 +1,69 @@
+/* The interface of the unwinder, which is in unwind.bpf.c. */
+#pragma once
+
+#include "shared.bpf.h"
+
+/* Aligned, so that a window never crosses into a page that is not there. */
+enum {
+    WINDOW_SIZE = 1024
+};
+
+enum walk_status {
+    WALK_GOING,
+    WALK_WHOLE,
+    WALK_SHORT,
+    WALK_NEEDS_COPY
+};
+
+/* Scratch space for one unwind. It is far larger than a BPF stack. */
+struct walk {
+    __u64 ip, sp, fp, link;
+    __u64 layout, trampoline, hash, window_start;
+    struct unwind_rule rule;
+    __u8 status, is_interrupted, knows_fp, padding[5];
+    __u64 window[WINDOW_SIZE / 8];
+    struct stack_record stack;
+};
+
+enum walk_start {
+    WALK_FROM_HERE,   /* the thread is somewhere in the innermost frame */
+    WALK_FROM_RETURN, /* it has just returned to the innermost frame */
+    WALK_FROM_CALLER, /* it is about to return to the innermost frame */
+};
+
+/* Unwinds the current thread, sends the stack if it is new, and leaves its reference in walk->stack. */
+int unwind_current(struct walk *walk, __u32 start);
+
+static __always_inline __u64 stack_of_current(struct walk *walk, enum walk_start start)
+{
+    unwind_current(walk, start);
+    return walk->stack.reference;
+}
+
+/* For programs that cannot be preempted. One can still interrupt another, so each has its own. */
+enum walk_owner {
+    WALK_OF_SCHED,
+    WALK_OF_SAMPLER,
+    WALK_OF_FAULTS,
+    WALK_OWNER_COUNT
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, WALK_OWNER_COUNT);
+    __type(key, __u32);
+    __type(value, struct walk);
+} cpu_walks __weak SEC(".maps");
+
+static __always_inline __u64 stack_on_this_cpu(enum walk_owner owner)
+{
+    struct walk *walk = array_at(&cpu_walks, owner);
+    return walk ? stack_of_current(walk, WALK_FROM_HERE) : 0;
+}
+
+/* The page where the kernel steps probed instructions. Return probes return to its start. */
+static __always_inline __u64 trampoline_page(struct task_struct *task)
+{
+    struct xol_area *area = task->mm->uprobes_state.xol_area;
+    return area ? area->vaddr : 0;
+}

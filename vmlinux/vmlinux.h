@@ -1,0 +1,233 @@
+/*
+ * The kernel types and fields that heapstep reads, and no others. CO-RE finds their real offsets at
+ * load time, so order and gaps do not matter. A name with ___ is a variant for other kernels.
+ */
+#pragma once
+
+typedef signed char __s8;
+typedef unsigned char __u8;
+typedef short __s16;
+typedef unsigned short __u16;
+typedef int __s32;
+typedef unsigned int __u32;
+typedef long long __s64;
+typedef unsigned long long __u64;
+typedef __u16 __be16;
+typedef __u32 __be32;
+typedef __u32 __wsum;
+typedef _Bool bool;
+enum {
+    false,
+    true
+};
+
+/* From the kernel's stable interface. */
+enum {
+    BPF_MAP_TYPE_HASH = 1,
+    BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_PROG_ARRAY = 3,
+    BPF_MAP_TYPE_PERCPU_ARRAY = 6,
+    BPF_MAP_TYPE_QUEUE = 22,
+    BPF_MAP_TYPE_RINGBUF = 27,
+    BPF_MAP_TYPE_TASK_STORAGE = 29,
+};
+enum {
+    BPF_ANY = 0,
+    BPF_NOEXIST = 1
+};
+enum {
+    BPF_F_NO_PREALLOC = 1,
+    BPF_F_MMAPABLE = 1 << 10
+};
+enum {
+    BPF_RB_NO_WAKEUP = 1,
+    BPF_RB_FORCE_WAKEUP = 2
+};
+enum {
+    BPF_RB_AVAIL_DATA = 0
+};
+enum {
+    BPF_LOCAL_STORAGE_GET_F_CREATE = 1
+};
+enum {
+    SIGURG = 23
+};
+enum {
+    CLONE_VM = 0x100,
+    CLONE_THREAD = 0x10000
+};
+enum {
+    MAP_ANONYMOUS = 0x20
+};
+enum {
+    S_IFMT = 0170000,
+    S_IFSOCK = 0140000,
+    S_IFREG = 0100000,
+    S_IFBLK = 0060000
+};
+
+/* Macros in the kernel, so BTF does not have them. They have not changed since 6.1. */
+enum {
+    PF_EXITING = 0x4,
+    PF_KTHREAD = 0x200000
+};
+enum {
+    TASK_RUNNING = 0,
+    TASK_STOPPED_OR_TRACED = 0x4 | 0x8
+};
+enum {
+    SIGNAL_GROUP_EXIT = 0x4
+};
+enum {
+    MM_FILEPAGES = 0,
+    MM_ANONPAGES = 1,
+    MM_SHMEMPAGES = 3
+};
+
+#if defined(__TARGET_ARCH_arm64)
+struct user_registers {
+    __u64 x[31], sp, pc, pstate;
+};
+#else
+struct user_registers {
+    __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+#endif
+
+struct bpf_perf_event_data {
+    struct user_registers regs;
+    __u64 sample_period, addr;
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#if defined(__TARGET_ARCH_arm64)
+struct pt_regs {
+    __u64 orig_x0;
+    __s32 syscallno;
+};
+
+struct thread_struct {
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+#else
+struct thread_struct {
+    unsigned long fsbase;
+};
+#endif
+
+typedef struct {
+    long counter;
+} atomic_long_t;
+
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct percpu_counter {
+    __s64 count;
+};
+
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct mm_struct {
+    atomic_long_t pgtables_bytes;
+    unsigned long hiwater_rss, hiwater_vm, total_vm, locked_vm, data_vm, exec_vm, stack_vm;
+    unsigned long start_code, end_code, start_stack, brk;
+    struct percpu_counter rss_stat[4];
+    struct uprobes_state uprobes_state;
+};
+
+/* Before f1a7941243c1 ("mm: convert mm's rss stats into percpu_counter"), Linux 6.2. */
+struct mm_rss_stat {
+    atomic_long_t count[4];
+};
+
+struct mm_struct___atomic_rss {
+    struct mm_rss_stat rss_stat;
+};
+
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    struct return_instance *return_instances;
+};
+
+struct upid {
+    int nr;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct cfs_bandwidth {
+    __u64 throttled_time;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct inode {
+    unsigned short i_mode;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct signal_struct {
+    unsigned int flags;
+    struct task_struct *group_exec_task;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
+struct task_struct {
+    struct sched_entity se;
+    unsigned int __state, flags, ptrace;
+    int on_cpu, pid, tgid, exit_code;
+    unsigned int in_iowait : 1, in_execve : 1;
+    char comm[16];
+    unsigned long min_flt, maj_flt;
+    sigset_t blocked;
+    struct task_struct *group_leader, *real_parent;
+    struct signal_struct *signal;
+    struct pid *thread_pid;
+    struct mm_struct *mm;
+    struct files_struct *files;
+    struct task_group *sched_task_group;
+    struct uprobe_task *utask;
+    struct thread_struct thread;
+};
+
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
