@@ -1,0 +1,153 @@
+#include "target/proc.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+struct proc_path proc_path(pid_t pid, const char *name)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+    return path;
+}
+
+struct proc_path proc_fd_path(int fd)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
+int proc_fail(pid_t pid, const char *action)
+{
+    if (errno == ENOENT || errno == ESRCH)
+        return fail(-ESRCH, "no such process: pid %d; find the right one with `pidof NAME` or `ps`", pid);
+    if (errno == EACCES || errno == EPERM)
+        return fail(-EPERM, "not permitted to %s process %d; run heapstep with sudo", action, pid);
+    return fail_errno("cannot %s process %d", action, pid);
+}
+
+static uint64_t *memory_field(struct memory_reading *memory, const char *key)
+{
+    const struct {
+        const char *key;
+        uint64_t *field;
+    } fields[] = {
+        {"VmPeak", &memory->peak},    {"VmSize", &memory->size},
+        {"VmRSS", &memory->resident}, {"VmHWM", &memory->high_water_mark},
+        {"RssFile", &memory->shared}, {"RssShmem", &memory->shared},
+        {"VmExe", &memory->text},     {"VmLib", &memory->library},
+        {"VmData", &memory->heap},    {"VmLck", &memory->locked},
+        {"VmStk", &memory->stack},    {"VmPTE", &memory->pte},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        if (strcmp(fields[i].key, key) == 0)
+            return fields[i].field;
+    return NULL;
+}
+
+static void parse_field(struct proc_status *status, const char *key, const char *value)
+{
+    uint64_t number = strtoull(value, NULL, 10), *field = memory_field(&status->memory, key);
+    if (field) {
+        *field += number;
+        status->has_memory = true;
+    } else if (strcmp(key, "Name") == 0) {
+        snprintf(status->name, sizeof(status->name), "%s", value);
+    } else if (strcmp(key, "State") == 0) {
+        status->is_zombie = *value == 'Z' || *value == 'X';
+    } else if (strcmp(key, "Tgid") == 0) {
+        status->pid = status->innermost_pid = (pid_t)number;
+    } else if (strcmp(key, "PPid") == 0) {
+        status->parent_pid = (pid_t)number;
+    } else if (strcmp(key, "NStgid") == 0 && strchr(value, '\t')) {
+        status->innermost_pid = (pid_t)strtol(strrchr(value, '\t'), NULL, 10);
+    } else if (strcmp(key, "Seccomp") == 0) {
+        status->has_seccomp = number != 0;
+    }
+}
+
+int proc_read_status(pid_t tid, struct proc_status *status)
+{
+    *status = (struct proc_status){.memory.pagesize = (uint64_t)getpagesize()};
+    GUARD(fclose) FILE *file = fopen(proc_path(tid, "status").text, "re");
+    if (!file)
+        return proc_fail(tid, "inspect");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0) {
+        char *value = strstr(line, ":\t");
+        if (!value)
+            continue;
+        *value = '\0';
+        value += 2;
+        value[strcspn(value, "\n")] = '\0';
+        parse_field(status, line, value);
+    }
+    errno = ESRCH;
+    return status->pid ? 0 : proc_fail(tid, "inspect");
+}
+
+static bool has_memory(pid_t tid)
+{
+    struct proc_status status;
+    return proc_read_status(tid, &status) == 0 && status.has_memory;
+}
+
+pid_t proc_find_live_thread(pid_t pid, pid_t except)
+{
+    if (pid != except && has_memory(pid))
+        return pid;
+    GUARD(closedir) DIR *tasks = opendir(proc_path(pid, "task").text);
+    for (const struct dirent *task; tasks && (task = readdir(tasks));) {
+        pid_t tid = (pid_t)strtol(task->d_name, NULL, 10);
+        if (tid > 0 && tid != except && has_memory(tid))
+            return tid;
+    }
+    return 0;
+}
+
+bool proc_exits_alone(pid_t tid)
+{
+    char text[16] = {0};
+    AUTO_CLOSE int fd = open(proc_path(tid, "syscall").text, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == SYS_exit;
+}
+
+void proc_add_descendants(pid_list *pids)
+{
+    VECTOR(struct proc_status) others = {0};
+    GUARD(closedir) DIR *all = opendir("/proc");
+    for (const struct dirent *entry; all && (entry = readdir(all));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct proc_status status;
+        if (pid > 0 && pid != getpid() && proc_read_status(pid, &status) == 0)
+            vector_push(&others, status);
+    }
+    for (size_t i = 0; i < pids->count; i++) {
+        vector_for_each(other, &others) {
+            if (other->pid && other->parent_pid == pids->items[i]) {
+                vector_push(pids, other->pid);
+                other->pid = 0;
+            }
+        }
+    }
+    vector_free(&others);
+}
+
+uint64_t proc_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
+}
+
+size_t proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    struct iovec local = {bytes, size}, remote = {(void *)address, size};
+    ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    return count < 0 ? 0 : (size_t)count;
+}

@@ -1,0 +1,40 @@
+/* What /proc tells about a process. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/vector.h"
+#include "event/event.h"
+
+typedef VECTOR(pid_t) pid_list;
+
+struct proc_path {
+    char text[96];
+};
+
+struct proc_path proc_path(pid_t pid, const char *name);
+/* A path by which one of our own descriptors can be opened again. */
+struct proc_path proc_fd_path(int fd);
+/* Explains errno after a failed `action` on a process: -ESRCH if it has gone. */
+int proc_fail(pid_t pid, const char *action);
+
+struct proc_status {
+    char name[64];
+    pid_t pid, parent_pid;
+    pid_t innermost_pid; /* its pid in its own namespace */
+    bool is_zombie, has_seccomp, has_memory;
+    struct memory_reading memory;
+};
+
+int proc_read_status(pid_t tid, struct proc_status *status);
+/* A thread that still has its memory, the leader if possible, but not `except`. 0 if there is none. */
+pid_t proc_find_live_thread(pid_t pid, pid_t except);
+/* Whether a thread stopped at its exit leaves the rest of its process running. */
+bool proc_exits_alone(pid_t tid);
+/* Appends the descendants of the processes in the list, parents first. Leaves out heapstep itself. */
+void proc_add_descendants(pid_list *pids);
+/* 0 once it has been reaped. */
+uint64_t proc_cpu_ns(pid_t pid);
+/* Returns how many bytes it could read, from the start. */
+size_t proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);
