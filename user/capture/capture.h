@@ -27,8 +27,8 @@ struct target_options {
     /* HEAP_PRELOAD uses the otel_memory USDTs and nothing else; SAMPLED and AUTO prefer them. */
     enum heap_mode heap_mode;
     uint64_t heap_interval;
-    double max_overhead_percent; /* applies to HEAP_AUTO, and to steps if `govern_steps` */
-    bool govern_steps;
+    double max_overhead_percent; /* if not 0, sampled heap probes are dropped to keep within it */
+    bool govern_steps;           /* so are steps and scheduler tracing */
     bool stop_halide_thread;
     bool ignore_children; /* follow new threads, but not new processes */
     bool allow_unmatched; /* a step or allocator that matches nothing is no error */
@@ -49,9 +49,13 @@ struct capture *capture_create(const struct capture_options *options, struct cat
 void capture_destroy(struct capture *capture);
 DEFINE_GUARD(struct capture *, capture_destroy)
 
-/* On return its probes are in place. -EEXIST if it is traced already, -ESRCH if it is gone. */
+/* Fails if a step or an allocator matches nothing in these processes or their descendants. Touches none. */
+int capture_check_processes(struct capture *capture, const pid_t *pids, size_t count,
+                            const struct target_options *options);
+/* With its descendants, unless they are ignored. On return its probes are in place. -EEXIST if it is traced
+ * already, -ESRCH if it is gone. */
 int capture_add_process(struct capture *capture, pid_t pid, const struct target_options *options);
-/* Stops tracing it. No event marks this. */
+/* Stops tracing it. Its events end as if it had exited. */
 void capture_remove_process(struct capture *capture, pid_t pid);
 /* Every process in the cgroup or below it, now and later. */
 int capture_add_cgroup(struct capture *capture, const char *path, const struct target_options *options);
@@ -60,6 +64,16 @@ int capture_launch(struct capture *capture, const struct launch_options *launch,
                    const struct target_options *options);
 /* Lets the launched command run. */
 void capture_release(struct capture *capture);
+
+/* Whether the command's first process has exited, and whether it failed to start at all. */
+bool capture_command_has_exited(const struct capture *capture);
+bool capture_command_has_failed(const struct capture *capture);
+/* Whether a held command has received the signal since `time`, by clock_now_ns(). */
+bool capture_command_got_signal(const struct capture *capture, int signal, uint64_t time);
+/* Whether job control has stopped the command, as far as we can tell. */
+bool capture_command_is_stopped(const struct capture *capture);
+/* After capture_finish(): its wait status, if it has been reaped. If not, that is the caller's job. */
+bool capture_command_status(const struct capture *capture, int *status);
 
 /* Waits until there is work, `wake_fd` (or -1) is readable or the time is up, then does the work. */
 int capture_poll(struct capture *capture, int wake_fd, int timeout_ms);

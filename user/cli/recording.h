@@ -27,6 +27,9 @@ struct recording_hooks {
     int (*attached)(void *context);
     /* At least ten times a second, and when `wake_fd` is readable. Above 0 ends the recording. */
     int (*tick)(void *context);
+    /* Once the last event is delivered, or the run has failed after `attached`; a command may still be
+     * running. */
+    int (*finished)(void *context);
     void *context;
     int wake_fd; /* -1 for none */
     bool names_at_once;

@@ -38,7 +38,8 @@ enum event_type {
     EVENT_PAUSE = 26,
     EVENT_COST = 27,
     EVENT_WARNING = 28,
-    EVENT_END = 29, /* the last event of a finished capture */
+    EVENT_END = 29,       /* the last event of a finished capture */
+    EVENT_SCHED_END = 30, /* to stay in budget, this process sends no more scheduler events */
 };
 
 /* HEAP_AUTO is only ever asked for; EVENT_HEAP_MODE tells what is in force. */

@@ -1,0 +1,272 @@
+#include "capture/capture.h"
+
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/version.h"
+#include "capture/calibrate.h"
+#include "capture/follow.h"
+#include "capture/namer.h"
+#include "capture/probing.h"
+#include "capture/pump.h"
+#include "capture/readings.h"
+#include "capture/rings.h"
+#include "capture/stacks.h"
+#include "capture/step_events.h"
+#include "target/cgroup.h"
+#include "target/holder.h"
+
+enum {
+    DEFAULT_POLL_MS = 20,
+    DEFAULT_MEMORY_MS = 50
+};
+#define CGROUP_SCAN_NS (50 * NS_PER_MS)
+
+static int start_consumer(struct capture *capture)
+{
+    const struct capture_options *options = &capture->options;
+    struct utsname system;
+    uname(&system);
+    capture->output.start = capture->output.latest = output_now(&capture->output);
+    capture->info = (struct trace_info){
+        .start_epoch_ns = clock_read_ns(CLOCK_REALTIME),
+        .sample_period_ns = options->sample_hz ? NS_PER_S / options->sample_hz : 0,
+        .fault_period = options->fault_period,
+        .sched_period = options->sched_period,
+        .page_size = (uint32_t)getpagesize(),
+        .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+        .heap_mode = options->heap_mode,
+        .launched = options->launched,
+        .target = catalog_add_string(capture->catalog, options->target ? options->target : ""),
+        .host = catalog_add_string(capture->catalog, system.nodename),
+        .kernel = catalog_add_string(capture->catalog, system.release),
+        .tool_version = catalog_add_string(capture->catalog, HEAPSTEP_VERSION),
+    };
+    return consumer_start(capture->output.consumer, &capture->info, capture->catalog);
+}
+
+static int open_capture(struct capture *capture)
+{
+    capture->programs = programs_load(&capture->options);
+    if (!capture->programs)
+        return -EINVAL;
+    TRY(pump_open(capture));
+    capture->uprobes = uprobes_create(capture->programs);
+    capture->files = files_create(capture->programs, &capture->output);
+    capture->namer = namer_create(capture->catalog, &capture->options);
+    capture->stacks = stacks_create(capture->catalog, capture->namer);
+    capture->steps = step_events_create();
+    TRY(calibrate_traps(capture->uprobes, &capture->programs->control->traps));
+    return start_consumer(capture);
+}
+
+struct capture *capture_create(const struct capture_options *options, struct catalog *catalog,
+                               struct consumer *consumer)
+{
+    GUARD(capture_destroy) struct capture *capture = NEW(struct capture);
+    capture->options = *options;
+    capture->options.poll_ms = options->poll_ms ? options->poll_ms : DEFAULT_POLL_MS;
+    capture->options.memory_ms = options->memory_ms ? options->memory_ms : DEFAULT_MEMORY_MS;
+    capture->catalog = catalog;
+    capture->wake_fd = -1;
+    capture->running = TABLE_OF(struct process *);
+    capture->signalled = TABLE_OF(char);
+    capture->layouts.capacity = MAX_CODE_MAPPINGS;
+    output_init(&capture->output, catalog, consumer);
+    return open_capture(capture) < 0 ? NULL : TAKE(capture);
+}
+
+/* Silences the programs, starts to take the probes out, and lets held threads go. */
+static void stop(struct capture *capture)
+{
+    if (capture->programs)
+        __atomic_store_n(&capture->programs->control->is_stopped, true, __ATOMIC_SEQ_CST);
+    vector_for_each(process, &capture->processes) {
+        probing_stop(capture, *process);
+        (*process)->is_stopped = true;
+    }
+    if (capture->holder)
+        capture->command_is_reaped = holder_destroy(TAKE(capture->holder), &capture->command_status);
+}
+
+void capture_destroy(struct capture *capture)
+{
+    if (!capture)
+        return;
+    stop(capture);
+    while (capture->processes.count)
+        follow_forget(capture, *vector_last(&capture->processes));
+    launch_deinit(&capture->launch);
+    vector_for_each(cgroup, &capture->cgroups)
+        close(cgroup->fd);
+    step_events_destroy(capture->steps);
+    stacks_destroy(capture->stacks);
+    namer_destroy(capture->namer);
+    files_destroy(capture->files);
+    rings_destroy(capture->rings);
+    close_guard(&capture->wake_fd);
+    programs_destroy(capture->programs);
+    uprobes_destroy(capture->uprobes);
+    output_deinit(&capture->output);
+    table_free(&capture->running);
+    table_free(&capture->signalled);
+    ranges_free(&capture->layouts);
+    vector_free(&capture->retired_layouts);
+    vector_free(&capture->processes);
+    vector_free(&capture->cgroups);
+    vector_free(&capture->holds);
+    free(capture);
+}
+
+static int open_files_of(struct capture *capture, pid_t pid, file_list *files)
+{
+    AUTO(maps_free) map_entries entries = {0};
+    pid_t tid = proc_find_live_thread(pid, 0);
+    TRY(maps_read(tid ? tid : pid, &entries));
+    vector_for_each(entry, &entries) {
+        struct file *file =
+            entry->is_executable && entry->inode ? files_open_mapped(capture->files, tid, entry) : NULL;
+        if (file)
+            vector_push(files, file);
+    }
+    return 0;
+}
+
+int capture_check_processes(struct capture *capture, const pid_t *pids, size_t count,
+                            const struct target_options *options)
+{
+    pid_list all = {0};
+    for (size_t i = 0; i < count; i++)
+        vector_push(&all, pids[i]);
+    proc_add_descendants(&all);
+    file_list files = {0};
+    vector_for_each(pid, &all)
+        open_files_of(capture, *pid, &files);
+    VECTOR(struct binary *) binaries = {0};
+    vector_for_each(file, &files)
+        vector_push(&binaries, (*file)->binary);
+    /* With no file to look in, adding the process will say why. */
+    int result = files.count ? probe_request_check(options->probes, binaries.items, binaries.count) : 0;
+    vector_for_each(file, &files)
+        file_release(*file);
+    vector_free(&binaries);
+    vector_free(&files);
+    vector_free(&all);
+    return result < 0
+               ? fail(result, "%s\nIf it will be loaded later, add --allow-unmatched.", error_message())
+               : 0;
+}
+
+/* Catches up first, so that a child that BPF has followed by itself is known. */
+static int adopt(struct capture *capture, pid_t pid, const struct target_options *options)
+{
+    if (!options->ignore_children)
+        TRY(pump_turn(capture));
+    if (!follow_adopt(capture, pid, options))
+        return -errno;
+    follow_sync(capture);
+    return 0;
+}
+
+int capture_add_process(struct capture *capture, pid_t pid, const struct target_options *options)
+{
+    TRY(adopt(capture, pid, options));
+    pid_list family = {0};
+    vector_push(&family, pid);
+    if (!options->ignore_children)
+        proc_add_descendants(&family);
+    for (size_t i = 1; i < family.count; i++) {
+        int result = adopt(capture, family.items[i], options);
+        if (result < 0 && result != -ESRCH && result != -EEXIST)
+            output_warn(&capture->output, WARN_HEAP | WARN_STEPS, "A descendant was not traced: %s.",
+                        error_message());
+    }
+    vector_free(&family);
+    return 0;
+}
+
+void capture_remove_process(struct capture *capture, pid_t pid)
+{
+    struct process *process = table_find_pointer(&capture->running, (uint64_t)pid);
+    if (process)
+        follow_remove(capture, process);
+}
+
+/* A process that joins from outside is found up to one scan late. `since` is 0 for those there at the start.
+ */
+static void scan_cgroup(struct capture *capture, const struct watched_cgroup *cgroup, uint64_t since)
+{
+    pid_list members = {0};
+    cgroup_list(cgroup->fd, &members);
+    vector_for_each(pid, &members) {
+        if (*pid == getpid() || table_find(&capture->running, (uint64_t)*pid))
+            continue;
+        int result = adopt(capture, *pid, cgroup->options);
+        const struct process *process = table_find_pointer(&capture->running, (uint64_t)*pid);
+        if (result == 0 && process && since)
+            probing_report_gap(capture, process, since, GAP_NEW_PROCESS);
+        else if (result < 0 && result != -ESRCH && result != -EEXIST)
+            output_warn(&capture->output, WARN_HEAP | WARN_STEPS,
+                        "A process in the cgroup was not traced: %s.", error_message());
+    }
+    vector_free(&members);
+}
+
+int capture_add_cgroup(struct capture *capture, const char *path, const struct target_options *options)
+{
+    struct watched_cgroup cgroup = {cgroup_open(path), options};
+    TRY(cgroup.fd);
+    pid_list members = {0};
+    cgroup_list(cgroup.fd, &members);
+    vector_push(&capture->cgroups, cgroup);
+    int result = options->allow_unmatched
+                     ? 0
+                     : capture_check_processes(capture, members.items, members.count, options);
+    vector_free(&members);
+    TRY(result);
+    capture->last_cgroup_scan = output_now(&capture->output);
+    scan_cgroup(capture, &cgroup, 0);
+    return 0;
+}
+
+int capture_poll(struct capture *capture, int wake_fd, int timeout_ms)
+{
+    pump_wait(capture, wake_fd, timeout_ms);
+    TRY(pump_turn(capture));
+    uint64_t now = output_now(&capture->output), since = capture->last_cgroup_scan;
+    if (capture->cgroups.count && now - since >= CGROUP_SCAN_NS) {
+        capture->last_cgroup_scan = now;
+        vector_for_each(cgroup, &capture->cgroups)
+            scan_cgroup(capture, cgroup, since);
+    }
+    return capture->command_has_failed ? launch_explain_failure(&capture->launch) : 0;
+}
+
+bool capture_has_targets(const struct capture *capture)
+{
+    return capture->processes.count || capture->cgroups.count;
+}
+
+static void warn_of_unmatched(struct capture *capture)
+{
+    for (unsigned group = GROUP_FIRST_STEP; capture->request && group < GROUP_LIMIT; group++) {
+        const char *name = probe_request_group_name(capture->request, group);
+        if (name && strncmp(name, "--step ", strlen("--step ")) == 0 &&
+            !(capture->matched_groups >> group & 1))
+            output_warn(&capture->output, WARN_STEPS,
+                        "%s matched nothing in any traced process; `heapstep list` shows what can be probed.",
+                        name);
+    }
+}
+
+int capture_finish(struct capture *capture, enum end_reason reason)
+{
+    vector_for_each(process, &capture->processes)
+        readings_take(capture, *process);
+    stop(capture);
+    uint64_t stopped = output_now(&capture->output);
+    warn_of_unmatched(capture);
+    TRY(pump_drain(capture));
+    output_emit(&capture->output, stopped, EVENT_END, 0, 0)->end.reason = (uint8_t)reason;
+    return output_advance(&capture->output, 0);
+}

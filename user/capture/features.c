@@ -1,0 +1,141 @@
+#include "capture/features.h"
+
+#include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include "base/guard.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "capture/uprobe_syscalls.h"
+
+const char *const uprobe_style_names[] = {"classic", "multi", "session", NULL};
+
+#define VERSION(major, minor, patch) ((major)*1000000L + (minor)*1000L + (patch))
+
+static long kernel_version(struct utsname *system)
+{
+    uname(system);
+    long version = 0;
+    char *text = system->release;
+    for (int part = 0; part < 3; part++) {
+        version = version * 1000 + (*text >= '0' && *text <= '9' ? strtol(text, &text, 10) : 0);
+        text += *text == '.';
+    }
+    return version;
+}
+
+int features_check_kernel_version(void)
+{
+    struct utsname system;
+    if (kernel_version(&system) < VERSION(6, 1, 0))
+        return fail(-ENOTSUP, "this kernel, Linux %s, is too old; boot Linux 6.1 or later", system.release);
+    return 0;
+}
+
+int features_check_btf(void)
+{
+    if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+        return fail(-ENOTSUP, "this kernel has no BTF at /sys/kernel/btf/vmlinux; mount /sys, or boot a "
+                              "kernel built with CONFIG_DEBUG_INFO_BTF=y");
+    return 0;
+}
+
+static int load_empty_program(unsigned attach_type)
+{
+    const struct bpf_insn instructions[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                            {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type);
+    return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, ARRAY_SIZE(instructions), &options);
+}
+
+static bool has_capability(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &header, sets);
+    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+int features_check_privileges(void)
+{
+    AUTO_CLOSE int program = load_empty_program(0);
+    if (program >= 0)
+        return 0;
+    if (program != -EPERM && program != -EACCES)
+        return fail(-ENOTSUP,
+                    "this kernel cannot load tracing programs (%s); boot one built with CONFIG_BPF_SYSCALL=y "
+                    "and CONFIG_BPF_EVENTS=y",
+                    strerror(-program));
+    if (has_capability(CAP_SYS_ADMIN))
+        return fail(-EPERM,
+                    "BPF is not permitted here, even to root; a user namespace, seccomp or a security module "
+                    "forbids it. Run heapstep with sudo on the host, or in a privileged container");
+    return fail(-EPERM, "tracing needs privileges that this user lacks; run heapstep with sudo, or see "
+                        "`heapstep doctor` for the capabilities");
+}
+
+int features_check_proc(void)
+{
+    char self[32] = {0};
+    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return fail(-ENOTSUP,
+                    "/proc is missing, or shows another pid namespace; run `mount -t proc proc /proc`");
+    return 0;
+}
+
+int features_check_uprobes(void)
+{
+    return uprobe_event_type() < 0
+               ? fail(-ENOTSUP, "this kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS=y")
+               : 0;
+}
+
+int features_check_all(void)
+{
+    TRY(features_check_kernel_version());
+    TRY(features_check_btf());
+    TRY(features_check_privileges());
+    TRY(features_check_proc());
+    return features_check_uprobes();
+}
+
+/* Asks for a probe on a folder, which attaches nothing. */
+static bool has_link_type(unsigned attach_type)
+{
+    AUTO_CLOSE int program = load_empty_program(attach_type);
+    const uint64_t offset = 0;
+    struct uprobe_link_request request = {.program = program,
+                                          .attach_type = attach_type,
+                                          .path = "/",
+                                          .offsets = &offset,
+                                          .count = 1,
+                                          .pid = getpid()};
+    if (program < 0 || uprobe_link_create(&request) != -EBADF)
+        return false;
+    /* Until 46ba0e49b642 the pid filter matched one thread only; the same series began to reject this. */
+    request.pid = -1;
+    return uprobe_link_create(&request) == -EINVAL;
+}
+
+enum uprobe_style features_uprobe_style(void)
+{
+    const char *wish = getenv("HEAPSTEP_UPROBES");
+    int newest = wish ? parse_choice(wish, uprobe_style_names) : UPROBES_SESSION;
+    if (newest == UPROBES_CLASSIC || !has_link_type(ATTACH_UPROBE_MULTI))
+        return UPROBES_CLASSIC;
+    return newest != UPROBES_MULTI && has_link_type(ATTACH_UPROBE_SESSION) ? UPROBES_SESSION : UPROBES_MULTI;
+}
+
+/* By version, since trying it kills a process. Fixed by cf6cb56ef244 ("seccomp: passthrough uretprobe
+ * systemcall"). */
+bool features_return_probes_break_seccomp(void)
+{
+    struct utsname system;
+    long version = kernel_version(&system);
+    return strcmp(system.machine, "x86_64") == 0 &&
+           ((version >= VERSION(6, 11, 0) && version < VERSION(6, 12, 14)) ||
+            (version >= VERSION(6, 13, 0) && version < VERSION(6, 13, 3)));
+}

@@ -1,0 +1,27 @@
+/* What this kernel, and our privileges on it, allow. */
+#pragma once
+
+#include <stdbool.h>
+
+/* How uprobes are attached, from the dearest to the cheapest. */
+enum uprobe_style {
+    UPROBES_CLASSIC, /* a perf event each; closing one takes tens of milliseconds */
+    UPROBES_MULTI,   /* one link for many, from Linux 6.10 and its backports */
+    UPROBES_SESSION, /* and the return probe can be skipped, from 6.13 */
+};
+
+extern const char *const uprobe_style_names[];
+
+/* Each fails with a message that gives the cause and the fix. */
+int features_check_kernel_version(void);
+int features_check_btf(void);
+int features_check_privileges(void);
+int features_check_proc(void);
+int features_check_uprobes(void);
+/* The first of those to fail. */
+int features_check_all(void);
+
+/* Needs the privileges. HEAPSTEP_UPROBES=classic or multi asks for an older style. */
+enum uprobe_style features_uprobe_style(void);
+/* Whether a return probe kills a process that runs under seccomp. */
+bool features_return_probes_break_seccomp(void);

@@ -1,0 +1,49 @@
+/* The executable files of all traced processes, each opened, planned and converted once. */
+#pragma once
+
+#include "base/ranges.h"
+#include "capture/output.h"
+#include "capture/programs.h"
+#include "target/maps.h"
+
+struct file_plan {
+    const struct probe_request *request;
+    struct probe_plan plan;
+    struct range sites; /* one for each probe */
+    uint64_t groups;    /* a bit for each that has probes */
+};
+
+struct file {
+    struct binary *binary;
+    struct binary *naming_binary; /* the naming thread's own */
+    module_id module;
+    uint64_t identity, last_used;
+    unsigned references;
+    bool is_own_sampler; /* the preload library, whose frames are not the program's */
+    bool is_converted_or_queued;
+    enum mapping_kind unwinding;
+    struct range rows;
+    uint64_t rows_base; /* the address from which the rows count */
+    VECTOR(struct file_plan *) plans;
+};
+
+struct files;
+
+struct files *files_create(struct programs *programs, struct output *output);
+void files_destroy(struct files *files);
+
+/* Each returns a reference, or NULL with a message. */
+struct file *files_open_mapped(struct files *files, pid_t tid, const struct map_entry *entry);
+struct file *files_open_path(struct files *files, const char *path);
+struct file *file_retain(struct file *file);
+void file_release(struct file *file);
+
+const struct file_plan *files_plan(struct files *files, struct file *file,
+                                   const struct probe_request *request);
+/* NULL for a site that is not in use. */
+const struct probe *files_probe_at(const struct files *files, uint32_t site);
+
+/* Gives BPF the file's unwind rules: now, if `can_wait` and it will not take long, or else in time. */
+void files_convert(struct files *files, struct file *file, bool can_wait);
+/* Takes in finished conversions, and closes files long unused. Returns whether any rules are new. */
+bool files_tidy(struct files *files);

@@ -1,0 +1,240 @@
+#include "capture/follow.h"
+
+#include "capture/budget.h"
+#include "capture/probing.h"
+#include "capture/readings.h"
+#include "capture/space.h"
+#include "capture/stacks.h"
+#include "capture/task_events.h"
+#include "target/holder.h"
+#include "target/proc.h"
+
+static struct process *add_process(struct capture *capture, pid_t pid, uint32_t slot,
+                                   const struct target_options *options)
+{
+    struct process *process = NEW(struct process);
+    *process = (struct process){
+        .pid = pid, .anchor = pid, .slot = slot, .options = options, .threads = TABLE_OF(struct thread *)};
+    process->state = &capture->programs->processes[slot];
+    process->serial = process->state->serial;
+    process->state->ticket = process->ticket = ++capture->last_ticket;
+    capture->by_slot[slot] = process;
+    table_set_pointer(&capture->running, (uint64_t)pid, process);
+    vector_push(&capture->processes, process);
+    return process;
+}
+
+static int check_adoptable(const struct capture *capture, pid_t pid, struct proc_status *status,
+                           pid_t *anchor)
+{
+    TRY(proc_read_status(pid, status));
+    if (status->pid != pid)
+        return fail(-EINVAL,
+                    "%d is a thread of process %d; give -p %d, and use `report --thread` to see one thread",
+                    pid, status->pid, status->pid);
+    if (pid == getpid())
+        return fail(-EINVAL, "heapstep cannot trace itself; give another pid");
+    if (table_find(&capture->running, (uint64_t)pid))
+        return fail(-EEXIST, "process %d is traced already", pid);
+    *anchor = status->has_memory ? pid : proc_find_live_thread(pid, 0);
+    if (!*anchor && status->is_zombie)
+        return fail(-ESRCH, "process %d has exited; give the pid of a running process", pid);
+    if (!*anchor)
+        return fail(-ESRCH, "%d (%s) is a kernel thread, or is exiting; give the pid of a running program",
+                    pid, status->name);
+    return 0;
+}
+
+struct process *follow_adopt(struct capture *capture, pid_t pid, const struct target_options *options)
+{
+    struct proc_status status;
+    pid_t anchor;
+    int result = check_adoptable(capture, pid, &status, &anchor);
+    int slot = result < 0 ? result : programs_take_slot(capture->programs);
+    if (slot < 0) {
+        errno = -slot;
+        return NULL;
+    }
+    struct process_state *state = &capture->programs->processes[slot];
+    state->serial = programs_next_id(capture->programs);
+    state->image = programs_next_id(capture->programs);
+    state->flags = options->ignore_children ? PROCESS_IGNORE_CHILDREN : 0;
+
+    struct process *process = add_process(capture, pid, (uint32_t)slot, options);
+    snprintf(process->name, sizeof(process->name), "%s", status.name);
+    process->anchor = anchor;
+    process->parent_pid = status.parent_pid;
+    process->was_running = process->is_loaded = true;
+    process->heap_pid = (uint32_t)pid;
+    process->heap_mode = process->granted_mode =
+        options->heap_mode == HEAP_AUTO ? HEAP_EXACT : options->heap_mode;
+    /* Its unwind rules are in place before its first stack is taken. */
+    result = space_refresh(capture, process, true);
+    if (result == 0)
+        result = programs_adopt(capture->programs, pid, process->slot);
+    if (result < 0 || !state->thread_count) {
+        if (result == 0)
+            result = fail(-ESRCH, "process %d has exited, or is traced already", pid);
+        follow_forget(capture, process);
+        errno = -result;
+        return NULL;
+    }
+    process->cpu_before_ns = proc_cpu_ns(pid);
+    if (!capture->request)
+        capture->request = options->probes;
+    probing_invalidate(process, output_now(&capture->output), GAP_LIBRARY, true);
+    return process;
+}
+
+static void mark_gone(struct capture *capture, struct process *process)
+{
+    probing_stop(capture, process);
+    if (table_find_pointer(&capture->running, (uint64_t)process->pid) == process)
+        table_remove(&capture->running, (uint64_t)process->pid);
+}
+
+void follow_remove(struct capture *capture, struct process *process)
+{
+    process->is_removed = true;
+    process->state->enabled_groups = 0;
+    mark_gone(capture, process);
+    programs_release(capture->programs, process->slot);
+}
+
+static void on_fork(struct capture *capture, const struct task_record *record)
+{
+    const struct process *parent = capture->by_slot[record->value % MAX_PROCESSES];
+    if (!parent) {
+        programs_release(capture->programs, record->record.slot);
+        return;
+    }
+    struct process *child = add_process(capture, (pid_t)record->pid, record->record.slot, parent->options);
+    memcpy(child->name, record->name, sizeof(child->name) - 1);
+    child->parent_pid = parent->pid;
+    child->is_held = parent->is_held;
+    child->is_stopped = parent->is_stopped;
+    child->is_loaded = parent->is_loaded;
+    child->heap_mode = parent->heap_mode;
+    child->granted_mode = parent->granted_mode;
+    child->dropped_groups = parent->dropped_groups;
+    child->allocator = parent->allocator;
+    child->heap_pid = record->record.flags & TASK_SHARES_VM ? parent->heap_pid : record->pid;
+    space_inherit(capture, child, parent);
+    probing_invalidate(child, record->record.time, GAP_NEW_PROCESS, child->is_held);
+}
+
+static void on_exec(struct capture *capture, struct process *process, const struct task_record *record)
+{
+    memcpy(process->name, record->name, sizeof(process->name) - 1);
+    process->is_loaded = false;
+    process->allocator = 0;
+    bool has_moved = record->value != (uint32_t)process->anchor || process->anchor != process->pid;
+    if (has_moved || process->is_rebinding) {
+        process->is_rebinding = false;
+        probing_stop(capture, process);
+        probing_rebind(capture, process, process->pid);
+    }
+    probing_invalidate(process, record->record.time, GAP_EXEC, process->is_held);
+}
+
+static void on_thread_exit(struct capture *capture, struct process *process, const struct task_record *record)
+{
+    process->exited_threads_cpu_ns += record->cpu_ns;
+    if (record->record.flags & TASK_LAST && !process->is_removed) {
+        process->has_exited = true;
+        process->is_rebinding = false;
+        mark_gone(capture, process);
+        capture->command_has_exited |= process->pid == capture->launch.pid;
+    } else if (record->record.tid == (uint32_t)process->anchor && record->record.flags & TASK_ALONE) {
+        process->is_rebinding = true;
+        probing_invalidate(process, record->record.time, GAP_LEADER_EXIT, false);
+    }
+}
+
+static void on_call(struct capture *capture, struct process *process, const struct task_record *record)
+{
+    bool is_signalled = record->record.flags & TASK_SIGNALLED;
+    if (is_signalled)
+        table_insert(&capture->signalled, record->record.tid, NULL);
+    if (record->record.type == RECORD_LIBRARIES) {
+        process->is_loaded = true;
+        probing_invalidate(process, record->record.time, GAP_LIBRARY, is_signalled);
+    } else if (!is_signalled && capture->holder) {
+        holder_interrupt(capture->holder, (pid_t)record->record.tid);
+    }
+}
+
+void follow_record(struct capture *capture, const struct task_record *record)
+{
+    struct process *process = capture->by_slot[record->record.slot % MAX_PROCESSES];
+    if (record->record.type == RECORD_THREAD_START && record->record.flags & TASK_FIRST)
+        on_fork(capture, record);
+    else if (!process)
+        return;
+    else if (record->record.type == RECORD_THREAD_EXIT)
+        on_thread_exit(capture, process, record);
+    else if (process->is_removed)
+        return;
+    else if (record->record.type == RECORD_EXEC)
+        on_exec(capture, process, record);
+    else if (record->record.type == RECORD_LIBRARIES || record->record.type == RECORD_HOLD)
+        on_call(capture, process, record);
+}
+
+static void rebind(struct capture *capture, struct process *process)
+{
+    pid_t anchor = proc_find_live_thread(process->pid, process->anchor);
+    if (!anchor)
+        return;
+    process->is_rebinding = false;
+    probing_rebind(capture, process, anchor);
+    probing_report_gap(capture, process, process->sync.since, GAP_LEADER_EXIT);
+    process->sync.since = 0;
+    probing_invalidate(process, output_now(&capture->output), GAP_LIBRARY, false);
+}
+
+void follow_sync(struct capture *capture)
+{
+    vector_for_each(entry, &capture->processes) {
+        struct process *process = *entry;
+        if (!process->sync.since || process->has_exited || process->is_removed || process->is_stopped)
+            continue;
+        if (process->is_rebinding)
+            rebind(capture, process);
+        if (process->is_rebinding)
+            continue;
+        probing_sync(capture, process);
+        readings_take(capture, process);
+    }
+}
+
+void follow_exiting(struct capture *capture, pid_t tid)
+{
+    vector_for_each(entry, &capture->processes) {
+        struct process *process = *entry;
+        if (process->anchor != tid || process->has_exited)
+            continue;
+        readings_take(capture, process);
+        pid_t anchor = proc_exits_alone(tid) ? proc_find_live_thread(process->pid, tid) : 0;
+        process->has_exact_reading = !anchor;
+        if (!anchor)
+            return;
+        holder_watch_all_exits(capture->holder);
+        probing_rebind(capture, process, anchor);
+    }
+}
+
+void follow_forget(struct capture *capture, struct process *process)
+{
+    mark_gone(capture, process);
+    budget_settle(capture, process);
+    stacks_forget(capture, process);
+    task_events_forget(process);
+    space_deinit(capture, process);
+    programs_return_slot(capture->programs, process->slot);
+    capture->by_slot[process->slot] = NULL;
+    for (size_t i = 0; i < capture->processes.count; i++)
+        if (capture->processes.items[i] == process)
+            vector_remove(&capture->processes, i);
+    free(process);
+}

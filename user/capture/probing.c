@@ -1,0 +1,317 @@
+#include "capture/probing.h"
+
+#include "base/log.h"
+#include "capture/space.h"
+#include "target/proc.h"
+
+/* Each process probed at an address makes every hit there dearer, for all of them. */
+enum {
+    MAX_HEAP_PROBED_PROCESSES = 256
+};
+
+#define GROUP_BIT(group) (1ULL << (group))
+
+void probing_invalidate(struct process *process, uint64_t since, enum gap_cause cause, bool is_waiting)
+{
+    if (!process->sync.since || (process->sync.is_waiting && !is_waiting))
+        process->sync = (struct pending_sync){since, cause, is_waiting};
+}
+
+void probing_report_gap(struct capture *capture, const struct process *process, uint64_t since,
+                        enum gap_cause cause)
+{
+    struct event *event = &output_note(&capture->output, EVENT_GAP, (uint32_t)process->pid)->event;
+    event->interval.duration = event->time - MIN(since, event->time);
+    event->interval.cause = (uint8_t)cause;
+}
+
+static bool is_listed(const file_list *files, const struct file *file)
+{
+    vector_for_each(listed, files)
+        if (*listed == file)
+            return true;
+    return false;
+}
+
+static void list_files(const struct process *process, file_list *files)
+{
+    files->count = 0;
+    const struct snapshot *snapshot = space_latest(process);
+    for (size_t i = 0; snapshot && i < snapshot->mappings.count; i++) {
+        struct file *file = snapshot->mappings.items[i].file;
+        if (file && !is_listed(files, file))
+            vector_push(files, file);
+    }
+}
+
+static void detach(struct capture *capture, struct process *process, size_t index, bool is_urgent)
+{
+    struct attachment *attachment = &process->attachments.items[index];
+    uprobes_detach(capture->uprobes, &attachment->links, is_urgent);
+    file_release(attachment->file);
+    vector_remove(&process->attachments, index);
+}
+
+static void detach_groups(struct capture *capture, struct process *process, uint64_t groups, bool is_urgent)
+{
+    for (size_t i = process->attachments.count; i-- > 0;)
+        if (groups & GROUP_BIT(process->attachments.items[i].group))
+            detach(capture, process, i, is_urgent);
+}
+
+static bool is_attached(const struct process *process, const struct file *file, unsigned group)
+{
+    vector_for_each(attachment, &process->attachments)
+        if ((!file || attachment->file == file) && attachment->group == group)
+            return true;
+    return false;
+}
+
+static uint64_t wanted_groups(const struct process *process)
+{
+    uint64_t groups = ~process->dropped_groups;
+    if (process->heap_mode != HEAP_EXACT && process->heap_mode != HEAP_SAMPLED)
+        groups &= ~GROUP_BIT(GROUP_HEAP);
+    if (process->heap_mode != HEAP_PRELOAD)
+        groups &= ~GROUP_BIT(GROUP_HEAP_USDT);
+    if (process->options->heap_mode == HEAP_OFF || process->options->heap_mode == HEAP_PRELOAD)
+        groups &= ~GROUP_BIT(GROUP_REGIONS);
+    return groups;
+}
+
+static void set_heap_mode(struct capture *capture, struct process *process, enum heap_mode mode,
+                          bool over_budget)
+{
+    if (mode == HEAP_SAMPLED && !process->state->heap_interval) {
+        if (process->options->heap_mode == HEAP_AUTO)
+            __atomic_fetch_or(&process->state->flags, PROCESS_ALL_FREES, __ATOMIC_SEQ_CST);
+        process->state->heap_interval = process->options->heap_interval;
+    }
+    if (mode == process->heap_mode)
+        return;
+    process->heap_mode = mode;
+    process->state->enabled_groups &= wanted_groups(process);
+    detach_groups(capture, process, ~wanted_groups(process), true);
+    struct event *event = &note_about(capture, process, EVENT_HEAP_MODE)->event;
+    event->heap_mode.mode = (uint8_t)mode;
+    event->heap_mode.interval = mode == HEAP_SAMPLED ? process->options->heap_interval : 0;
+    event->heap_mode.over_budget = over_budget;
+}
+
+static void choose_heap_mode(struct capture *capture, struct process *process, uint64_t groups)
+{
+    enum heap_mode wish = process->options->heap_mode, mode = process->granted_mode;
+    if (wish != HEAP_EXACT && wish != HEAP_OFF && groups & GROUP_BIT(GROUP_HEAP_USDT)) {
+        mode = HEAP_PRELOAD;
+    } else if (wish == HEAP_PRELOAD && process->is_loaded) {
+        mode = HEAP_OFF;
+        if (!process->options->allow_unmatched || capture->options.launched)
+            output_warn(
+                &capture->output, WARN_HEAP,
+                "%s has no otel_memory probes, so its heap was not traced. A static or setuid program cannot "
+                "load the "
+                "preload library, and a running one must have been started with it; try --heap sampled.",
+                process->name);
+    }
+    set_heap_mode(capture, process, mode, false);
+}
+
+/* The C library's allocator is in nearly every process, so any other is the one in use. */
+static void name_allocator(struct capture *capture, struct process *process, const file_list *files)
+{
+    const char *name = NULL;
+    vector_for_each(file, files) {
+        const char *found = files_plan(capture->files, *file, process->options->probes)->plan.allocator;
+        if (found && !(*file)->is_own_sampler &&
+            (!name || strcmp(name, "glibc") == 0 || strcmp(name, "musl") == 0))
+            name = found;
+    }
+    if (!name && process->is_loaded && wanted_groups(process) & GROUP_BIT(GROUP_HEAP))
+        output_warn(&capture->output, WARN_HEAP,
+                    "No allocator was found in %s, so its heap was not traced. It may be written in Go, or "
+                    "be static and "
+                    "stripped; if it has symbols, name its functions with --allocator.",
+                    process->name);
+    string_id allocator = catalog_add_string(capture->catalog, name ? name : "");
+    if (allocator && allocator != process->allocator)
+        note_about(capture, process, EVENT_ALLOCATOR)->event.process.name = allocator;
+    process->allocator = allocator;
+}
+
+static int check_return_probes_allowed(const struct capture *capture, const struct process *process)
+{
+    struct proc_status status;
+    if (features_return_probes_break_seccomp() && proc_read_status(process->anchor, &status) == 0 &&
+        status.has_seccomp)
+        return fail(-EPERM, "on this kernel a return probe kills a process under seccomp; use --heap "
+                            "preload, or Linux 6.12.14 or 6.14");
+    size_t probed = 0;
+    vector_for_each(other, &capture->processes)
+        probed += *other != process && is_attached(*other, NULL, GROUP_HEAP);
+    if (probed >= MAX_HEAP_PROBED_PROCESSES)
+        return fail(-ENOSPC,
+                    "heapstep probes the allocators of at most %d processes at once; choose fewer targets",
+                    MAX_HEAP_PROBED_PROCESSES);
+    return 0;
+}
+
+static int attach_group(struct capture *capture, struct process *process, const struct file_plan *plan,
+                        struct attachment *attachment)
+{
+    if (attachment->group == GROUP_HEAP || attachment->group == GROUP_REGIONS)
+        TRY(check_return_probes_allowed(capture, process));
+    uprobe_points points = {0};
+    /* Of the probes at one address, the kernel runs the one attached last first. */
+    for (uint32_t i = plan->sites.count; i-- > 0;) {
+        const struct probe *probe = &plan->plan.probes.items[i];
+        if (probe->site.group == attachment->group)
+            vector_push(&points,
+                        (struct uprobe_point){probe->file_offset, probe->semaphore_offset,
+                                              (uint64_t)process->ticket << 32 | (plan->sites.first + i),
+                                              probe->site.flags & SITE_RETURN_PROBE});
+    }
+    int result = uprobes_attach(capture->uprobes, binary_fd(attachment->file->binary), process->pid,
+                                process->anchor, &points, &attachment->links);
+    vector_free(&points);
+    return result;
+}
+
+/* Returns the groups that it added. One that fails is kept without links, and so not tried again. */
+static uint64_t attach_file(struct capture *capture, struct process *process, struct file *file)
+{
+    const struct file_plan *plan = files_plan(capture->files, file, process->options->probes);
+    uint64_t groups = plan->groups & wanted_groups(process), added = 0;
+    if (file->is_own_sampler)
+        groups &= GROUP_BIT(GROUP_HEAP_USDT);
+    capture->matched_groups |= plan->groups;
+    for (unsigned group = 0; group < GROUP_LIMIT; group++) {
+        if (!(groups & GROUP_BIT(group)) || is_attached(process, file, group))
+            continue;
+        struct attachment attachment = {file_retain(file), group};
+        int result = attach_group(capture, process, plan, &attachment);
+        if (result < 0 && result != -ESRCH && proc_find_live_thread(process->pid, 0)) {
+            unsigned scope = group < GROUP_MARKERS ? WARN_HEAP : WARN_STEPS;
+            output_warn(&capture->output, scope, "%s was not probed in %s: %s.", binary_path(file->binary),
+                        process->name, error_message());
+            process->unprobed_since =
+                process->unprobed_since ? process->unprobed_since : output_now(&capture->output);
+        }
+        vector_push(&process->attachments, attachment);
+        added |= GROUP_BIT(group);
+    }
+    return added;
+}
+
+static uint64_t attach_files(struct capture *capture, struct process *process, const file_list *files)
+{
+    uint64_t groups = 0, added = 0;
+    vector_for_each(file, files)
+        groups |= files_plan(capture->files, *file, process->options->probes)->groups;
+    choose_heap_mode(capture, process, groups);
+    name_allocator(capture, process, files);
+    vector_for_each(file, files)
+        added |= attach_file(capture, process, *file);
+    process->state->enabled_groups = wanted_groups(process);
+    /* Links survive an exec, so until the loader is done, one without its file may yet be needed. */
+    for (size_t i = process->attachments.count; process->is_loaded && i-- > 0;)
+        if (!is_listed(files, process->attachments.items[i].file))
+            detach(capture, process, i, false);
+    return added;
+}
+
+static bool needs_loader(const file_list *files)
+{
+    vector_for_each(file, files)
+        if (binary_has_interpreter((*file)->binary))
+            return true;
+    return false;
+}
+
+void probing_sync(struct capture *capture, struct process *process)
+{
+    struct pending_sync sync = process->sync;
+    process->sync.since = 0;
+    /* A held child's memory is still the same as its parent's. */
+    bool is_known = sync.cause == GAP_NEW_PROCESS && sync.is_waiting && space_latest(process);
+    file_list files = {0};
+    uint64_t added = 0, now_added;
+    int result = 0;
+    do {
+        result = is_known ? 0 : space_refresh(capture, process, sync.is_waiting);
+        if (result < 0)
+            break;
+        list_files(process, &files);
+        process->has_loader = needs_loader(&files);
+        process->is_loaded |= !process->has_loader;
+        now_added = attach_files(capture, process, &files);
+        added |= now_added;
+        /* The loader may have finished just before its probe was in place. */
+    } while (now_added & GROUP_BIT(GROUP_PROCESS) && !(sync.is_waiting && process->is_held));
+    vector_free(&files);
+    if (result == -EAGAIN)
+        process->sync = sync;
+    else if (result < 0 && result != -ESRCH)
+        output_warn(&capture->output, WARN_HEAP | WARN_STEPS, "%s was not probed: %s.", process->name,
+                    error_message());
+    else if (!sync.is_waiting && (result < 0 || added & ~GROUP_BIT(GROUP_PROCESS)))
+        probing_report_gap(capture, process, sync.since, sync.cause);
+}
+
+bool probing_will_stop_when_loaded(const struct process *process)
+{
+    /* A static program is loaded at its exec, and that stop is still to be handled. */
+    if (process->is_loaded)
+        return !process->has_loader;
+    vector_for_each(attachment, &process->attachments)
+        if (attachment->group == GROUP_PROCESS && attachment->links.count)
+            return true;
+    return false;
+}
+
+void probing_prepare(struct capture *capture, struct process *process, struct file *file)
+{
+    files_convert(capture->files, file, true);
+    attach_file(capture, process, file);
+}
+
+void probing_rebind(struct capture *capture, struct process *process, pid_t anchor)
+{
+    process->anchor = anchor;
+    process->ticket = ++capture->last_ticket;
+    /* The new probes go in before the old come out. One store of the ticket mutes the one set and enables the
+     * other. */
+    __typeof__(process->attachments) old = process->attachments;
+    memset(&process->attachments, 0, sizeof(process->attachments));
+    vector_for_each(attachment, &old)
+        attach_file(capture, process, attachment->file);
+    process->state->ticket = process->ticket;
+    vector_for_each(attachment, &old) {
+        uprobes_detach(capture->uprobes, &attachment->links, false);
+        file_release(attachment->file);
+    }
+    vector_free(&old);
+}
+
+void probing_drop_group(struct capture *capture, struct process *process, unsigned group)
+{
+    process->dropped_groups |= GROUP_BIT(group);
+    process->state->enabled_groups &= ~GROUP_BIT(group);
+    detach_groups(capture, process, GROUP_BIT(group), true);
+}
+
+void probing_reduce_heap(struct capture *capture, struct process *process, enum heap_mode mode)
+{
+    process->granted_mode = mode;
+    set_heap_mode(capture, process, mode, true);
+}
+
+void probing_stop(struct capture *capture, struct process *process)
+{
+    if (process->sync.since && !process->sync.is_waiting)
+        probing_report_gap(capture, process, process->sync.since, process->sync.cause);
+    if (process->unprobed_since)
+        probing_report_gap(capture, process, process->unprobed_since, GAP_NOT_PROBED);
+    process->sync.since = process->unprobed_since = 0;
+    detach_groups(capture, process, ~0ULL, !process->has_exited);
+    vector_free(&process->attachments);
+}

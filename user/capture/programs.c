@@ -1,0 +1,340 @@
+#include "capture/programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "capture/uprobe_syscalls.h"
+#include "heapstep.skel.h"
+
+enum {
+    DEFAULT_BUFFER_BYTES = 32 << 20
+};
+
+__attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
+                                                              const char *format, va_list arguments)
+{
+    return level == LIBBPF_WARN && log_level() == LOG_VERBOSE ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static struct bpf_map *ring_map(const struct programs *programs, enum ring ring)
+{
+    __auto_type maps = &programs->skeleton->maps;
+    struct bpf_map *rings[] = {[RING_PROCESS] = maps->process_ring,
+                               [RING_STEP] = maps->step_ring,
+                               [RING_SCHED] = maps->sched_ring,
+                               [RING_HEAP] = maps->heap_ring,
+                               [RING_STACK] = maps->stack_ring};
+    return rings[ring];
+}
+
+/* The other rings keep a useful size however small the heap's is, so that its flood cannot drown them. */
+static uint32_t ring_bytes(uint64_t buffer_bytes, enum ring ring)
+{
+    uint32_t heap = (uint32_t)getpagesize();
+    while (heap < (buffer_bytes ? buffer_bytes : DEFAULT_BUFFER_BYTES) && heap < 1U << 30)
+        heap *= 2;
+    if (ring == RING_PROCESS)
+        return 2 << 20;
+    return ring == RING_HEAP ? heap : MAX(heap / 2, 1U << 20);
+}
+
+static void choose_uprobe_programs(struct heapstep_bpf *skeleton, enum uprobe_style style)
+{
+    __auto_type all = &skeleton->progs;
+    bool is_session = style == UPROBES_SESSION;
+    bpf_program__set_autoload(all->on_session, is_session);
+    bpf_program__set_autoload(all->on_instruction, !is_session);
+    bpf_program__set_autoload(all->on_return, !is_session);
+    bpf_program__set_expected_attach_type(all->on_session, (enum bpf_attach_type)ATTACH_UPROBE_SESSION);
+    if (style == UPROBES_MULTI) {
+        bpf_program__set_expected_attach_type(all->on_instruction, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(all->on_return, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+    }
+}
+
+static struct uprobe_programs loaded_uprobe_programs(const struct heapstep_bpf *skeleton,
+                                                     enum uprobe_style style)
+{
+    if (style == UPROBES_SESSION)
+        return (struct uprobe_programs){style, bpf_program__fd(skeleton->progs.on_session), -1};
+    return (struct uprobe_programs){style, bpf_program__fd(skeleton->progs.on_instruction),
+                                    bpf_program__fd(skeleton->progs.on_return)};
+}
+
+static void choose_optional_programs(struct heapstep_bpf *skeleton, const struct capture_options *options)
+{
+    __auto_type all = &skeleton->progs;
+    bpf_program__set_autoload(all->on_switch, options->sched_period != 0);
+    bpf_program__set_autoload(all->on_waking, options->sched_period != 0);
+    bpf_program__set_autoload(all->on_wakeup, options->sched_period != 0);
+    bpf_program__set_autoload(all->on_cpu_clock, options->sample_hz != 0);
+    bpf_program__set_autoload(all->on_page_fault, options->fault_period != 0);
+}
+
+struct shared_array {
+    struct bpf_map *map;
+    void **memory;
+};
+
+enum {
+    SHARED_ARRAY_COUNT = 6
+};
+
+static struct shared_array shared_array(struct programs *programs, size_t index)
+{
+    __auto_type maps = &programs->skeleton->maps;
+    const struct shared_array arrays[SHARED_ARRAY_COUNT] = {
+        {maps->controls, (void **)&programs->control},
+        {maps->processes, (void **)&programs->processes},
+        {maps->sites, (void **)&programs->sites},
+        {maps->rules, (void **)&programs->rules},
+        {maps->rule_rows, (void **)&programs->rule_rows},
+        {maps->code_mappings, (void **)&programs->code_mappings},
+    };
+    return arrays[index];
+}
+
+static size_t array_bytes(const struct bpf_map *map)
+{
+    return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+static int share_arrays(struct programs *programs)
+{
+    for (size_t i = 0; i < SHARED_ARRAY_COUNT; i++) {
+        struct shared_array array = shared_array(programs, i);
+        void *memory =
+            mmap(NULL, array_bytes(array.map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(array.map), 0);
+        if (memory == MAP_FAILED)
+            return fail_errno("cannot map the BPF array %s", bpf_map__name(array.map));
+        madvise(memory, array_bytes(array.map), MADV_DONTFORK);
+        *array.memory = memory;
+    }
+    return 0;
+}
+
+static int keep_link(struct programs *programs, const struct bpf_program *program, struct bpf_link *link)
+{
+    if (!link)
+        return fail_errno("cannot attach the BPF program %s", bpf_program__name(program));
+    vector_push(&programs->links, link);
+    return 0;
+}
+
+/* One event for each CPU: events that follow a thread would make each of its context switches dearer. */
+static int attach_perf_events(struct programs *programs, const struct bpf_program *program, uint64_t counter,
+                              uint64_t period)
+{
+    struct perf_event_attr attributes = {.size = sizeof(attributes),
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = counter,
+                                         .sample_period = period,
+                                         .disabled = true};
+    for (int cpu = 0; period && cpu < libbpf_num_possible_cpus(); cpu++) {
+        int event = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        if (event < 0 && errno == ENODEV) /* offline */
+            continue;
+        if (event < 0 && (errno == EACCES || errno == EPERM))
+            return fail(-EPERM, "perf events are not permitted; run heapstep with sudo, or set "
+                                "kernel.perf_event_paranoid to 2 or less");
+        if (event < 0)
+            return fail_errno("cannot open a perf event on CPU %d", cpu);
+        TRY(keep_link(programs, program, bpf_program__attach_perf_event(program, event)));
+    }
+    return 0;
+}
+
+static int attach(struct programs *programs, const struct capture_options *options)
+{
+    __auto_type all = &programs->skeleton->progs;
+    const struct bpf_program *tracepoints[] = {all->on_task_exit, all->on_exec,   all->on_new_task,
+                                               all->on_rename,    all->on_switch, all->on_waking,
+                                               all->on_wakeup};
+    for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++)
+        if (bpf_program__autoload(tracepoints[i]))
+            TRY(keep_link(programs, tracepoints[i], bpf_program__attach(tracepoints[i])));
+    __auto_type iterators = &programs->skeleton->links;
+    iterators->adopt_threads = bpf_program__attach(all->adopt_threads);
+    iterators->release_threads = bpf_program__attach(all->release_threads);
+    if (!iterators->adopt_threads || !iterators->release_threads)
+        return fail_errno("cannot attach a BPF task iterator");
+    TRY(attach_perf_events(programs, all->on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
+                           options->sample_hz ? NS_PER_S / options->sample_hz : 0));
+    return attach_perf_events(programs, all->on_page_fault, PERF_COUNT_SW_PAGE_FAULTS, options->fault_period);
+}
+
+static int explain_load_failure(int error)
+{
+    if (error == -EMFILE || error == -ENFILE)
+        return fail(error,
+                    "too many open files to load the BPF programs; raise the limit with `ulimit -n 4096`");
+    if (error == -ENOMEM)
+        return fail(error, "not enough memory for the BPF maps; try a smaller --buffer");
+    return fail(error,
+                "the kernel refused the BPF programs (%s); run `heapstep doctor`, or add -v for its reasons",
+                strerror(-error));
+}
+
+static int load(struct programs *programs, const struct capture_options *options)
+{
+    programs->skeleton = heapstep_bpf__open();
+    if (!programs->skeleton)
+        return fail_errno("cannot open the BPF programs");
+    enum uprobe_style style = features_uprobe_style();
+    choose_uprobe_programs(programs->skeleton, style);
+    choose_optional_programs(programs->skeleton, options);
+    for (enum ring ring = 0; ring < RING_COUNT; ring++)
+        bpf_map__set_max_entries(ring_map(programs, ring), ring_bytes(options->buffer_bytes, ring));
+    int error = heapstep_bpf__load(programs->skeleton);
+    if (error)
+        return explain_load_failure(error);
+    TRY(share_arrays(programs));
+
+    programs->uprobes = loaded_uprobe_programs(programs->skeleton, style);
+    *programs->control = (struct control){.sched_period = options->sched_period, .next_id = 1};
+    for (enum ring ring = 0; ring < RING_COUNT; ring++) {
+        programs->ring_fds[ring] = bpf_map__fd(ring_map(programs, ring));
+        programs->control->ring_bytes[ring] = ring_bytes(options->buffer_bytes, ring);
+    }
+    for (uint32_t slot = 0; slot < MAX_PROCESSES; slot++)
+        bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.free_slots), NULL, &slot, BPF_ANY);
+    return attach(programs, options);
+}
+
+struct programs *programs_load(const struct capture_options *options)
+{
+    libbpf_set_print(print_libbpf);
+    /* Each traced process and each of its files takes a few descriptors. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    struct programs *programs = NEW(struct programs);
+    if (features_check_all() == 0 && load(programs, options) == 0)
+        return programs;
+    programs_destroy(programs);
+    return NULL;
+}
+
+void programs_destroy(struct programs *programs)
+{
+    if (!programs)
+        return;
+    vector_for_each(link, &programs->links)
+        bpf_link__destroy(*link);
+    vector_free(&programs->links);
+    for (size_t i = 0; programs->skeleton && i < SHARED_ARRAY_COUNT; i++) {
+        struct shared_array array = shared_array(programs, i);
+        if (*array.memory)
+            munmap(*array.memory, array_bytes(array.map));
+    }
+    heapstep_bpf__destroy(programs->classic_skeleton);
+    heapstep_bpf__destroy(programs->skeleton);
+    free(programs);
+}
+
+DEFINE_GUARD(struct heapstep_bpf *, heapstep_bpf__destroy)
+
+static int load_classic(struct programs *programs)
+{
+    GUARD(heapstep_bpf__destroy) struct heapstep_bpf *skeleton = heapstep_bpf__open();
+    if (!skeleton)
+        return fail_errno("cannot open the BPF programs");
+    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(skeleton->obj, program));)
+        bpf_program__set_autoload(program, false);
+    choose_uprobe_programs(skeleton, UPROBES_CLASSIC);
+    /* A program array serves one kind of attachment only. */
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(skeleton->obj, map));)
+        if (bpf_map__type(map) != BPF_MAP_TYPE_PROG_ARRAY && !bpf_map__is_internal(map))
+            bpf_map__reuse_fd(map,
+                              bpf_object__find_map_fd_by_name(programs->skeleton->obj, bpf_map__name(map)));
+    int error = heapstep_bpf__load(skeleton);
+    if (error)
+        return explain_load_failure(error);
+    programs->classic_skeleton = TAKE(skeleton);
+    return 0;
+}
+
+int programs_for_classic_uprobes(struct programs *programs, struct uprobe_programs *classic)
+{
+    bool is_usual = programs->uprobes.style == UPROBES_CLASSIC;
+    if (!is_usual && !programs->classic_skeleton)
+        TRY(load_classic(programs));
+    *classic =
+        loaded_uprobe_programs(is_usual ? programs->skeleton : programs->classic_skeleton, UPROBES_CLASSIC);
+    return 0;
+}
+
+uint32_t programs_next_id(struct programs *programs)
+{
+    return __atomic_fetch_add(&programs->control->next_id, 1, __ATOMIC_SEQ_CST);
+}
+
+int programs_take_slot(struct programs *programs)
+{
+    uint32_t slot;
+    if (bpf_map_lookup_and_delete_elem(bpf_map__fd(programs->skeleton->maps.free_slots), NULL, &slot) < 0)
+        return fail(-ENOSPC, "cannot follow more than %d processes; choose fewer targets", MAX_PROCESSES);
+    return (int)slot;
+}
+
+static void forget_sampled_blocks(const struct programs *programs, uint32_t serial)
+{
+    int map = bpf_map__fd(programs->skeleton->maps.sampled_blocks);
+    struct sampled_block block, next;
+    for (int more = bpf_map_get_next_key(map, NULL, &next); more == 0;) {
+        block = next;
+        more = bpf_map_get_next_key(map, &block, &next);
+        if (block.serial == serial)
+            bpf_map_delete_elem(map, &block);
+    }
+}
+
+void programs_return_slot(struct programs *programs, uint32_t slot)
+{
+    struct process_state *state = &programs->processes[slot];
+    if (state->heap_interval && !(state->flags & PROCESS_ALL_FREES))
+        forget_sampled_blocks(programs, state->serial);
+    *state = (struct process_state){0};
+    bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.free_slots), NULL, &slot, BPF_ANY);
+}
+
+static int visit_tasks(const struct programs *programs, const struct bpf_link *iterator, uint32_t key,
+                       uint32_t slot)
+{
+    int map = bpf_map__fd(programs->skeleton->maps.wanted_slots);
+    AUTO_CLOSE int run = bpf_iter_create(bpf_link__fd(iterator));
+    if (run < 0 || bpf_map_update_elem(map, &key, &slot, BPF_ANY) < 0)
+        return fail_errno("cannot list the target's threads");
+    char nothing[8];
+    while (read(run, nothing, sizeof(nothing)) < 0 && (errno == EAGAIN || errno == EINTR))
+        continue;
+    bpf_map_delete_elem(map, &key);
+    return 0;
+}
+
+int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot)
+{
+    /* A thread not yet adopted can start another behind the iterator, so go on until a pass finds none. */
+    const volatile int32_t *count = &programs->processes[slot].thread_count;
+    for (int pass = 0, before = -1; pass < 4 && *count != before; pass++) {
+        before = *count;
+        TRY(visit_tasks(programs, programs->skeleton->links.adopt_threads, (uint32_t)pid, slot));
+    }
+    return 0;
+}
+
+int programs_release(struct programs *programs, uint32_t slot)
+{
+    const volatile int32_t *count = &programs->processes[slot].thread_count;
+    for (int pass = 0; pass < 4 && *count > 0; pass++)
+        TRY(visit_tasks(programs, programs->skeleton->links.release_threads, slot, slot));
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* The loaded BPF programs, and their maps as our own memory. */
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/features.h"
+
+struct uprobe_programs {
+    enum uprobe_style style;
+    int on_instruction, on_return; /* with session links the first does both */
+};
+
+struct programs {
+    struct heapstep_bpf *skeleton, *classic_skeleton;
+    struct uprobe_programs uprobes;
+    int ring_fds[RING_COUNT];
+    struct control *control;
+    struct process_state *processes;
+    struct probe_site *sites;
+    struct unwind_rule *rules;
+    struct rule_row *rule_rows;
+    struct code_mapping *code_mappings;
+    VECTOR(struct bpf_link *) links;
+};
+
+/* Loads them, and attaches those that are not uprobes. They do nothing until a process is adopted. */
+struct programs *programs_load(const struct capture_options *options);
+void programs_destroy(struct programs *programs);
+
+/* Loads them on first use, unless they are the usual ones. */
+int programs_for_classic_uprobes(struct programs *programs, struct uprobe_programs *classic);
+
+uint32_t programs_next_id(struct programs *programs);
+int programs_take_slot(struct programs *programs);
+/* Clears the slot, and forgets its sampled blocks. */
+void programs_return_slot(struct programs *programs, uint32_t slot);
+/* Starts or stops tracing the threads of a process; each yields a record. */
+int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot);
+int programs_release(struct programs *programs, uint32_t slot);

@@ -1,0 +1,237 @@
+#include "capture/pump.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "capture/budget.h"
+#include "capture/follow.h"
+#include "capture/heap_events.h"
+#include "capture/namer.h"
+#include "capture/readings.h"
+#include "capture/rings.h"
+#include "capture/sched_events.h"
+#include "capture/space.h"
+#include "capture/stacks.h"
+#include "capture/step_events.h"
+#include "capture/task_events.h"
+#include "target/holder.h"
+
+#define BUDGET_EVERY_NS (10 * NS_PER_MS)
+#define ACCOUNT_EVERY_NS NS_PER_S
+
+_Static_assert((int)LOST_COUNT == (int)LOSS_CAUSE_COUNT && (int)LOST_UNREADABLE == (int)LOSS_UNREADABLE,
+               "causes of loss");
+_Static_assert((int)SAMPLE_FAULT == (int)CPU_FAULT && (int)SAMPLE_PROBE == (int)CPU_PROBE,
+               "modes of samples");
+
+int pump_open(struct capture *capture)
+{
+    capture->rings = rings_create(capture->programs->ring_fds, capture->programs->control->ring_bytes);
+    if (!capture->rings)
+        return -ENOMEM;
+    /* Edge-triggered, so that we wake when BPF asks us to, and not whenever a ring holds something. */
+    capture->wake_fd = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event interest = {.events = EPOLLIN | EPOLLET};
+    for (enum ring ring = 0; ring < RING_COUNT; ring++)
+        if (capture->wake_fd < 0 ||
+            epoll_ctl(capture->wake_fd, EPOLL_CTL_ADD, capture->programs->ring_fds[ring], &interest) < 0)
+            return fail_errno("cannot wait on the ring buffers");
+    return 0;
+}
+
+void pump_wait(struct capture *capture, int wake_fd, int timeout_ms)
+{
+    struct control *control = capture->programs->control;
+    __atomic_store_n(&control->reader_asleep, true, __ATOMIC_SEQ_CST);
+    int longest_ms =
+        rings_are_filling(capture->rings) || capture->is_behind ? 1 : (int)capture->options.poll_ms;
+    struct pollfd sources[] = {{capture->wake_fd, POLLIN},
+                               {wake_fd, POLLIN},
+                               {capture->holder ? holder_fd(capture->holder) : -1, POLLIN}};
+    if (capture->is_behind || !rings_are_filling(capture->rings))
+        poll(sources, ARRAY_SIZE(sources), timeout_ms < 0 ? longest_ms : MIN(timeout_ms, longest_ms));
+    control->reader_asleep = false;
+    struct epoll_event ignored[RING_COUNT];
+    if (sources[0].revents)
+        epoll_wait(capture->wake_fd, ignored, RING_COUNT, 0);
+}
+
+static void on_scanned(void *context, const struct record *record)
+{
+    struct capture *capture = context;
+    if (record->type == RECORD_STACK || record->type == RECORD_STACK_COPY)
+        stacks_receive(capture->stacks, (const struct stack_record *)record);
+    else if (record->type != RECORD_MEMORY)
+        follow_record(capture, (const struct task_record *)record);
+}
+
+static void deliver_notes(struct capture *capture, uint64_t time)
+{
+    struct output *output = &capture->output;
+    for (const struct note *note; (note = output_due_note(output, time));) {
+        const struct process *process = capture->by_slot[note->slot];
+        if (note->serial && (!process || process->serial != note->serial || !process->is_announced))
+            continue;
+        if (note->event.type != EVENT_MEMORY) {
+            struct event *event = output_emit(output, note->event.time, note->event.type, 0, 0);
+            uint64_t relative_time = event->time;
+            *event = note->event;
+            event->time = relative_time;
+        } else if (process && process->heap_pid == (uint32_t)process->pid) {
+            output_emit_memory(output, note->event.time, note->event.pid, &note->memory);
+        }
+    }
+}
+
+static void deliver_record(struct capture *capture, const struct record *record)
+{
+    struct process *process = capture->by_slot[record->slot % MAX_PROCESSES];
+    if (!process)
+        return;
+    if (record->type <= RECORD_MEMORY)
+        task_events_deliver(capture, process, record);
+    else if (!process->is_announced)
+        return;
+    else if (record->type <= RECORD_REGION)
+        heap_events_deliver(capture, process, record);
+    else if (record->type <= RECORD_CATCH)
+        step_events_deliver(capture, process, record);
+    else
+        sched_events_deliver(capture, process, record);
+}
+
+/* Returns the time up to which everything has been delivered. */
+static uint64_t deliver(struct capture *capture)
+{
+    uint64_t now = output_now(&capture->output),
+             complete_until = rings_scan(capture->rings, now, on_scanned, capture);
+    capture->is_behind = complete_until < now;
+    follow_sync(capture);
+    const struct output *output = &capture->output;
+    for (const struct record *record; (record = rings_next(capture->rings, complete_until));) {
+        if (output->next_note < output->notes.count)
+            deliver_notes(capture, record->time);
+        deliver_record(capture, record);
+    }
+    deliver_notes(capture, complete_until);
+    return complete_until;
+}
+
+static void note_losses(struct capture *capture)
+{
+    for (unsigned cause = 0; cause < LOST_COUNT; cause++) {
+        uint64_t lost = __atomic_load_n(&capture->programs->control->lost[cause], __ATOMIC_RELAXED);
+        if (lost == capture->reported_losses[cause])
+            continue;
+        struct event *event = &output_note(&capture->output, EVENT_LOSS, 0)->event;
+        event->loss.cause = (uint8_t)cause;
+        event->loss.count = lost - capture->reported_losses[cause];
+        capture->reported_losses[cause] = lost;
+    }
+}
+
+/* If the record of a process's exit was lost, its count of threads still tells. */
+static void reap_unreported(struct capture *capture)
+{
+    for (size_t i = capture->processes.count; capture->reported_losses[LOST_PROCESS] && i-- > 0;) {
+        struct process *process = capture->processes.items[i];
+        bool was_empty = process->is_empty;
+        process->is_empty = process->state->thread_count <= 0;
+        if (!was_empty || !process->is_empty)
+            continue;
+        struct task_record exit = {{capture->output.latest, (uint32_t)process->pid, (uint16_t)process->slot,
+                                    RECORD_THREAD_EXIT, TASK_LAST}};
+        follow_record(capture, &exit);
+        task_events_deliver(capture, process, &exit.record);
+    }
+}
+
+static bool is_due(uint64_t *next, uint64_t now, uint64_t period)
+{
+    if (now < *next)
+        return false;
+    *next = now + period;
+    return true;
+}
+
+static void do_chores(struct capture *capture)
+{
+    uint64_t now = clock_now_ns();
+    note_losses(capture);
+    namer_poll(capture->namer);
+    uprobes_tidy(capture->uprobes);
+    space_tidy(capture, now);
+    if (files_tidy(capture->files))
+        vector_for_each(process, &capture->processes)
+            space_publish(capture, *process);
+    if (is_due(&capture->next_budget, now, BUDGET_EVERY_NS))
+        budget_enforce(capture);
+    if (is_due(&capture->next_reading, now, capture->options.memory_ms * NS_PER_MS))
+        vector_for_each(process, &capture->processes)
+            readings_take(capture, *process);
+    if (is_due(&capture->next_account, now, ACCOUNT_EVERY_NS)) {
+        budget_report(capture);
+        reap_unreported(capture);
+    }
+}
+
+/* The command's first process stays held once its libraries are in, until capture_release(). */
+static bool is_first_hold(const struct capture *capture, const struct hold *hold)
+{
+    const struct process *process = table_find_pointer(&capture->running, (uint64_t)hold->tid);
+    return !capture->is_released && hold->reason != HOLD_EXIT && process && process->is_announced &&
+           process->is_loaded;
+}
+
+static void end_hold(struct capture *capture, const struct hold *hold)
+{
+    bool is_programs_signal =
+        hold->reason == HOLD_SIGURG && !table_remove(&capture->signalled, (uint64_t)hold->tid);
+    if (is_first_hold(capture, hold)) {
+        capture->first_held = hold->tid;
+        return;
+    }
+    if (hold->reason == HOLD_EXIT)
+        follow_exiting(capture, hold->tid);
+    if (capture->is_released) {
+        struct event *event = &output_note(&capture->output, EVENT_PAUSE, 0)->event;
+        event->tid = (uint32_t)hold->tid;
+        event->interval.duration = clock_now_ns() - hold->since;
+    }
+    holder_resume(capture->holder, hold->tid, is_programs_signal ? SIGURG : 0);
+}
+
+int pump_turn(struct capture *capture)
+{
+    /* Taken first, so that the scan finds the records that led to them. */
+    for (struct hold hold; capture->holder && holder_next(capture->holder, &hold);)
+        vector_push(&capture->holds, hold);
+    uint64_t complete_until = deliver(capture);
+    if (!capture->is_behind) {
+        vector_for_each(hold, &capture->holds)
+            end_hold(capture, hold);
+        capture->holds.count = 0;
+    }
+    do_chores(capture);
+    return output_advance(&capture->output, complete_until);
+}
+
+int pump_drain(struct capture *capture)
+{
+    /* A program that was preempted may still be writing its record. */
+    uint64_t deadline = clock_now_ns() + NS_PER_S;
+    do
+        deliver(capture);
+    while (capture->is_behind && clock_now_ns() < deadline && poll(NULL, 0, 1) >= 0);
+    if (capture->is_behind)
+        output_warn(&capture->output, WARN_HEAP | WARN_STEPS,
+                    "The last events could not be read, as one was never finished.");
+    note_losses(capture);
+    budget_report(capture);
+    for (size_t i = capture->processes.count; i-- > 0;)
+        follow_forget(capture, capture->processes.items[i]);
+    namer_wait(capture->namer);
+    deliver_notes(capture, UINT64_MAX);
+    return output_advance(&capture->output, 0);
+}

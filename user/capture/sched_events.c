@@ -1,0 +1,141 @@
+#include "capture/sched_events.h"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "capture/stacks.h"
+
+static enum wait_reason reason_by_file(uint32_t mode)
+{
+    if (S_ISSOCK(mode))
+        return WAIT_NETWORK;
+    if (S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode))
+        return WAIT_DISK;
+    return S_ISFIFO(mode) || S_ISCHR(mode) ? WAIT_PIPE : WAIT_OTHER;
+}
+
+static enum wait_reason reason_of(const struct sched_record *record)
+{
+    if (record->record.flags & SCHED_STOPPED)
+        return WAIT_STOPPED;
+    if (record->record.flags & SCHED_IO_WAIT)
+        return WAIT_DISK;
+    switch (record->syscall) {
+    case -1:
+        return WAIT_PAGE_FAULT;
+    case SYS_futex:
+    case SYS_futex_waitv:
+        return WAIT_FUTEX;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait:
+#ifdef SYS_pause
+    case SYS_pause:
+#endif
+        return WAIT_SLEEP;
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+    case SYS_io_uring_enter:
+#ifdef SYS_poll
+    case SYS_poll:
+    case SYS_select:
+    case SYS_epoll_wait:
+#endif
+        return WAIT_POLL;
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_clone:
+    case SYS_clone3:
+#ifdef SYS_vfork
+    case SYS_vfork:
+#endif
+        return WAIT_CHILD;
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_connect:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_recvmmsg:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+        return WAIT_NETWORK;
+    case SYS_sync:
+    case SYS_syncfs:
+    case SYS_fsync:
+    case SYS_fdatasync:
+    case SYS_msync:
+    case SYS_io_getevents:
+        return WAIT_DISK;
+    case SYS_read:
+    case SYS_readv:
+    case SYS_pread64:
+    case SYS_preadv:
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwrite64:
+    case SYS_pwritev:
+    case SYS_sendfile:
+    case SYS_splice:
+        return reason_by_file(record->file_mode);
+    default:
+        return WAIT_OTHER;
+    }
+}
+
+static void on_wait(struct capture *capture, struct process *process, const struct sched_record *record,
+                    enum event_type type)
+{
+    bool is_blocked = record->record.flags & SCHED_BLOCKED;
+    stack_id stack = record->stack && is_blocked ? stacks_resolve(capture, process, record->stack) : 0;
+    __auto_type sched = &emit_for(capture, process, &record->record, type)->sched;
+    sched->cpu = record->cpu;
+    sched->stack = stack;
+    sched->throttled = record->record.flags & SCHED_THROTTLED;
+    if (!(record->record.flags & SCHED_OTHER_IDLE)) {
+        sched->other_tid = record->other_tid;
+        sched->other_name = catalog_add_text(capture->catalog, record->other_name, TASK_NAME_SIZE);
+    }
+    if (type == EVENT_SWITCH_OUT)
+        sched->state = is_blocked ? THREAD_BLOCKED : THREAD_RUNNABLE;
+    if (is_blocked)
+        sched->reason = (uint8_t)reason_of(record);
+}
+
+static void on_sample(struct capture *capture, struct process *process, const struct sample_record *record)
+{
+    stack_id in_probes = stacks_in_probes(capture->stacks);
+    stack_id stack =
+        record->record.flags == SAMPLE_PROBE ? in_probes : stacks_resolve(capture, process, record->stack);
+    struct event *event = emit_for(capture, process, &record->record, EVENT_SAMPLE);
+    event->sample.stack = stack;
+    event->sample.mode = stack == in_probes ? CPU_PROBE : record->record.flags;
+}
+
+static void on_fault(struct capture *capture, struct process *process, const struct sample_record *record)
+{
+    stack_id stack = stacks_resolve(capture, process, record->stack);
+    struct event *event = emit_for(capture, process, &record->record, EVENT_FAULT);
+    event->fault.stack = stack;
+    event->fault.address = record->address;
+    event->fault.count = capture->options.fault_period;
+}
+
+void sched_events_deliver(struct capture *capture, struct process *process, const struct record *record)
+{
+    const struct sched_record *wait = (const struct sched_record *)record;
+    if (record->type == RECORD_SWITCH_OUT)
+        on_wait(capture, process, wait, EVENT_SWITCH_OUT);
+    else if (record->type == RECORD_WAKE)
+        on_wait(capture, process, wait, EVENT_WAKE);
+    else if (record->type == RECORD_SWITCH_IN)
+        on_wait(capture, process, wait, EVENT_SWITCH_IN);
+    else if (record->type == RECORD_SAMPLE)
+        on_sample(capture, process, (const struct sample_record *)record);
+    else
+        on_fault(capture, process, (const struct sample_record *)record);
+}

@@ -1,0 +1,162 @@
+/* What the parts of capture share. Each part's functions are in the header of its own name. */
+#pragma once
+
+#include "base/ranges.h"
+#include "capture/files.h"
+#include "capture/uprobes.h"
+#include "target/holder.h"
+#include "target/launch.h"
+
+enum code_kind {
+    CODE_FILE,
+    CODE_GENERATED,
+    CODE_TRAMPOLINE
+};
+
+struct mapping {
+    uint64_t start, end, file_offset, inode, bias;
+    struct file *file; /* CODE_FILE only */
+    enum code_kind kind;
+};
+
+/* The executable mappings, by address, as last seen while the process had one image. */
+struct snapshot {
+    uint32_t image;
+    VECTOR(struct mapping) mappings;
+};
+
+typedef VECTOR(struct file *) file_list;
+
+struct attachment {
+    struct file *file;
+    unsigned group;
+    link_list links;
+};
+
+struct open_step {
+    uint64_t serial, sp, return_address;
+    string_id kind;
+    const struct probe *probe; /* only compared, as its file may be closed */
+    unsigned group, pair;
+    bool is_function;
+};
+
+struct thread {
+    uint32_t tid;
+    uint64_t stack_top;
+    uint64_t released; /* the block of the realloc in flight */
+    bool has_seen_step;
+    VECTOR(struct open_step) steps; /* innermost last */
+};
+
+/* Why a process's probes must be brought up to date. */
+struct pending_sync {
+    uint64_t since; /* 0: they need not */
+    enum gap_cause cause;
+    bool is_waiting; /* it is held, or not yet enabled, so it misses nothing meanwhile */
+};
+
+struct process {
+    pid_t pid, parent_pid;
+    pid_t anchor; /* the thread that its probes are bound to, and through which /proc is read */
+    uint32_t slot, serial, ticket;
+    struct process_state *state;
+    const struct target_options *options;
+    char name[TASK_NAME_SIZE];
+
+    /* Kept up as soon as records are scanned. */
+    bool was_running, is_held, has_exited, is_removed;
+    bool is_stopped; /* the capture is ending */
+    bool is_empty;   /* it had no threads at the last look */
+    bool is_loaded;  /* its libraries are all mapped */
+    bool has_loader;
+    bool is_rebinding;      /* its anchor has exited */
+    bool has_exact_reading; /* of its memory, at its exit */
+    struct pending_sync sync;
+    VECTOR(struct snapshot) snapshots; /* oldest first */
+    struct range layout;
+    uint64_t last_snapshot_time;
+    struct perf_map *perf_map;
+    VECTOR(struct attachment) attachments;
+    uint64_t unprobed_since;
+    enum heap_mode heap_mode, granted_mode; /* in force, and what the budget still allows */
+    string_id allocator;
+    uint64_t dropped_groups;
+    struct budget *budget;
+    uint64_t cpu_ns, cpu_before_ns, exited_threads_cpu_ns;
+    struct memory_reading last_reading;
+
+    /* Kept up as records are delivered, in time order. */
+    bool is_announced;
+    bool awaits_exec;     /* a launched child that is still a copy of heapstep */
+    uint32_t heap_pid;    /* a vfork child allocates on its parent's heap */
+    uint64_t cut_groups;  /* whose steps were ended when their probes were dropped */
+    struct table threads; /* tid to struct thread * */
+    VECTOR(struct thread *) reallocating;
+    VECTOR(uint64_t) stack_references;
+    VECTOR(location_id) unnamed_generated;
+};
+
+struct retired_layout {
+    struct range range;
+    uint64_t time;
+};
+
+struct watched_cgroup {
+    int fd;
+    const struct target_options *options;
+};
+
+struct capture {
+    struct capture_options options;
+    struct trace_info info;
+    struct catalog *catalog;
+    struct programs *programs;
+    struct rings *rings;
+    struct uprobes *uprobes;
+    struct files *files;
+    struct stacks *stacks;
+    struct namer *namer;
+    struct steps *steps;
+    int wake_fd;    /* an epoll descriptor over the rings */
+    bool is_behind; /* a record is still being written, and holds up those after it */
+
+    struct process *by_slot[MAX_PROCESSES];
+    struct table running; /* pid to struct process * */
+    VECTOR(struct process *) processes;
+    VECTOR(struct watched_cgroup) cgroups;
+    uint32_t last_ticket;
+    struct ranges layouts;
+    VECTOR(struct retired_layout) retired_layouts;
+    const struct probe_request *request; /* the first target's */
+    uint64_t matched_groups;
+
+    struct launch launch;
+    struct holder *holder;
+    struct table signalled; /* the threads to which BPF has sent a SIGURG */
+    pid_t first_held;       /* kept stopped until capture_release() */
+    VECTOR(struct hold) holds;
+    int command_status;
+    bool is_released, command_has_exited, command_has_failed, command_is_reaped;
+
+    uint64_t reported_losses[LOST_COUNT];
+    uint64_t finished_probe_ns, finished_cpu_ns, finished_hits; /* of the processes that are gone */
+    uint64_t next_reading, next_account, next_budget, last_cgroup_scan;
+    struct output output;
+};
+
+/* A note that is dropped unless the process is running when its time comes. */
+static inline struct note *note_about(struct capture *capture, const struct process *process,
+                                      enum event_type type)
+{
+    struct note *note = output_note(&capture->output, type, (uint32_t)process->pid);
+    note->slot = process->slot;
+    note->serial = process->serial;
+    return note;
+}
+
+static inline struct event *emit_for(struct capture *capture, const struct process *process,
+                                     const struct record *record, enum event_type type)
+{
+    return output_emit(&capture->output, record->time, type, (uint32_t)process->pid, record->tid);
+}

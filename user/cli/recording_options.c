@@ -1,0 +1,303 @@
+#include "cli/recording_options.h"
+
+#include <limits.h>
+#include <wordexp.h>
+
+#include "base/log.h"
+#include "base/units.h"
+
+enum {
+    COMMAND_HZ = 997,
+    LIVE_HZ = 99,
+    MAX_HZ = 20000,
+    DEFAULT_HEAP_INTERVAL = 512 << 10,
+    DEFAULT_MAX_OVERHEAD = 10
+};
+/* A prime, so that it does not fall into step with a loop. */
+enum {
+    FAULT_PERIOD = 31
+};
+
+struct recording *recording_create(void)
+{
+    struct recording *recording = NEW(struct recording);
+    *recording = (struct recording){
+        .heap_mode = UNSET,
+        .sample_hz = UNSET,
+        .stop_halide_thread = UNSET,
+        .probes = probe_request_create(),
+        .capture = {.sched_period = 1, .fault_period = FAULT_PERIOD},
+        .target = {.heap_interval = DEFAULT_HEAP_INTERVAL, .max_overhead_percent = DEFAULT_MAX_OVERHEAD},
+        .launch = {.hold = true},
+    };
+    return recording;
+}
+
+void recording_destroy(struct recording *recording)
+{
+    if (!recording)
+        return;
+    probe_request_destroy(recording->probes);
+    vector_for_each(word, &recording->command)
+        free(*word);
+    vector_free(&recording->command);
+    vector_free(&recording->pids);
+    free(recording->description);
+    free(recording);
+}
+
+#define OPTION(name) static int name(void *settings, __attribute__((unused)) const char *value)
+#define RECORDING ((struct recording *)settings)
+
+OPTION(add_pids)
+{
+    AUTO_FREE char *list = xstrdup(value);
+    size_t before = RECORDING->pids.count;
+    char *rest;
+    for (const char *word = strtok_r(list, ", \t\r\n", &rest); word;
+         word = strtok_r(NULL, ", \t\r\n", &rest)) {
+        uint64_t pid;
+        if (parse_count(word, 1, INT_MAX, &pid) < 0)
+            return fail(-EINVAL, "'%s' is not a pid; to trace a program by name, use -p \"$(pidof NAME)\"",
+                        word);
+        vector_push(&RECORDING->pids, (pid_t)pid);
+    }
+    return RECORDING->pids.count > before ? 0 : fail(-EINVAL, "no pid was given; is the program running?");
+}
+
+static int set_command_words(struct recording *recording, char *const *words)
+{
+    if (recording->command.count)
+        return fail(-EINVAL, "give one command, either with -c or after --");
+    if (!*words)
+        return fail(-EINVAL, "the command is empty; give a program to run");
+    for (; *words; words++)
+        vector_push(&recording->command, xstrdup(*words));
+    vector_push(&recording->command, NULL);
+    return 0;
+}
+
+OPTION(set_command)
+{
+    wordexp_t words;
+    int error = wordexp(value, &words, WRDE_NOCMD);
+    if (error == WRDE_BADCHAR || error == WRDE_CMDSUB) /* a pipe, a redirection or the like */
+        return set_command_words(RECORDING, (char *[]){"/bin/sh", "-c", (char *)value, NULL});
+    if (error)
+        return fail(-EINVAL, "cannot split '%s' into words; check its quotes", value);
+    int result = set_command_words(RECORDING, words.we_wordv);
+    wordfree(&words);
+    return result;
+}
+
+OPTION(set_cgroup)
+{
+    if (RECORDING->cgroup)
+        return fail(-EINVAL, "give one cgroup; those below it are traced too");
+    RECORDING->cgroup = value;
+    return 0;
+}
+
+OPTION(set_duration)
+{
+    TRY(parse_duration(value, &RECORDING->duration_ns));
+    return RECORDING->duration_ns ? 0
+                                  : fail(-EINVAL, "must be more than 0; leave it out to trace until Ctrl-C");
+}
+
+OPTION(set_heap)
+{
+    return RECORDING->heap_mode = parse_choice(value, heap_mode_names);
+}
+
+static int parse_size_within(const char *text, uint64_t least, uint64_t most, uint64_t *bytes)
+{
+    TRY(parse_size(text, bytes));
+    if (*bytes < least || *bytes > most)
+        return fail(-EINVAL, "'%s' must be from %s to %s", text, format_size((double)least).text,
+                    format_size((double)most).text);
+    return 0;
+}
+
+OPTION(set_heap_interval)
+{
+    return parse_size_within(value, 1, 1ULL << 36, &RECORDING->target.heap_interval);
+}
+
+OPTION(set_buffer)
+{
+    return parse_size_within(value, 4 << 10, 1 << 30, &RECORDING->capture.buffer_bytes);
+}
+
+OPTION(set_max_overhead)
+{
+    RECORDING->has_max_overhead = true;
+    TRY(parse_percent(value, &RECORDING->target.max_overhead_percent));
+    return RECORDING->target.max_overhead_percent > 0
+               ? 0
+               : fail(-EINVAL, "must be more than 0; for no allocator probes use --heap off");
+}
+
+OPTION(set_no_hold)
+{
+    RECORDING->launch.hold = false;
+    return 0;
+}
+
+OPTION(set_sched)
+{
+    int choice = parse_choice(value, (const char *const[]){"off", "on", NULL});
+    RECORDING->capture.sched_period = choice == 1;
+    return choice;
+}
+
+OPTION(set_frequency)
+{
+    uint64_t hertz;
+    TRY(parse_count(value, 0, MAX_HZ, &hertz));
+    return RECORDING->sample_hz = (int)hertz;
+}
+
+OPTION(set_halide_thread)
+{
+    return RECORDING->stop_halide_thread = parse_choice(value, (const char *const[]){"keep", "stop", NULL});
+}
+
+OPTION(set_user)
+{
+    RECORDING->launch.user = value;
+    return 0;
+}
+
+OPTION(allow_unmatched)
+{
+    RECORDING->target.allow_unmatched = true;
+    return 0;
+}
+
+#define PROBE_OPTION(name)                                                                                   \
+    OPTION(name)                                                                                             \
+    {                                                                                                        \
+        return probe_request_##name(RECORDING->probes, value);                                               \
+    }
+
+PROBE_OPTION(add_allocator)
+PROBE_OPTION(add_step)
+PROBE_OPTION(set_step_name)
+PROBE_OPTION(set_step_id)
+PROBE_OPTION(set_step_scope)
+PROBE_OPTION(add_preset)
+
+OPTION(set_quiet)
+{
+    (void)settings;
+    log_set_level(LOG_QUIET);
+    return 0;
+}
+
+OPTION(set_verbose)
+{
+    (void)settings;
+    log_set_level(LOG_VERBOSE);
+    return 0;
+}
+
+struct option_group recording_options(struct recording *recording)
+{
+    static const struct option_spec options[] = {
+        {"pid", 'p', "PID[,PID]", "Trace running processes, with their descendants", add_pids},
+        {"command", 'c', "'COMMAND'", "Run and trace a command; the same as -- COMMAND", set_command},
+        {"cgroup", 0, "PATH", "Trace every process in a cgroup, or below it", set_cgroup},
+        {"duration", 'd', "DURATION", "Stop after this long: 10, 1.5s, 500ms, 2m", set_duration},
+        {"step", 0, "SPEC", "FUNC, LIB:FUNC or usdt:PROVIDER:BEGIN..END; repeatable", add_step},
+        {"step-name", 0, "EXPR", "The kind of the last --step, such as str(arg0)", set_step_name},
+        {"step-id", 0, "EXPR", "What tells its runs apart, such as arg1", set_step_id},
+        {"step-scope", 0, "thread|process", "process also bills other threads' work to it", set_step_scope},
+        {"preset", 0, "NAME|none", "halide, ggml, kime or postgres; by default, those found", add_preset},
+        {"allow-unmatched", 0, NULL, "Start even if a step or allocator is not loaded yet", allow_unmatched},
+        {"heap", 0, "MODE", "exact (for a command), auto (live), sampled, preload or off", set_heap},
+        {"heap-interval", 0, "SIZE", "Mean bytes between heap samples (512k)", set_heap_interval},
+        {"max-overhead", 0, "PERCENT", "What auto may add to the target's CPU time (10)", set_max_overhead},
+        {"allocator", 0, "SPEC", "ROLE:[LIB:]FUNC[,size|count|ptr|out=EXPR]; repeatable", add_allocator},
+        {"sched", 0, "on|off", "Follow the scheduler (on)", set_sched},
+        {"frequency", 'F', "HZ", "CPU samples a second (997 for a command, 99 live); 0 is off",
+         set_frequency},
+        {"halide-thread", 0, "stop|keep", "Halide's sampling thread (stop for a command, keep live)",
+         set_halide_thread},
+        {"no-hold", 0, NULL, "Do not hold the command with ptrace; its gaps are counted", set_no_hold},
+        {"user", 0, "NAME", "Who runs the command (whoever called sudo)", set_user},
+        {"buffer", 0, "SIZE", "The size of the heap's ring buffer (32M)", set_buffer},
+        {"quiet", 'q', NULL, "Talk less", set_quiet},
+        {"verbose", 'v', NULL, "Talk more", set_verbose},
+        {NULL},
+    };
+    return (struct option_group){options, recording};
+}
+
+bool recording_is_command(const struct recording *recording)
+{
+    return recording->command.count > 0;
+}
+
+static void append(char **text, const char *separator, const char *word)
+{
+    AUTO_FREE char *before = *text;
+    *text = before ? xasprintf("%s%s%s", before, separator, word) : xstrdup(word);
+}
+
+static void describe(struct recording *recording)
+{
+    vector_for_each(word, &recording->command)
+        if (*word)
+            append(&recording->description, " ", *word);
+    vector_for_each(pid, &recording->pids) {
+        AUTO_FREE char *word = xasprintf("pid %d", *pid);
+        append(&recording->description, ", ", word);
+    }
+    if (recording->cgroup)
+        recording->description = xasprintf("cgroup %s", recording->cgroup);
+}
+
+static void settle_defaults(struct recording *recording)
+{
+    bool is_command = recording_is_command(recording);
+    enum heap_mode mode = is_command && !recording->has_max_overhead ? HEAP_EXACT : HEAP_AUTO;
+    if (recording->heap_mode != UNSET)
+        mode = (enum heap_mode)recording->heap_mode;
+    if (recording->sample_hz == UNSET)
+        recording->sample_hz = is_command ? COMMAND_HZ : LIVE_HZ;
+    recording->target.probes = recording->probes;
+    recording->target.heap_mode = recording->capture.heap_mode = mode;
+    recording->target.govern_steps = mode == HEAP_AUTO;
+    if (mode != HEAP_AUTO)
+        recording->target.max_overhead_percent = 0;
+    recording->target.stop_halide_thread =
+        recording->stop_halide_thread == UNSET ? is_command : recording->stop_halide_thread;
+    recording->capture.sample_hz = (uint32_t)recording->sample_hz;
+    recording->capture.launched = is_command;
+    recording->launch.argv = recording->command.items;
+    describe(recording);
+    recording->capture.target = recording->description;
+}
+
+int recording_set_target(struct recording *recording, const struct operands *operands)
+{
+    for (char **word = operands->words; word && *word; word++) {
+        if (!recording->pids.count)
+            return fail(-EINVAL, "unexpected '%s'; to trace a command, put -- before it", *word);
+        TRY(add_pids(recording, *word));
+    }
+    if (operands->after_dashes)
+        TRY(set_command_words(recording, operands->after_dashes));
+    int targets = (recording->pids.count > 0) + (recording->cgroup != NULL) + recording_is_command(recording);
+    if (targets != 1)
+        return fail(-EINVAL, "%s; give one of -p PID, --cgroup PATH or -- COMMAND",
+                    targets ? "more than one kind of target" : "no target");
+    if (recording->launch.user && !recording_is_command(recording))
+        return fail(-EINVAL, "--user applies to a command only; leave it out for a running target");
+    settle_defaults(recording);
+    if (recording->has_max_overhead && recording->target.heap_mode != HEAP_AUTO)
+        log_warning("--max-overhead has no effect with --heap %s; it is the budget of --heap auto",
+                    heap_mode_names[recording->target.heap_mode]);
+    return 0;
+}

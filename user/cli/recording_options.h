@@ -1,0 +1,24 @@
+/* What the options of a recording come to. */
+#pragma once
+
+#include "cli/recording.h"
+#include "target/proc.h"
+
+/* Where the user gave none, the default depends on the kind of target. */
+enum {
+    UNSET = -1
+};
+
+struct recording {
+    pid_list pids;
+    const char *cgroup;
+    VECTOR(char *) command; /* ends with NULL */
+    uint64_t duration_ns;
+    int heap_mode, sample_hz, stop_halide_thread;
+    bool has_max_overhead;
+    struct probe_request *probes;
+    struct capture_options capture;
+    struct target_options target;
+    struct launch_options launch;
+    char *description;
+};
