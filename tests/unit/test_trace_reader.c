@@ -176,7 +176,7 @@ TEST(unknown_records_columns_and_types_are_skipped)
     const struct event *events = collector.events.items;
     assert_int_equal(collector.events.count, 3);
     assert_true(events[0].type == EVENT_LOSS && events[0].time == 7 && events[0].loss.count == 9);
-    assert_holds(catalog_string(trace_reader_catalog(reader), events[1].warning.text), "1 events");
+    assert_holds(catalog_string(trace_reader_catalog(reader), events[1].warning.text), "skipped (1)");
     assert_false(events[1].warning.heap_incomplete);
     assert_int_equal(events[2].type, EVENT_END);
 }

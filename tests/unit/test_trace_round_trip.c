@@ -145,6 +145,8 @@ static void fill(struct sample *s, struct event *e, struct memory_reading *readi
     case EVENT_END:
         e->end.reason = below(s, END_FAILURE + 1);
         break;
+    case EVENT_SCHED_END:
+        break;
     }
 }
 
@@ -181,7 +183,8 @@ static void sample_start(struct sample *sample, uint64_t seed)
 static int sample_continue(struct sample *sample, size_t count, uint64_t events_per_advance)
 {
     while (count--) {
-        TRY(emit(sample, 1 + below(sample, below(sample, 2) ? EVENT_FREE : EVENT_END - 1)));
+        enum event_type type = 1 + below(sample, below(sample, 2) ? EVENT_FREE : EVENT_SCHED_END);
+        TRY(emit(sample, type == EVENT_END ? EVENT_ALLOC : type));
         if (below(sample, 40) == 0)
             name_a_location(sample);
         if (below(sample, events_per_advance) == 0)

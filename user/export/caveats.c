@@ -56,7 +56,7 @@ void caveats_print(const struct caveats *caveats, const struct trace_info *info,
         log_warning("Only one wait in %u was recorded, so exported waits are not exact.", info->sched_period);
     if (caveats->lost_events)
         log_warning(
-            "%s events were lost in recording, so the export is not exact. `heapstep report` tells why.",
+            "Events were lost in recording (%s), so the export is not exact. `heapstep report` tells why.",
             format_count(caveats->lost_events).text);
     if (caveats->gaps)
         log_warning("The target ran without some of its probes (gaps: %s), so the export is not exact.",

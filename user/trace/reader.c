@@ -272,7 +272,7 @@ static int conclude(struct pass *pass, int result)
     struct skipped_events skipped = chunk_decoder_skipped(pass->decoder);
     if (skipped.unknown_types || skipped.unknown_values) {
         AUTO_FREE char *text =
-            xasprintf("%s events of this trace were skipped, as this version does not know their kind. "
+            xasprintf("Events of this trace were skipped (%s), as this version does not know their kind. "
                       "Use a newer heapstep.",
                       format_count(skipped.unknown_types + skipped.unknown_values).text);
         /* A type was added for its own sake, but a known event with a new value would have counted. */

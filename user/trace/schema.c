@@ -15,8 +15,7 @@
 #define FIELDS(...) (const struct field[]){__VA_ARGS__, {0}}
 /* clang-format on */
 
-/* Allocations and frees, which are nearly all of a trace, are coded by heap_model.h. */
-static const struct field modelled[] = {{0}};
+static const struct field none[] = {{0}};
 
 static const struct field region[] = {
     DELTA(1, region.address),     NUMBER(2, region.size),
@@ -86,8 +85,9 @@ static const struct field interval[] = {
     NUMBER(1, interval.duration), ENUM(2, interval.cause, GAP_NOT_PROBED), {0}};
 
 const struct field *const schema_fields[TRACE_MAX_TYPES] = {
-    [EVENT_ALLOC] = modelled,
-    [EVENT_FREE] = modelled,
+    /* These two, which are nearly all of a trace, are coded by heap_model.h. */
+    [EVENT_ALLOC] = none,
+    [EVENT_FREE] = none,
     [EVENT_ALLOC_FAILED] = FIELDS(NUMBER(1, heap.size), STACK(2, heap.stack)),
     [EVENT_REGION] = region,
     [EVENT_STEP_BEGIN] = step,
@@ -118,4 +118,5 @@ const struct field *const schema_fields[TRACE_MAX_TYPES] = {
     [EVENT_WARNING] =
         FIELDS(STRING(1, warning.text), FLAG(2, warning.heap_incomplete), FLAG(3, warning.steps_incomplete)),
     [EVENT_END] = FIELDS(ENUM(1, end.reason, END_FAILURE)),
+    [EVENT_SCHED_END] = none,
 };
