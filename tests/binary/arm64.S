@@ -131,6 +131,12 @@ function holds_data
 1:  .word 0xd65f03c0
 end holds_data
 
+begin returns_through_x15
+    .cfi_return_column x15
+    rule returns_through_x15, UNSUPPORTED
+    ret x15
+end returns_through_x15
+
 begin fiber_maker
     .globl makecontext
     .type makecontext, %function

@@ -86,7 +86,7 @@ NOT_INLINED static void realigned(void (*callee)(int))
 
 NOT_INLINED static void raises(__attribute__((unused)) int unused)
 {
-    signal(SIGUSR1, take_copy);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = take_copy}, NULL);
     raise(SIGUSR1);
     signal(SIGUSR1, SIG_DFL);
 }
@@ -117,7 +117,7 @@ static void run_thread(void (*callee)(int))
 /* Of this program's own frames. */
 static void assert_stack(const char *expected, bool expects_whole)
 {
-    uint64_t addresses[MAX_DEPTH], bias;
+    uint64_t addresses[MAX_DEPTH], bias = 0;
     bool is_whole;
     char names[1024] = "";
     size_t depth = unwind_copy(&copy, addresses, MAX_DEPTH, &is_whole), length = 0;

@@ -60,16 +60,21 @@ static uint64_t page_in(const struct code *code, uint64_t address, unsigned numb
     return 0;
 }
 
+/* What "adrp xN, page; ldr xM, [xN, offset]" reads, given the address of the load; or 0. */
+static uint64_t slot_of_load(const struct code *code, uint64_t address)
+{
+    uint32_t word = word_at(code, address);
+    uint64_t page = matches(word, 0xffc00000, 0xf9400000) ? page_in(code, address, field(word, 5, 5)) : 0;
+    return page ? page + field(word, 10, 12) * sizeof(uint64_t) : 0;
+}
+
 /* A PLT stub is "adrp x16; ldr x17, [x16, offset]; add x16; br x17". */
 static uint64_t slot_of_jump(const struct code *code, uint64_t address, unsigned number)
 {
     for (unsigned distance = 0; distance < 3; distance++) {
         address -= WORD_SIZE;
-        uint32_t word = word_at(code, address);
-        if (field(word, 0, 5) != number)
-            continue;
-        uint64_t page = matches(word, 0xffc00000, 0xf9400000) ? page_in(code, address, field(word, 5, 5)) : 0;
-        return page ? page + field(word, 10, 12) * sizeof(uint64_t) : 0;
+        if (field(word_at(code, address), 0, 5) == number)
+            return slot_of_load(code, address);
     }
     return 0;
 }
@@ -158,7 +163,7 @@ static bool decode_arithmetic(const struct code *code, uint32_t word, struct ins
     return true;
 }
 
-static bool decode_load(uint32_t word, struct instruction *instruction)
+static bool decode_load(const struct code *code, uint32_t word, struct instruction *instruction)
 {
     if (matches(word, 0xbf000000, 0x18000000)) { /* a literal */
         instruction->reference = instruction->address + signed_field(word, 5, 19) * WORD_SIZE;
@@ -167,7 +172,10 @@ static bool decode_load(uint32_t word, struct instruction *instruction)
                matches(word, 0xffe0fc00, 0xf8605800)) { /* 8 bytes, by a scaled index */
         instruction->reads_table = true;
         instruction->table_register = (uint8_t)field(word, 5, 5);
-    } else if (!matches(word, 0x3fc00000, 0x39400000)) { /* at a constant offset */
+    } else if (matches(word, 0x3fc00000, 0x39400000)) { /* at a constant offset */
+        instruction->reference = slot_of_load(code, instruction->address);
+        instruction->reads_reference = instruction->reference != 0;
+    } else {
         return false;
     }
     instruction->written = REGISTER_BIT(field(word, 0, 5));
@@ -183,7 +191,7 @@ static bool decode(const struct code *code, struct instruction *instruction)
     instruction->length = WORD_SIZE;
     if (decode_direct_branch(word, instruction) || decode_register_branch(code, word, instruction) ||
         decode_system(word, instruction) || decode_arithmetic(code, word, instruction) ||
-        decode_load(word, instruction))
+        decode_load(code, word, instruction))
         return true;
     instruction->written = UINT64_MAX;
     instruction->writes_memory = true;

@@ -14,7 +14,8 @@ static void read_segments(struct binary *binary)
     GElf_Phdr segment;
     for (int i = 0; i < binary->file->header.e_phnum && gelf_getphdr(binary->file->elf, i, &segment); i++) {
         binary->has_interpreter |= segment.p_type == PT_INTERP;
-        if (segment.p_type == PT_LOAD && segment.p_filesz <= UINT64_MAX - segment.p_vaddr &&
+        if (segment.p_type == PT_LOAD && binary->segments.count < MAX_SEGMENTS &&
+            segment.p_filesz <= UINT64_MAX - segment.p_vaddr &&
             segment.p_filesz <= UINT64_MAX - segment.p_offset)
             vector_push(&binary->segments, segment);
     }

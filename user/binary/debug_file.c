@@ -235,7 +235,7 @@ struct debug_info *debug_info_open_source(struct binary *binary)
         ".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists", NULL};
     const struct elf_file *local = local_file_with(binary, ".debug_info");
     GUARD(elf_file_close)
-    struct elf_file *fetched = local ? NULL : open_from_debuginfod(binary->file->build_id);
+    struct elf_file *fetched = local ? NULL : open_from_debuginfod(binary_build_id(binary));
     const struct elf_file *file = local ?: fetched;
     struct debug_info *info = open_sections(file, wanted);
     if (!info)

@@ -22,7 +22,7 @@ struct exploration {
     struct function_body *body;
     struct part parts[MAX_FUNCTION_PARTS];
     size_t part_count;
-    uint64_t bytes;
+    uint64_t bytes, cfi_work;
 };
 
 typedef VECTOR(struct instruction) instructions;
@@ -85,6 +85,13 @@ static bool follow(struct exploration *exploration, uint64_t address)
     return entry && add_part(exploration, (struct part){entry->start, entry->end, address});
 }
 
+static bool is_inside_frame(struct exploration *exploration, uint64_t address)
+{
+    const struct interval *entry = cfi_function_at(exploration->binary, address);
+    exploration->cfi_work += entry ? entry->value : 0;
+    return exploration->cfi_work <= MAX_CFI_WORK && cfi_is_inside_frame(exploration->binary, address);
+}
+
 static void add_exit(struct function_body *body, const struct instruction *instruction, bool is_tail_jump)
 {
     if (instruction->is_probeable)
@@ -115,7 +122,7 @@ static void visit_direct_jump(struct exploration *exploration, const struct part
                                : function_jump_destination(exploration->binary, jump);
     if (destination >= exploration->function->address)
         body->first_jump_target = MIN(body->first_jump_target, destination);
-    if (follow(exploration, destination) || cfi_is_inside_frame(exploration->binary, jump->address))
+    if (follow(exploration, destination) || is_inside_frame(exploration, jump->address))
         return;
     if (jump->flow == FLOW_JUMP)
         add_exit(body, jump, true);
@@ -161,7 +168,7 @@ static bool is_switch(struct exploration *exploration, const instructions *list,
 static void visit_indirect_jump(struct exploration *exploration, const instructions *list,
                                 const struct instruction *jump)
 {
-    if (cfi_is_inside_frame(exploration->binary, jump->address))
+    if (is_inside_frame(exploration, jump->address))
         return;
     if (is_switch(exploration, list, jump))
         exploration->body->has_frameless_switch |= part_contains(&exploration->parts[0], jump->address);

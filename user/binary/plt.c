@@ -6,6 +6,7 @@
 #include "binary/intervals.h"
 
 enum {
+    MAX_ALIASES = 16,
     STUB_SIZE = 16,
     SHORT_STUB_SIZE = 8
 };
@@ -61,9 +62,10 @@ static const char *indirect_function_name(struct binary *binary, uint64_t resolv
     size_t count;
     const struct symbol *symbols = binary_symbols(binary, &count),
                         *symbol = binary_function_at(binary, resolver);
-    for (; symbol && symbol < symbols + count && symbol->address == resolver; symbol++)
-        if (symbol->is_ifunc)
-            return symbol->name;
+    for (int i = 0;
+         i < MAX_ALIASES && symbol && symbol + i < symbols + count && symbol[i].address == resolver; i++)
+        if (symbol[i].is_ifunc)
+            return symbol[i].name;
     return "";
 }
 
@@ -92,7 +94,7 @@ static void read_relocations(struct binary *binary, const struct section *sectio
         default:
             break;
         }
-        if (*name)
+        if (*name && strnlen(name, MAX_SYMBOL_NAME_BYTES) < MAX_SYMBOL_NAME_BYTES)
             table_set_pointer(&binary->plt->slot_names, relocation.r_offset, (void *)name);
     }
 }

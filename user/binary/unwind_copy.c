@@ -24,6 +24,7 @@ enum step {
 };
 
 #ifdef __aarch64__
+#define RETURN_COLUMN REGISTER_LINK
 #define CALLEE_SAVED UINT64_C(0x7ff80000) /* x19 to x30 */
 #define RULE_REGISTERS (REGISTER_BIT(REGISTER_FP) | REGISTER_BIT(REGISTER_LINK))
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* above it is a return address's signature */
@@ -33,6 +34,7 @@ static size_t signal_frame_offset(unsigned number)
     return sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs) + number * sizeof(uint64_t);
 }
 #else
+#define RETURN_COLUMN REGISTER_IP
 #define CALLEE_SAVED UINT64_C(0xf048) /* rbx, rbp, and r12 to r15 */
 #define RULE_REGISTERS REGISTER_BIT(REGISTER_FP)
 #define ADDRESS_MASK UINT64_MAX
@@ -204,7 +206,7 @@ static enum step step_by_cfi(const struct stack_copy *copy, Dwarf_Frame *frame, 
     if (is_signal)
         return step_over_signal(copy, registers);
     if (is_undefined(frame, return_register))
-        return STEP_OUTERMOST;
+        return return_register == RETURN_COLUMN ? STEP_OUTERMOST : STEP_FAILED;
     struct evaluation evaluation = {copy, registers};
     Dwarf_Op *operations;
     size_t count;

@@ -76,9 +76,12 @@ static void add_fiber_entry(struct binary *binary)
     struct instruction instruction;
     for (uint64_t next = code.start; code_decode(&code, next, &instruction);
          next = instruction_end(&instruction)) {
-        const struct interval *entry = cfi_function_at(binary, instruction.reference);
-        if (entry && !instruction.reads_reference && entry->start != maker->address)
-            add_range(binary, (struct known_range){instruction.reference - 1, entry->end, outermost, true});
+        uint64_t taken = instruction.reference;
+        if (instruction.reads_reference) /* from the global offset table */
+            binary_read(binary, instruction.reference, &taken, sizeof(taken));
+        const struct interval *entry = cfi_function_at(binary, taken);
+        if (entry && entry->start != maker->address)
+            add_range(binary, (struct known_range){taken - 1, entry->end, outermost, true});
     }
 }
 

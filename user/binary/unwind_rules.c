@@ -94,11 +94,13 @@ static struct unwind_rule rule_of(struct conversion *conversion, Dwarf_Frame *fr
     struct location return_address = locate(frame, return_register);
     if (is_signal)
         return (struct unwind_rule){.kind = UNWIND_SIGNAL};
+    /* To libdw, any other register that holds the return address looks undefined. */
+    bool has_link = architecture->link != NO_REGISTER;
+    if (return_register != (has_link ? architecture->link : architecture->ip))
+        return unsupported;
     if (return_address.kind == LOCATION_UNDEFINED)
         return (struct unwind_rule){.kind = UNWIND_OUTERMOST};
-    bool has_link = architecture->link != NO_REGISTER;
-    if (has_link ? return_register != architecture->link
-                 : return_address.kind != LOCATION_SAVED || return_address.offset != -8)
+    if (!has_link && (return_address.kind != LOCATION_SAVED || return_address.offset != -8))
         return unsupported;
     unsigned base;
     int64_t offset;
