@@ -192,6 +192,8 @@ static struct event_fields describe(const struct catalog *catalog, const struct 
         return LINE("warning", EVENTS_QUALITY, string(catalog, "message", event->warning.text),
                     flag("heap_incomplete", event->warning.heap_incomplete),
                     flag("steps_incomplete", event->warning.steps_incomplete));
+    case EVENT_SCHED_END:
+        return LINE("sched_end", EVENTS_QUALITY, {NULL});
     case EVENT_END:
         return LINE("end", EVENTS_QUALITY, text("reason", end_reason_names[event->end.reason]));
     }
