@@ -1,0 +1,199 @@
+#include "selftest/checks.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "selftest/workload.h"
+
+static int expect_between(const char *what, uint64_t found, uint64_t least, uint64_t most)
+{
+    if (found >= least && found <= most)
+        return 0;
+    if (least == most)
+        return fail(-ERANGE, "%s: %" PRIu64 ", expected %" PRIu64, what, found, least);
+    return fail(-ERANGE, "%s: %" PRIu64 ", expected %" PRIu64 " to %" PRIu64, what, found, least, most);
+}
+
+static int expect(const char *what, uint64_t found, uint64_t expected)
+{
+    return expect_between(what, found, expected, expected);
+}
+
+static int find_kind(const struct results *results, const char *name, const struct step_kind **found)
+{
+    vector_for_each(kind, &results->kinds) {
+        *found = *kind;
+        if (strcmp((*kind)->name, name) == 0)
+            return 0;
+    }
+    return fail(-ENOENT, "no step '%s' was seen", name);
+}
+
+static int find_figure(const struct results *results, const char *name, uint64_t *figure)
+{
+    vector_for_each(plan, &results->plans) {
+        *figure = plan->arena_bytes;
+        if (strcmp(catalog_string(results->catalog, plan->name), name) == 0)
+            return 0;
+    }
+    return fail(-ENOENT, "the marker that carries '%s' was not seen", name);
+}
+
+static int check_whole(const struct results *results)
+{
+    TRY(expect("lost events", results->quality.lost_events, 0));
+    TRY(expect("processes", results->processes.count, 1));
+    TRY(expect("threads", results->threads.count, 2));
+    if (results->quality.complete && results->quality.exact)
+        return 0;
+    return fail(-EIO, "the trace is not %s. %s", results->quality.complete ? "exact" : "complete",
+                results->quality.warnings.count ? results->quality.warnings.items[0] : "");
+}
+
+static int check_heap(const struct results *results)
+{
+    const struct step_kind *heap;
+    TRY(find_kind(results, SELFTEST_HEAP, &heap));
+    uint64_t rounds = SELFTEST_ROUNDS;
+    uint64_t bytes =
+        SELFTEST_MALLOC_BYTES + SELFTEST_REALLOC_BYTES + SELFTEST_ALIGNED_BYTES + SELFTEST_CALLOC_BYTES;
+    TRY(expect("allocations", (uint64_t)heap->heap.allocations, rounds * 4));
+    TRY(expect("allocated bytes", heap->heap.allocated_bytes, rounds * bytes));
+    return expect("live bytes", heap->heap.live_bytes, rounds * SELFTEST_CALLOC_BYTES);
+}
+
+static int check_marked_steps(const struct results *results)
+{
+    const struct step_kind *outer, *inner;
+    TRY(find_kind(results, SELFTEST_OUTER, &outer));
+    TRY(find_kind(results, SELFTEST_INNER, &inner));
+    uint64_t inner_count = (uint64_t)SELFTEST_ROUNDS * SELFTEST_INNER_PER_OUTER;
+    TRY(expect("outer steps", outer->count, SELFTEST_ROUNDS));
+    TRY(expect("inner steps", inner->count, inner_count));
+    TRY(expect("bytes of the outer steps", outer->heap.allocated_bytes, 0));
+    TRY(expect("bytes of the inner steps", inner->heap.allocated_bytes, inner_count));
+    return expect_between("ns in the inner steps", times_wall(&inner->times), 1, times_wall(&outer->times));
+}
+
+static int check_function_steps(const struct results *results)
+{
+    const struct step_kind *called;
+    TRY(find_kind(results, SELFTEST_STEP_FUNCTION, &called));
+    TRY(expect("calls", called->count, SELFTEST_ROUNDS));
+    return expect("abnormal ends", called->abnormal, 0);
+}
+
+static int check_step_time(const struct results *results)
+{
+    const struct step_kind *spin;
+    uint64_t inside, outside;
+    TRY(find_kind(results, SELFTEST_SPIN, &spin));
+    TRY(find_figure(results, SELFTEST_SPIN_INSIDE, &inside));
+    TRY(find_figure(results, SELFTEST_SPIN_OUTSIDE, &outside));
+    return expect_between("ns in the step", times_wall(&spin->times), inside - inside / 1000,
+                          outside + outside / 1000);
+}
+
+/* The bounds are wide enough for a busy host, which can stop a guest's CPU without the guest's knowing. */
+static int check_scheduler(const struct results *results)
+{
+    const struct step_kind *sleep, *spin;
+    uint64_t cpu, slept = (uint64_t)SELFTEST_SLEEPS * SELFTEST_SLEEP_MS * NS_PER_MS;
+    TRY(find_kind(results, SELFTEST_SLEEP, &sleep));
+    TRY(find_kind(results, SELFTEST_SPIN, &spin));
+    TRY(find_figure(results, SELFTEST_SPIN_CPU, &cpu));
+    uint64_t wall = times_wall(&spin->times);
+    TRY(expect_between("ns blocked in sleeps", sleep->times.blocked, slept / 10 * 7,
+                       times_wall(&sleep->times)));
+    TRY(expect_between("ns on CPU in a loop", spin->times.on_cpu, cpu / 10 * 9, wall));
+    TRY(expect_between("ns runnable behind a rival", spin->times.runnable, cpu / 4, wall));
+    return expect_between("ns blocked in a loop", spin->times.blocked - spin->times.stopped, 0, wall / 10);
+}
+
+static int check_sampler(const struct results *results)
+{
+    const struct step_kind *spin;
+    uint64_t cpu;
+    TRY(find_kind(results, SELFTEST_SPIN, &spin));
+    TRY(find_figure(results, SELFTEST_SPIN_CPU, &cpu));
+    return expect_between("ns that the loop's samples stand for",
+                          spin->samples * results->info->sample_period_ns, cpu / 3,
+                          MAX(cpu, spin->times.on_cpu) * 2);
+}
+
+static int find_deep_stack(const struct results *results, stack_id *stack)
+{
+    const struct step_kind *deep;
+    TRY(find_kind(results, SELFTEST_DEEP, &deep));
+    vector_for_each(site, &results->heap.sites) {
+        *stack = site->origin.stack;
+        if (site->origin.kind == deep->index)
+            return 0;
+    }
+    return fail(-ENOENT, "the allocation under the recursion was not seen");
+}
+
+/* By address, so that it holds for a stripped binary. */
+static int check_unwinding(const struct results *results)
+{
+    stack_id id;
+    TRY(find_deep_stack(results, &id));
+    struct stack stack = catalog_stack(results->catalog, id);
+    uint32_t recursions = 0;
+    while (recursions + 1 < stack.depth && stack.locations[recursions + 1] == stack.locations[1])
+        recursions++;
+    TRY(expect("recursive calls on the stack", recursions, SELFTEST_DEPTH));
+    return stack.truncated ? fail(-ERANGE, "the stack stops after %u frames", stack.depth) : 0;
+}
+
+static int check_names(const struct results *results)
+{
+    stack_id stack;
+    TRY(find_deep_stack(results, &stack));
+    uint64_t named = 0;
+    for (struct frame_cursor frame = {0}; catalog_next_frame(results->catalog, stack, &frame);)
+        named += strcmp(frame.function, SELFTEST_DEEP_FUNCTION) == 0;
+    return expect("frames named " SELFTEST_DEEP_FUNCTION, named, SELFTEST_DEPTH + 1);
+}
+
+static int check_memory(const struct results *results)
+{
+    if (!results->processes.count || !results->processes.items[0]->has_memory)
+        return fail(-ENOENT, "there is no memory reading");
+    const struct memory_reading *memory = &results->processes.items[0]->last.memory;
+    uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE), page_kib = page_size >> 10;
+    /* The kernel gathers its counts of resident pages in batches, for each CPU or thread. */
+    uint64_t lag = 256 * page_kib + SELFTEST_TOUCHED_KIB / 8;
+    const struct {
+        const char *status_field;
+        uint64_t found, tolerance;
+    } fields[] = {
+        {"VmPeak", memory->peak},         {"VmSize", memory->size},
+        {"VmRSS", memory->resident, lag}, {"VmHWM", memory->high_water_mark, lag},
+        {"VmExe", memory->text},          {"VmLib", memory->library},
+        {"VmData", memory->heap},         {"VmLck", memory->locked},
+        {"VmStk", memory->stack},         {"VmPTE", memory->pte, 4 * page_kib},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+        uint64_t own, tolerance = fields[i].tolerance;
+        TRY(find_figure(results, fields[i].status_field, &own));
+        TRY(expect_between(fields[i].status_field, fields[i].found, own - MIN(own, tolerance),
+                           own + tolerance));
+    }
+    return expect("page size", memory->pagesize, page_size);
+}
+
+const struct selftest_check selftest_checks[] = {
+    {"recording", false, check_whole},
+    {"heap", false, check_heap},
+    {"steps_markers", false, check_marked_steps},
+    {"steps_functions", true, check_function_steps},
+    {"steps_time", false, check_step_time},
+    {"scheduler", false, check_scheduler},
+    {"sampler", false, check_sampler},
+    {"unwinding", false, check_unwinding},
+    {"symbols", true, check_names},
+    {"memory_fields", false, check_memory},
+    {0},
+};
