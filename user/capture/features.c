@@ -3,9 +3,9 @@
 #include <bpf/bpf.h>
 #include <linux/capability.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
+#include "base/capability.h"
 #include "base/guard.h"
 #include "base/memory.h"
 #include "base/units.h"
@@ -51,14 +51,6 @@ static int load_empty_program(unsigned attach_type)
     return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, ARRAY_SIZE(instructions), &options);
 }
 
-static bool has_capability(int capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    syscall(SYS_capget, &header, sets);
-    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
-
 int features_check_privileges(void)
 {
     AUTO_CLOSE int program = load_empty_program(0);
@@ -69,7 +61,7 @@ int features_check_privileges(void)
                     "this kernel cannot load tracing programs (%s); boot one built with CONFIG_BPF_SYSCALL=y "
                     "and CONFIG_BPF_EVENTS=y",
                     strerror(-program));
-    if (has_capability(CAP_SYS_ADMIN))
+    if (capability_is_held(CAP_SYS_ADMIN))
         return fail(-EPERM,
                     "BPF is not permitted here, even to root; a user namespace, seccomp or a security module "
                     "forbids it. Run heapstep with sudo on the host, or in a privileged container");

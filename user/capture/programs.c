@@ -22,6 +22,13 @@ __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_
     return level == LIBBPF_WARN && log_level() == LOG_VERBOSE ? vfprintf(stderr, format, arguments) : 0;
 }
 
+static struct heapstep_bpf *open_skeleton(void)
+{
+    /* Named outright, or libbpf would search modules for a type that is missing, which needs CAP_SYS_ADMIN. */
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
+    return heapstep_bpf__open_opts(&options);
+}
+
 static struct bpf_map *ring_map(const struct programs *programs, enum ring ring)
 {
     __auto_type maps = &programs->skeleton->maps;
@@ -183,7 +190,7 @@ static int explain_load_failure(int error)
 
 static int load(struct programs *programs, const struct capture_options *options)
 {
-    programs->skeleton = heapstep_bpf__open();
+    programs->skeleton = open_skeleton();
     if (!programs->skeleton)
         return fail_errno("cannot open the BPF programs");
     enum uprobe_style style = features_uprobe_style();
@@ -244,7 +251,7 @@ DEFINE_GUARD(struct heapstep_bpf *, heapstep_bpf__destroy)
 
 static int load_classic(struct programs *programs)
 {
-    GUARD(heapstep_bpf__destroy) struct heapstep_bpf *skeleton = heapstep_bpf__open();
+    GUARD(heapstep_bpf__destroy) struct heapstep_bpf *skeleton = open_skeleton();
     if (!skeleton)
         return fail_errno("cannot open the BPF programs");
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(skeleton->obj, program));)
