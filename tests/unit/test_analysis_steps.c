@@ -158,6 +158,21 @@ TEST(a_wake_before_the_sleep_means_nothing)
     assert_int_equal(thread->run_queue_delays.max, 300);
 }
 
+TEST(time_after_the_scheduler_was_dropped_has_no_state)
+{
+    SCENARIO(s);
+    begin_step(s, 1, "f");
+    EMIT(s, SWITCH_OUT, .sched = {.state = THREAD_BLOCKED});
+    s->now += 7;
+    EMIT(s, SCHED_END);
+    s->now += 100;
+    end_step(s, 1);
+    assert_times(&finish(s)->threads.items[0]->times, 0, 0, 7);
+    assert_reported(s, "/threads/0/unknown_ns", "100");
+    assert_reported(s, "/steps/0/wall_ns", "107");
+    assert_reported(s, "/steps/0/blocked_ns", "null");
+}
+
 struct timeline {
     struct observer observer;
     uint64_t end, steps;
@@ -303,6 +318,7 @@ int main(void)
         cmocka_unit_test(unbounded_names_overflow_into_one_kind),
         cmocka_unit_test(percentiles_are_within_one_percent),
         cmocka_unit_test(a_wake_before_the_sleep_means_nothing),
+        cmocka_unit_test(time_after_the_scheduler_was_dropped_has_no_state),
         cmocka_unit_test(times_add_up_whatever_events_are_missing),
         cmocka_unit_test(the_step_filter_keeps_only_that_steps_work),
         cmocka_unit_test(the_worst_step_of_each_cause_is_explained),

@@ -124,6 +124,7 @@ static inline bool handle(struct analysis *analysis, const struct event *event, 
     case EVENT_PROCESS_EXIT:
     case EVENT_ALLOCATOR:
     case EVENT_HEAP_MODE:
+    case EVENT_SCHED_END:
     case EVENT_HALIDE_FUNC:
     case EVENT_HALIDE_MEMORY:
     case EVENT_MEMORY:
@@ -146,10 +147,30 @@ static void observe_event(struct analysis *analysis, const struct event *event, 
     OBSERVE(analysis, event, event, &by);
 }
 
+/* In a large heap each link of a look-up misses the cache, so load them for the events to come. */
+static inline void prefetch_blocks(const struct analysis *analysis, const struct event *event,
+                                   const struct event *end)
+{
+    enum {
+        LARGE_HEAP = 8192,
+        LINKS = 3,
+        EVENTS_PER_LINK = 6
+    };
+    const struct blocks *blocks = analysis->last_thread ? &analysis->last_thread->owner->blocks : NULL;
+    if (!blocks || blocks->count < LARGE_HEAP || end - event <= (ptrdiff_t)LINKS * EVENTS_PER_LINK)
+        return;
+    for (int links = LINKS - 1; links >= 0; links--) {
+        event += EVENTS_PER_LINK;
+        if (event->type == EVENT_ALLOC || event->type == EVENT_FREE)
+            blocks_prefetch(blocks, event->heap.address, links);
+    }
+}
+
 static int consume(struct consumer *self, const struct event *events, size_t count)
 {
     struct analysis *analysis = analysis_of(self);
     for (const struct event *event = events; event < events + count && analysis->failure >= 0; event++) {
+        prefetch_blocks(analysis, event, events + count);
         move_clock(analysis, event->time);
         struct thread_track *thread = NULL;
         struct attribution by = {0};

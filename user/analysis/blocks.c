@@ -46,6 +46,19 @@ static uint32_t new_index(struct blocks *blocks)
     return ++blocks->used;
 }
 
+void blocks_prefetch(const struct blocks *blocks, uint64_t address, int links)
+{
+    const uint32_t *link = bucket_of(blocks, address);
+    for (; links; links--) {
+        if (!*link)
+            return;
+        const struct block *block = &blocks->pool[*link];
+        __builtin_prefetch(block);
+        link = &block->next;
+    }
+    __builtin_prefetch(link);
+}
+
 void blocks_clear(struct blocks *blocks)
 {
     free(blocks->pool);

@@ -28,6 +28,8 @@ struct block_cursor {
 
 /* Leaves the table empty and usable. */
 void blocks_clear(struct blocks *blocks);
+/* Starts loading what a look-up will need after following `links` links, the earlier ones being loaded. */
+void blocks_prefetch(const struct blocks *blocks, uint64_t address, int links);
 /* The address must not be in the table. */
 void blocks_add(struct blocks *blocks, const struct block *block, uint64_t weight);
 /* Removes the block at `address` and copies it out, or returns false. */

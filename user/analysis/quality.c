@@ -250,7 +250,7 @@ static void judge(struct analysis *analysis)
                                results->heap.missed_frees || quality->heap_dropped_at;
     quality->steps_incomplete =
         track->steps_incomplete || lost_any_kind || quality->gaps || lost[LOSS_STEP_RING];
-    quality->sched_incomplete = lost_any_kind || lost[LOSS_SCHED_RING];
+    quality->sched_incomplete = track->has_sched_ended || lost_any_kind || lost[LOSS_SCHED_RING];
     quality->exact = quality->has_heap && !quality->heap_sampled && !quality->heap_incomplete && !is_cut;
 }
 

@@ -19,15 +19,16 @@ struct heap_totals {
     double allocated_variance, live_variance; /* of the two byte figures; 0 if exact */
 };
 
-/* The three always add up to the wall time. Without quality.has_sched, only their sum has a meaning. */
+/* Without quality.has_sched, only the sum, which is the wall time, has a meaning. */
 struct times {
     uint64_t on_cpu, runnable, blocked;
     uint64_t stopped; /* the part of `blocked` that was WAIT_STOPPED */
+    uint64_t unknown; /* after EVENT_SCHED_END; otherwise the first three are the whole */
 };
 
 static inline uint64_t times_wall(const struct times *times)
 {
-    return times->on_cpu + times->runnable + times->blocked;
+    return times->on_cpu + times->runnable + times->blocked + times->unknown;
 }
 
 /* Processes and threads */

@@ -73,7 +73,7 @@ void slow_explain(struct step *step, bool has_sched)
 {
     static const struct evidence none;
     step->cause = CAUSE_UNKNOWN;
-    if (!has_sched)
+    if (!has_sched || step->times.unknown)
         return;
     const struct evidence *evidence = step->evidence ? step->evidence : &none;
     const struct times *times = &step->times;

@@ -40,7 +40,7 @@ struct process_track {
     struct footprint now, at_first;
     int64_t heap_peak, slack_at_search;
     uint64_t allocated, resident, reading_interval, pinned;
-    bool has_baseline;
+    bool has_baseline, has_sched_ended;
 };
 
 struct thread_track {
@@ -64,7 +64,7 @@ struct quality_track {
     VECTOR(string_id) warnings;
     char *damage;
     uint64_t warnings_left_out, gaps[GAP_NOT_PROBED + 1], stepped_down_at;
-    bool has_end, has_failed, has_allocator, heap_incomplete, steps_incomplete;
+    bool has_sched_ended, has_end, has_failed, has_allocator, heap_incomplete, steps_incomplete;
 };
 
 struct analysis {

@@ -159,7 +159,8 @@ static uint64_t excess(uint64_t value, uint64_t over)
 static struct times times_beyond(const struct times *times, const struct times *base)
 {
     return (struct times){excess(times->on_cpu, base->on_cpu), excess(times->runnable, base->runnable),
-                          excess(times->blocked, base->blocked), excess(times->stopped, base->stopped)};
+                          excess(times->blocked, base->blocked), excess(times->stopped, base->stopped),
+                          excess(times->unknown, base->unknown)};
 }
 
 static void times_add(struct times *sum, struct times times)
@@ -168,6 +169,7 @@ static void times_add(struct times *sum, struct times times)
     sum->runnable += times.runnable;
     sum->blocked += times.blocked;
     sum->stopped += times.stopped;
+    sum->unknown += times.unknown;
 }
 
 /* Tells the nearest enclosing step of the same kind what it must not add again. */

@@ -181,6 +181,11 @@ void tasks_on_process(struct analysis *analysis, const struct event *event)
     case EVENT_PROCESS_EXIT:
         exit_process(analysis, track, event->process.status);
         break;
+    case EVENT_SCHED_END:
+        vector_for_each(thread, &track->threads)
+            thread_time_end_span(analysis, *thread);
+        track->has_sched_ended = analysis->quality.has_sched_ended = true;
+        break;
     case EVENT_ALLOCATOR:
         process->allocator = event->process.name;
         quality_on_event(analysis, event);

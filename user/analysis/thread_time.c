@@ -4,9 +4,12 @@
  */
 #include "analysis/state.h"
 
-static void add_time(struct times *times, const struct span_fact *span, uint64_t length)
+static void add_time(struct times *times, const struct thread_track *track, uint64_t length)
 {
-    if (span->state == THREAD_RUNNING) {
+    const struct span_fact *span = &track->span;
+    if (track->owner->has_sched_ended) {
+        times->unknown += length;
+    } else if (span->state == THREAD_RUNNING) {
         times->on_cpu += length;
     } else if (span->state == THREAD_RUNNABLE) {
         times->runnable += length;
@@ -22,15 +25,15 @@ void thread_time_settle(struct analysis *analysis, struct thread_track *track)
     if (from == analysis->now || track->thread.has_exited)
         return;
     track->settled_at = analysis->now;
-    add_time(&track->clock, &track->span, analysis->now - from);
+    add_time(&track->clock, track, analysis->now - from);
     if (!is_selected(analysis, track))
         return;
     uint64_t length = analysis->now - MAX(from, analysis->since);
-    add_time(&track->thread.times, &track->span, length);
-    if (track->span.state == THREAD_BLOCKED)
+    add_time(&track->thread.times, track, length);
+    if (track->span.state == THREAD_BLOCKED && !track->owner->has_sched_ended)
         track->thread.blocked_by_reason[track->span.reason] += length;
     if (!billed_step(track))
-        add_time(&analysis->no_step->times, &track->span, length);
+        add_time(&analysis->no_step->times, track, length);
 }
 
 static void leave_clue(struct step *step, const struct span_fact *span, uint64_t now)
@@ -67,7 +70,7 @@ static void count_wait(struct analysis *analysis, struct thread_track *track, co
 void thread_time_end_span(struct analysis *analysis, struct thread_track *track)
 {
     thread_time_settle(analysis, track);
-    if (track->thread.has_exited || track->span.begin == analysis->now)
+    if (track->thread.has_exited || track->owner->has_sched_ended || track->span.begin == analysis->now)
         return;
     struct span_fact span = track->span;
     bool is_wait = span.state != THREAD_RUNNING;
@@ -135,7 +138,7 @@ static void switch_in(struct analysis *analysis, struct thread_track *track, con
 
 bool thread_time_on_sched(struct analysis *analysis, struct thread_track *track, const struct event *event)
 {
-    if (track->thread.has_exited)
+    if (track->thread.has_exited || track->owner->has_sched_ended)
         return false;
     if (event->type == EVENT_SWITCH_OUT) {
         switch_out(analysis, track, event);

@@ -121,6 +121,8 @@ static const char *measure(struct check *check, const struct budget *budget, int
         return "memory grew outside the probed allocator; if that is expected, add --allow-unseen";
     if ((sources & FROM_STEPS) && quality->steps_incomplete)
         return "some steps were not seen";
+    if ((sources & FROM_SCHED) && quality->sched_incomplete)
+        return "the scheduler was not traced to the end";
     if (kind && kind->tail_jumps)
         return "some of these steps could not be followed to their end";
     *value = metric_value(budget->metric, results, kind);

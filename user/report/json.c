@@ -32,6 +32,7 @@ static void add_times(json_object *object, const struct results *results, const 
     JSON_ADD(object, "runnable_ns", JSON_IF(has_sched, JSON_COUNT(times->runnable)));
     JSON_ADD(object, "blocked_ns", JSON_IF(has_sched, JSON_COUNT(times->blocked)));
     JSON_ADD(object, "stopped_ns", JSON_IF(has_sched, JSON_COUNT(times->stopped)));
+    JSON_ADD(object, "unknown_ns", JSON_COUNT(has_sched ? times->unknown : times_wall(times)));
 }
 
 static void add_errors(json_object *object, const struct results *results, const struct heap_totals *heap)

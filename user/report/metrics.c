@@ -94,7 +94,7 @@ static double step_value(enum metric_id id, const struct step_kind *kind)
 double metric_value(const struct metric *metric, const struct results *results, const struct step_kind *kind)
 {
     if (((metric->sources & FROM_HEAP) && !results->quality.has_heap) ||
-        ((metric->sources & FROM_SCHED) && !results->quality.has_sched))
+        ((metric->sources & FROM_SCHED) && (!results->quality.has_sched || (kind && kind->times.unknown))))
         return NAN;
     const struct heap_totals *heap = kind ? &kind->heap : &results->heap.totals;
     switch (metric->id) {

@@ -98,9 +98,16 @@ const char *process_label(struct page *page, const struct process *process)
 
 const char *share_cells(struct page *page, const struct times *times)
 {
-    uint64_t wall = page->results->quality.has_sched ? times_wall(times) : 0;
+    uint64_t wall = page->results->quality.has_sched ? times_wall(times) - times->unknown : 0;
     return page_format(page, "%s\t%s\t%s", PERCENT(times->on_cpu, wall), PERCENT(times->runnable, wall),
                        PERCENT(times->blocked, wall));
+}
+
+const char *times_text(struct page *page, const struct times *times)
+{
+    return page_format(page, "%s on CPU, %s runnable, %s blocked%s", DURATION(times->on_cpu),
+                       DURATION(times->runnable), DURATION(times->blocked),
+                       times->unknown ? page_format(page, ", %s not traced", DURATION(times->unknown)) : "");
 }
 
 const char *heap_cell(struct page *page, uint64_t bytes, double variance)

@@ -35,11 +35,10 @@ static void print_thread_time(struct page *page)
         sum.on_cpu += thread->times.on_cpu;
         sum.runnable += thread->times.runnable;
         sum.blocked += thread->times.blocked;
+        sum.unknown += thread->times.unknown;
     }
     if (page->results->quality.has_sched)
-        page_heading(page, "%s THREAD%s: %s on CPU, %s runnable, %s blocked", COUNT(count),
-                     count == 1 ? "" : "S", DURATION(sum.on_cpu), DURATION(sum.runnable),
-                     DURATION(sum.blocked));
+        page_heading(page, "%s THREAD%s: %s", COUNT(count), count == 1 ? "" : "S", times_text(page, &sum));
 }
 
 /* The sum over processes that ran together is known only at its peak, so one process is shown in full. */

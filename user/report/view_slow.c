@@ -132,8 +132,7 @@ static void print_step(struct page *page, const struct step *step)
     if (step->id)
         page_line(page, "    id: %s", page_string(page, step->id, 400));
     if (page->results->quality.has_sched)
-        page_line(page, "    %s on CPU, %s runnable, %s blocked; %s page faults; %s allocated",
-                  DURATION(times->on_cpu), DURATION(times->runnable), DURATION(times->blocked),
+        page_line(page, "    %s; %s page faults; %s allocated", times_text(page, times),
                   step->has_counters ? COUNT(step->page_faults) : "-",
                   heap_cell(page, step->allocated_bytes, 0));
     if (step->evidence)

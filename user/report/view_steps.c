@@ -91,8 +91,7 @@ static void print_kind(struct page *page, const struct step_kind *kind)
               percentile_cell(page, kind, 50), percentile_cell(page, kind, 90),
               percentile_cell(page, kind, 99), percentile_cell(page, kind, 100));
     if (page->results->quality.has_sched)
-        page_line(page, "  %s on CPU, %s runnable, %s blocked", DURATION(kind->times.on_cpu),
-                  DURATION(kind->times.runnable), DURATION(kind->times.blocked));
+        page_line(page, "  %s", times_text(page, &kind->times));
     if (kind->has_counters)
         page_line(page, "  %s page fault%s; resident %s", COUNT(kind->page_faults), PLURAL(kind->page_faults),
                   GROWTH((double)kind->resident_growth_kib * 1024));

@@ -27,6 +27,7 @@ const char *thread_label(struct page *page, const struct thread *thread);
 const char *process_label(struct page *page, const struct process *process);
 /* Three cells: the shares on CPU, runnable and blocked. */
 const char *share_cells(struct page *page, const struct times *times);
+const char *times_text(struct page *page, const struct times *times);
 /* A size with its error, or `-` if the heap was not measured. */
 const char *heap_cell(struct page *page, uint64_t bytes, double variance);
 

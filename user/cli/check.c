@@ -1,0 +1,131 @@
+#include <signal.h>
+
+#include "base/log.h"
+#include "cli/analysed_trace.h"
+#include "cli/recording.h"
+#include "report/budget.h"
+
+static const struct command check_command;
+
+struct settings {
+    struct budgets budgets;
+    const char *baseline;
+};
+
+static void settings_deinit(struct settings *settings)
+{
+    budgets_deinit(&settings->budgets);
+}
+
+static int set_baseline(void *settings, const char *value)
+{
+    ((struct settings *)settings)->baseline = value;
+    return 0;
+}
+
+static int add_max(void *settings, const char *value)
+{
+    return budgets_add(&((struct settings *)settings)->budgets, value, false);
+}
+
+static int add_max_increase(void *settings, const char *value)
+{
+    return budgets_add(&((struct settings *)settings)->budgets, value, true);
+}
+
+static int allow_unseen(void *settings, __attribute__((unused)) const char *value)
+{
+    ((struct settings *)settings)->budgets.allow_unseen = true;
+    return 0;
+}
+
+static const struct option_spec options[] = {
+    {"max", 0, "METRIC=VALUE", "A limit; METRIC may be a step's KIND:FIELD. Repeatable", add_max},
+    {"max-increase", 0, "METRIC=PERCENT", "A limit on growth over the baseline. Repeatable",
+     add_max_increase},
+    {"baseline", 0, "FILE", "The trace to compare with", set_baseline},
+    {"allow-unseen", 0, NULL, "Pass although memory grew outside the probed allocator", allow_unseen},
+    {NULL},
+};
+
+static int validate(const struct settings *settings)
+{
+    if (!settings->budgets.list.count)
+        return fail(-EINVAL, "there is nothing to check; give a budget, such as --max peak_bytes=64M");
+    vector_for_each(budget, &settings->budgets.list)
+        if (budget->is_relative && !settings->baseline)
+            return fail(-EINVAL, "--max-increase needs a trace to compare with; add --baseline FILE");
+    return 0;
+}
+
+static int judge(const struct settings *settings, const struct results *baseline,
+                 const struct analysis *analysis)
+{
+    signal(SIGPIPE, SIG_IGN);
+    return (int)budgets_check(stdout, &settings->budgets, baseline, analysis_results(analysis));
+}
+
+static int check_file(const struct settings *settings, const struct results *baseline, const char *path)
+{
+    AUTO(analysed_trace_deinit) struct analysed_trace trace = {0};
+    if (analysed_trace_load(&trace, path, NULL) < 0)
+        return error_report(VERDICT_UNMEASURED);
+    return judge(settings, baseline, trace.analysis);
+}
+
+static int check_recording(const struct settings *settings, const struct results *baseline,
+                           struct recording *recording)
+{
+    GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
+    GUARD(analysis_destroy) struct analysis *analysis = analysis_create(NULL);
+    struct recording_result result = {0};
+    if (recording_run(recording, catalog, analysis_consumer(analysis),
+                      &(struct recording_hooks){.wake_fd = -1}, &result) < 0) {
+        bool cannot_run = result.exit_status == EXIT_CANNOT_RUN || result.exit_status == EXIT_NOT_FOUND;
+        return error_report(cannot_run ? VERDICT_COMMAND_FAILED : VERDICT_UNMEASURED);
+    }
+    analysis_finish(analysis);
+    int verdict = judge(settings, baseline, analysis);
+    /* The trace does not hold the status of a command that outlived -d. */
+    if (result.exit_status && verdict != VERDICT_COMMAND_FAILED) {
+        log_error("the command ended with status %d", result.exit_status);
+        return VERDICT_COMMAND_FAILED;
+    }
+    return verdict;
+}
+
+static int run(int argc, char **argv)
+{
+    AUTO(settings_deinit) struct settings settings = {0};
+    GUARD(recording_destroy) struct recording *recording = recording_create();
+    const struct option_group groups[] = {{options, &settings}, recording_options(recording), {NULL}};
+    struct operands operands;
+    if (command_parse(&check_command, argc, argv, groups, &operands) < 0 || validate(&settings) < 0)
+        return error_report(VERDICT_UNMEASURED);
+    bool is_file = operands.word_count && !operands.after_dashes;
+    if (operands.word_count > is_file || (!is_file && recording_set_target(recording, &operands) < 0)) {
+        error_set("check takes one trace, or one target such as `-- COMMAND`");
+        return error_report(VERDICT_UNMEASURED);
+    }
+    AUTO(analysed_trace_deinit) struct analysed_trace trace = {0};
+    if (settings.baseline && analysed_trace_load(&trace, settings.baseline, NULL) < 0)
+        return error_report(VERDICT_UNMEASURED);
+    const struct results *baseline = settings.baseline ? analysis_results(trace.analysis) : NULL;
+    return is_file ? check_file(&settings, baseline, operands.words[0])
+                   : check_recording(&settings, baseline, recording);
+}
+
+static const struct command check_command = {
+    .name = "check",
+    .order = 50,
+    .summary = "Hold a trace or a command to budgets: exit 0 within, 1 over, 2 unmeasured, 3 command failed",
+    .usage =
+        "[--baseline FILE] [--max METRIC=VALUE]... [--max-increase METRIC=PERCENT]... (FILE | -- COMMAND...)",
+    .examples =
+        "  sudo heapstep check --max peak_bytes=64M --max live_bytes=0 -- ./tests\n"
+        "  sudo heapstep check --step decode --max decode:allocations=0 --max decode:p99_ns=5ms -- ./bench\n"
+        "  heapstep check --baseline main.data --max-increase allocated_bytes=5% branch.data\n"
+        "\nMetrics: allocations, allocated_bytes, peak_bytes, live_bytes, runnable_p99_ns, or KIND:FIELD.\n",
+    .run = run,
+};
+REGISTER(commands, check_command);
