@@ -119,16 +119,6 @@ static void live_blocks_last_until_their_frees_cannot_be_seen(void **state)
     assert_int_equal(bench->stats.budget_cuts, 1);
 }
 
-static void exact_allocations_are_thinned_without_bias(void **state)
-{
-    struct bench *bench = *state;
-    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_EXACT);
-    for (uint64_t i = 1; i <= 100000; i++)
-        FEED(i, EVENT_ALLOC, .heap = {i << 12, 400, 400, bench->stack});
-    /* The standard deviation is 1%. */
-    assert_in_range(cut(bench, NS_PER_S, PROFILE_HEAP, HEAP_INUSE_SPACE), 37000000, 43000000);
-}
-
 struct tally {
     struct request_sink sink;
     size_t profiles, requests, largest;
@@ -215,7 +205,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(sampled_waits_are_weighted_and_cut_at_intervals, set_up, tear_down),
         cmocka_unit_test_setup_teardown(live_blocks_last_until_their_frees_cannot_be_seen, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(exact_allocations_are_thinned_without_bias, set_up, tear_down),
         cmocka_unit_test(large_profiles_shrink_to_the_limits_and_keep_their_totals),
         cmocka_unit_test(services_are_bounded_and_expire),
         cmocka_unit_test(what_the_disk_refuses_waits_in_memory),

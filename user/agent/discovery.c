@@ -1,17 +1,17 @@
 #include "agent/discovery.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <mntent.h>
 
 #include "agent/identity.h"
-#include "agent/small_file.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "target/cgroup.h"
 
 enum {
     /* A process is looked at after 1, 2, 4... scans: most that exec or change cgroup do so early. */
-    LONGEST_WAIT_SCANS = 32,
-    CGROUP_DEPTH_LIMIT = 32
+    LONGEST_WAIT_SCANS = 32
 };
 
 #define WARNING_GAP_NS (60 * NS_PER_S)
@@ -93,23 +93,15 @@ static void see_all(struct discovery *discovery)
         see(discovery, (pid_t)strtol(entry->d_name, NULL, 10));
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the depth is limited. */
-static void see_cgroup(struct discovery *discovery, const char *folder, unsigned depth)
+static void see_cgroup(struct discovery *discovery, const char *folder)
 {
-    AUTO_FREE char *path = xasprintf("%s/cgroup.procs", folder);
-    size_t size;
-    AUTO_FREE char *pids = small_file_read(path, SIZE_MAX, &size);
-    char *rest = pids;
-    for (const char *line; (line = strsep(&rest, "\n"));)
-        see(discovery, (pid_t)strtol(line, NULL, 10));
-
-    GUARD(closedir) DIR *children = depth < CGROUP_DEPTH_LIMIT ? opendir(folder) : NULL;
-    for (const struct dirent *entry; children && (entry = readdir(children));) {
-        if (entry->d_type != DT_DIR || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        AUTO_FREE char *child = xasprintf("%s/%s", folder, entry->d_name);
-        see_cgroup(discovery, child, depth + 1);
-    }
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    pid_list members = {0};
+    if (fd >= 0)
+        cgroup_list(fd, &members);
+    vector_for_each(pid, &members)
+        see(discovery, *pid);
+    vector_free(&members);
 }
 
 static void see_pattern(struct discovery *discovery, const char *pattern)
@@ -119,7 +111,7 @@ static void see_pattern(struct discovery *discovery, const char *pattern)
     glob_t found = {0};
     if (glob(path, GLOB_ONLYDIR | GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
-            see_cgroup(discovery, found.gl_pathv[i], 0);
+            see_cgroup(discovery, found.gl_pathv[i]);
     globfree(&found);
 }
 

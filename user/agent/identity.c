@@ -4,6 +4,7 @@
 
 #include "agent/small_file.h"
 #include "base/text.h"
+#include "target/proc.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 #define SET_TEXT(field, text, length) snprintf(field, sizeof(field), "%.*s", (int)(length), text)
@@ -62,15 +63,20 @@ void identity_set_cgroup(struct identity *identity, const char *listing)
 
 static char *read_proc(pid_t pid, const char *name)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
     size_t size;
-    return small_file_read(path, 1 << 16, &size);
+    return small_file_read(proc_path(pid, name).text, 1 << 16, &size);
+}
+
+static ssize_t read_executable(struct identity *identity, pid_t tid)
+{
+    return readlink(proc_path(tid, "exe").text, identity->executable, sizeof(identity->executable) - 1);
 }
 
 bool identity_read(struct identity *identity, pid_t pid)
 {
-    AUTO_FREE char *link = xasprintf("/proc/%d/exe", pid);
-    ssize_t length = readlink(link, identity->executable, sizeof(identity->executable) - 1);
+    ssize_t length = read_executable(identity, pid);
+    if (length < 0 && errno == ENOENT) /* its first thread may have exited alone */
+        length = read_executable(identity, proc_find_live_thread(pid, pid));
     if (length < 0)
         return false;
     identity->executable[length] = '\0';

@@ -1,8 +1,5 @@
-/* Events pass from capture through `gate`, which drops and thins them, to the analysis, which `observer`
- * hears. */
+/* Events pass from capture through `gate` to the analysis, whose facts `observer` hears. */
 #include "agent/profiler.h"
-
-#include <math.h>
 
 #include "agent/series.h"
 #include "analysis/analysis.h"
@@ -49,12 +46,12 @@ struct profiler {
     stack_id merged_stack;
     uint64_t now, interval_start, lost_events;
     uint64_t probe_ns, target_cpu_ns; /* as last reported */
-    unsigned short random_state[3];
 };
 
 static struct target *target_of(const struct profiler *profiler, const struct attribution *by)
 {
-    return by->thread ? table_find(&profiler->targets, by->thread->pid) : NULL;
+    struct target *target = by->thread ? table_find(&profiler->targets, by->thread->pid) : NULL;
+    return target && target->has_started ? target : NULL;
 }
 
 static uint64_t key_of(struct profiler *profiler, stack_id stack, const struct attribution *by)
@@ -108,16 +105,6 @@ static void forget_heap(struct target *target)
 {
     table_free(&target->live_sites);
     target->live_bytes = 0;
-}
-
-/* Capture may send every allocation. Keeping a sample bounds the memory that live blocks take. */
-static bool thin(struct profiler *profiler, const struct target *target, struct event *event)
-{
-    double chance = -expm1(-(double)event->heap.size / (double)target->rule->heap_interval);
-    if (erand48(profiler->random_state) >= chance)
-        return false;
-    event->heap.weight = (uint64_t)llround((double)event->heap.size / chance);
-    return true;
 }
 
 /* Waits */
@@ -188,6 +175,10 @@ static void on_target_event(struct profiler *profiler, struct target *target, co
             forget_heap(target);
         profiler->stats->budget_cuts += event->heap_mode.over_budget;
         break;
+    case EVENT_SCHED_END:
+        table_free(&target->waits);
+        profiler->stats->budget_cuts++;
+        break;
     case EVENT_PROCESS_EXEC:
         forget_heap(target);
         table_free(&target->waits);
@@ -234,7 +225,7 @@ static int on_event(struct observer *observer, const struct event *event, const 
 {
     struct profiler *profiler = CONTAINER_OF(observer, struct profiler, observer);
     struct target *target = table_find(&profiler->targets, event->pid);
-    if (target)
+    if (target && target->has_started)
         on_target_event(profiler, target, event, by);
     return 0;
 }
@@ -257,33 +248,21 @@ static void release_target(struct target *target)
     target->series->users--;
 }
 
-static void remove_target(struct profiler *profiler, struct target *target, pid_t pid)
+static int pass_event(struct profiler *profiler, const struct event *event)
 {
-    table_for_each(struct wait, wait, &target->waits)
-        bill_blocked(profiler, target, wait);
-    release_target(target);
-    table_remove(&profiler->targets, pid);
-}
-
-static int pass_event(struct profiler *profiler, struct event event)
-{
-    profiler->now = MAX(profiler->now, event.time);
-    on_quality_event(profiler, &event);
-    struct target *target = table_find(&profiler->targets, event.pid);
-    if (target && event.type == EVENT_PROCESS_START)
+    profiler->now = MAX(profiler->now, event->time);
+    on_quality_event(profiler, event);
+    struct target *target = table_find(&profiler->targets, event->pid);
+    if (target && event->type == EVENT_PROCESS_START)
         target->has_started = true;
-    if (event.pid && !(target && target->has_started))
-        return 0;
-    if (target && event.type == EVENT_ALLOC && target->heap_mode == HEAP_EXACT &&
-        !thin(profiler, target, &event))
-        return 0;
-    TRY(consumer_consume(analysis_consumer(profiler->analysis), &event, 1));
-
-    bool has_exited = event.type == EVENT_PROCESS_EXIT;
-    if (target && (has_exited || event.type == EVENT_PROCESS_EXEC))
-        vector_push(&profiler->changes, (struct change){(pid_t)event.pid, has_exited});
-    if (target && has_exited)
-        remove_target(profiler, target, (pid_t)event.pid);
+    /* Of a forgotten process the analysis needs only the end, to free it. */
+    bool is_followed = target && target->has_started, has_exited = event->type == EVENT_PROCESS_EXIT;
+    if (is_followed || has_exited || !event->pid)
+        TRY(consumer_consume(analysis_consumer(profiler->analysis), event, 1));
+    if (is_followed && (has_exited || event->type == EVENT_PROCESS_EXEC))
+        vector_push(&profiler->changes, (struct change){(pid_t)event->pid, has_exited});
+    if (is_followed && has_exited)
+        profiler_forget(profiler, (pid_t)event->pid);
     return 0;
 }
 
@@ -297,7 +276,7 @@ static int gate_start(struct consumer *gate, const struct trace_info *info, cons
 static int gate_consume(struct consumer *gate, const struct event *events, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        TRY(pass_event(CONTAINER_OF(gate, struct profiler, gate), events[i]));
+        TRY(pass_event(CONTAINER_OF(gate, struct profiler, gate), &events[i]));
     return 0;
 }
 
@@ -321,7 +300,6 @@ struct profiler *profiler_create(struct catalog *catalog, struct stats *stats)
     profiler->targets = TABLE_OF(struct target);
     profiler->warnings = TABLE_OF(bool);
     profiler->merged_stack = profile_add_merged_stack(catalog);
-    arc4random_buf(profiler->random_state, sizeof(profiler->random_state));
     return profiler;
 }
 
@@ -362,12 +340,10 @@ void profiler_forget(struct profiler *profiler, pid_t pid)
     struct target *target = table_find(&profiler->targets, pid);
     if (!target)
         return;
-    bool has_started = target->has_started;
-    remove_target(profiler, target, pid);
-    /* The analysis frees a process only at its exit. It fails only if our observer does. */
-    struct event exit = {.type = EVENT_PROCESS_EXIT, .time = profiler->now, .pid = pid, .tid = pid};
-    if (has_started)
-        consumer_consume(analysis_consumer(profiler->analysis), &exit, 1);
+    table_for_each(struct wait, wait, &target->waits)
+        bill_blocked(profiler, target, wait);
+    release_target(target);
+    table_remove(&profiler->targets, pid);
 }
 
 pid_t profiler_next_change(struct profiler *profiler, bool *has_exited)

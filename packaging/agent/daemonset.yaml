@@ -1,0 +1,83 @@
+# One agent on each node. Set the image, which must hold heapstep-agent, and the destination's url.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: heapstep-agent
+data:
+  agent.ini: |
+    [agent]
+    listen = 0.0.0.0:9464
+
+    [rule pods]
+    cgroup = /kubepods*
+    service = {exe}
+
+    [destination collector]
+    type = otlp
+    url = http://otel-collector:4318
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: heapstep-agent
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: heapstep-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: heapstep-agent
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      hostPID: true
+      automountServiceAccountToken: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: agent
+          image: heapstep-agent:0.1.0
+          command: [heapstep-agent, --config, /etc/heapstep/agent.ini, --host, $(NODE_NAME)]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          securityContext:
+            # Only a privileged container shares the node's cgroup namespace, which cgroup rules need.
+            privileged: true
+            readOnlyRootFilesystem: true
+          ports:
+            - name: metrics
+              containerPort: 9464
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            initialDelaySeconds: 30
+            periodSeconds: 30
+          resources:
+            requests:
+              cpu: 20m
+              memory: 150Mi
+            limits:
+              memory: 1Gi
+          volumeMounts:
+            - name: config
+              mountPath: /etc/heapstep
+              readOnly: true
+            - name: state
+              mountPath: /var/lib/heapstep-agent
+      volumes:
+        - name: config
+          configMap:
+            name: heapstep-agent
+        # On the node, so that the spool outlives the pod.
+        - name: state
+          hostPath:
+            path: /var/lib/heapstep-agent
+            type: DirectoryOrCreate
