@@ -157,14 +157,19 @@ static __always_inline void record_submit(const struct subject *subject, enum ri
     bpf_ringbuf_submit(record, wakeup_flag(subject->control, ring));
 }
 
-static __always_inline __u64 resident_counter(struct mm_struct *mm, const int index)
+/* The layout of the counters, and so their stride, depends on the kernel. */
+static __always_inline __u64 resident_counter(struct mm_struct *mm, __u32 index)
 {
-    __s64 pages;
+    __u64 offset;
     if (bpf_core_type_exists(struct mm_rss_stat))
-        pages = ((struct mm_struct___atomic_rss *)mm)->rss_stat.count[index].counter;
+        offset = bpf_core_field_offset(struct mm_struct___atomic_rss, rss_stat) + index * sizeof(long);
     else
-        pages = mm->rss_stat[index].count; /* leaves out each CPU's remainder, so it can be negative */
-    return pages < 0 ? 0 : pages;
+        offset = bpf_core_field_offset(struct mm_struct, rss_stat) +
+                 bpf_core_field_offset(struct percpu_counter, count) +
+                 (__u64)index * bpf_core_type_size(struct percpu_counter);
+    __s64 pages = 0;
+    bpf_probe_read_kernel(&pages, sizeof(pages), (void *)mm + offset);
+    return pages < 0 ? 0 : pages; /* it leaves out each CPU's remainder */
 }
 
 static __always_inline void send_memory(const struct subject *subject, struct mm_struct *mm)
@@ -185,7 +190,8 @@ static __always_inline void send_memory(const struct subject *subject, struct mm
     memory->stack = mm->stack_vm;
     memory->start_code = mm->start_code;
     memory->end_code = mm->end_code;
-    memory->page_table_bytes = bpf_core_field_exists(mm->pgtables_bytes) ? mm->pgtables_bytes.counter : 0;
+    memory->page_table_bytes =
+        bpf_core_field_exists(mm->pgtables_bytes) ? BPF_CORE_READ(mm, pgtables_bytes.counter) : 0;
     record_submit(subject, RING_PROCESS, memory);
 }
 

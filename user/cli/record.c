@@ -95,6 +95,12 @@ static int prepare(struct record_job *job, const struct recording *recording)
     if (!job->output)
         return -EIO;
     TRY(export_list_open(&job->exports, job->output));
+    bool takes_stdout = strcmp(job->path, "-") == 0;
+    vector_for_each(request, &job->exports.requests)
+        takes_stdout |= strcmp(request->path, "-") == 0;
+    if (takes_stdout && recording_is_command(recording))
+        return fail(-EINVAL,
+                    "standard output belongs to the command; write the trace and its exports to files");
     job->writer = trace_writer_create(job->output);
     job->analysis = analysis_create(NULL);
     tee_init(&job->tee);
