@@ -185,6 +185,8 @@ static __always_inline bool handle(void *context, bool is_return)
     __u64 began = cost_begin();
     if (!hit_init(&hit, context))
         return bpf_get_attach_cookie(context) == CALIBRATION_RETURN_COOKIE;
+    hit.subject.thread->probe_sp = hit.regs->sp;
+    hit.subject.thread->probe_return_ip = is_return ? REGS_IP(hit.regs) : 0;
     bool wants_return = false;
     if (!is_return)
         wants_return = handle_instruction(&hit) && hit.site->flags & SITE_RETURN_PROBE;

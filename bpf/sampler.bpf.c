@@ -1,15 +1,22 @@
 /* Samples of CPU time and of page faults. The perf events are per CPU, and only traced threads are kept. */
 #include "unwind.bpf.h"
 
+/* Once a probe's handler has run, the registers no longer show the trap, but the thread has not moved on. */
+static __always_inline bool is_leaving_probe(const struct thread *thread, const struct user_registers *regs)
+{
+    return regs->sp == thread->probe_sp && current_syscall(regs) < 0 &&
+           (!thread->probe_return_ip || REGS_IP(regs) == thread->probe_return_ip);
+}
+
 static __always_inline enum sample_mode mode_of(const struct bpf_perf_event_data *context,
-                                                struct task_struct *task)
+                                                const struct thread *thread, struct task_struct *task)
 {
     const struct user_registers *regs = task_registers(task);
     if (REGS_IP(regs) - trampoline_page(task) < COPY_PAGE)
         return SAMPLE_PROBE;
     if (REGS_IN_USER_MODE(&context->regs))
         return SAMPLE_USER;
-    if (is_in_probe_trap(regs))
+    if (is_leaving_probe(thread, regs) || is_in_probe_trap(regs))
         return SAMPLE_PROBE;
     return current_syscall(regs) >= 0 ? SAMPLE_SYSCALL : SAMPLE_FAULT;
 }
@@ -28,7 +35,7 @@ int on_cpu_clock(struct bpf_perf_event_data *context)
         return 0;
     __u64 began = cost_begin(), stack = 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    enum sample_mode mode = has_user_stack(task) ? mode_of(context, task) : SAMPLE_SYSCALL;
+    enum sample_mode mode = has_user_stack(task) ? mode_of(context, subject.thread, task) : SAMPLE_SYSCALL;
     /* In a probe's trap the registers may be halfway through an instruction, and could mislead the unwinder.
      */
     if (has_user_stack(task) && mode != SAMPLE_PROBE)

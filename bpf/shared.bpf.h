@@ -33,6 +33,7 @@ struct thread {
     __u8 is_wait_traced, waker_is_idle;
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
     __u64 hold_time;
+    __u64 probe_sp, probe_return_ip; /* where it last hit a probe; the ip only if that was a return */
     __u32 waker_tid, padding;
     char waker_name[TASK_NAME_SIZE];
 };
@@ -92,9 +93,9 @@ static __always_inline __u32 visible_tid(const struct control *control, struct t
     __u32 level = control->pid_level;
     if (level == 0)
         return task->pid;
-    struct pid *pid = task->thread_pid;
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
     int number = 0;
-    if (pid->level >= level)
+    if (BPF_CORE_READ(pid, level) >= level)
         bpf_probe_read_kernel(&number, sizeof(number),
                               (void *)pid + bpf_core_field_offset(pid->numbers) +
                                   level * bpf_core_type_size(struct upid));

@@ -39,14 +39,31 @@ static uint32_t time_call(void (*subject)(void))
     return (uint32_t)best;
 }
 
-static void add_point(uprobe_points *points, const map_entries *maps, void (*subject)(void),
-                      bool has_return_probe)
+struct bench {
+    struct uprobes *uprobes;
+    map_entries maps;
+    int self;
+};
+
+static int measure(const struct bench *bench, void (*subject)(void), bool has_return_probe, uint32_t *cost)
 {
     uint64_t address = (uintptr_t)subject;
-    vector_for_each(entry, maps)
+    struct uprobe_point point = {.cookie = has_return_probe ? CALIBRATION_RETURN_COOKIE : 0,
+                                 .has_return_probe = has_return_probe};
+    vector_for_each(entry, &bench->maps)
         if (address >= entry->start && address < entry->end)
-            vector_push(points, (struct uprobe_point){address - entry->start + entry->file_offset,
-                                                      .has_return_probe = has_return_probe});
+            point.file_offset = address - entry->start + entry->file_offset;
+    link_list links = {0};
+    int result =
+        uprobes_attach(bench->uprobes, bench->self, getpid(), getpid(), &(uprobe_points){&point, 1}, &links);
+    if (result == -EACCES || result == -EPERM)
+        return fail(result, "placing uprobes is not permitted; run heapstep with sudo, or see `heapstep "
+                            "doctor` for the capabilities");
+    if (result < 0)
+        return fail(result, "cannot place a uprobe: %s", error_message());
+    *cost = time_call(subject);
+    uprobes_detach(bench->uprobes, &links, false);
+    return 0;
 }
 
 int calibrate_traps(struct uprobes *uprobes, struct trap_costs *costs)
@@ -56,28 +73,17 @@ int calibrate_traps(struct uprobes *uprobes, struct trap_costs *costs)
     AUTO_CLOSE int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     if (self < 0)
         return fail_errno("cannot read heapstep's own executable");
-    /* On the kernels where a return probe could kill us, its cost is guessed instead. */
-    bool can_return = !features_return_probes_break_seccomp();
-    uprobe_points points = {0};
-    add_point(&points, &maps, calibrate_emulated, false);
-    add_point(&points, &maps, calibrate_stepped, false);
-    add_point(&points, &maps, calibrate_long_nop, false);
-    add_point(&points, &maps, calibrate_returning, can_return);
-    points.items[points.count - 1].cookie = can_return ? CALIBRATION_RETURN_COOKIE : 0;
-    link_list links = {0};
-    int result = uprobes_attach(uprobes, self, getpid(), getpid(), &points, &links);
-    vector_free(&points);
-    if (result == -EACCES || result == -EPERM)
-        return fail(result, "placing uprobes is not permitted; run heapstep with sudo, or see `heapstep "
-                            "doctor` for the capabilities");
-    if (result < 0)
-        return fail(result, "cannot place a uprobe: %s", error_message());
-    *costs = (struct trap_costs){time_call(calibrate_emulated), time_call(calibrate_stepped),
-                                 time_call(calibrate_long_nop)};
-    uint32_t both_ends = time_call(calibrate_returning);
-    costs->return_probe =
-        can_return && both_ends > costs->emulated ? both_ends - costs->emulated : costs->emulated;
-    uprobes_detach(uprobes, &links, false);
+    const struct bench bench = {uprobes, maps, self};
+    TRY(measure(&bench, calibrate_emulated, false, &costs->emulated));
+    TRY(measure(&bench, calibrate_stepped, false, &costs->stepped));
+    /* Where a return probe could kill us, its cost is guessed instead. */
+    uint32_t both_ends = 0;
+    if (!features_return_probes_break_seccomp())
+        TRY(measure(&bench, calibrate_returning, true, &both_ends));
+    costs->return_probe = both_ends > costs->emulated ? both_ends - costs->emulated : costs->emulated;
+    /* The kernels that cannot speed it up refuse it. */
+    if (measure(&bench, calibrate_long_nop, false, &costs->long_nop) < 0)
+        costs->long_nop = UINT32_MAX;
     log_debug("a trap costs %u ns emulated, %u stepped, %u on a long nop, and %u more with a return probe",
               costs->emulated, costs->stepped, costs->long_nop, costs->return_probe);
     return 0;
