@@ -182,6 +182,27 @@ TEST(small_blocks_that_pin_pages_are_fragmentation)
     assert_int_equal(s->results->quality.warnings.count, 0);
 }
 
+TEST(a_teardown_is_not_fragmentation_unless_it_stops_halfway)
+{
+    for (uint64_t pause = 0; pause <= 1000 * MS; pause += 1000 * MS) {
+        SCENARIO(s);
+        read_resident(s, MIB);
+        for (uint64_t i = 0; i < 16384; i++)
+            allocate(s, MIB + i * 4096, 4000, 0);
+        read_resident(s, 65 * MIB);
+        for (int round = 0; round < 2; round++) {
+            for (uint64_t i = 0; i < 16384; i++)
+                if ((i % 16 == 0) == round)
+                    release(s, MIB + i * 4096);
+            s->now += MS;
+            read_resident(s, 65 * MIB);
+            s->now += round ? 0 : pause;
+            read_resident(s, 65 * MIB);
+        }
+        assert_int_equal(finish(s)->processes.items[0]->pins.count, pause != 0);
+    }
+}
+
 TEST(growth_that_the_probes_miss_is_never_silent)
 {
     SCENARIO(s);
@@ -377,6 +398,7 @@ int main(void)
         cmocka_unit_test(quality_follows_each_kind_of_trouble),
         cmocka_unit_test(a_filtered_free_still_finds_its_block),
         cmocka_unit_test(small_blocks_that_pin_pages_are_fragmentation),
+        cmocka_unit_test(a_teardown_is_not_fragmentation_unless_it_stops_halfway),
         cmocka_unit_test(growth_that_the_probes_miss_is_never_silent),
         cmocka_unit_test(series_stay_bounded_and_keep_their_peaks),
         cmocka_unit_test(agrees_with_a_simple_model),

@@ -8,15 +8,18 @@
 struct merger {
     const struct catalog *catalog;
     enum merge_key key;
+    stack_speller *spell; /* or NULL */
+    size_t width;
     struct interner readings;
     struct table by_stack, places;
     VECTOR(uint32_t) words;
 };
 
-static struct merger merger_init(const struct results *results, enum merge_key key)
+static struct merger merger_init(const struct results *results, enum merge_key key, stack_speller *spell,
+                                 size_t width)
 {
-    return (struct merger){results->catalog, key, .by_stack = TABLE_OF(uint32_t),
-                           .places = TABLE_OF(uint32_t)};
+    return (struct merger){
+        results->catalog, key, spell, width, .by_stack = TABLE_OF(uint32_t), .places = TABLE_OF(uint32_t)};
 }
 
 static void merger_deinit(struct merger *merger)
@@ -45,7 +48,10 @@ static uint32_t reading_of(struct merger *merger, stack_id id)
         return id;
     bool added;
     uint32_t *reading = table_insert(&merger->by_stack, id, &added);
-    if (added) {
+    if (added && merger->spell) {
+        AUTO_FREE char *text = merger->spell(merger->catalog, id, merger->width);
+        *reading = interner_add(&merger->readings, text, strlen(text));
+    } else if (added) {
         struct stack stack = catalog_stack(merger->catalog, id);
         merger->words.count = 0;
         vector_push(&merger->words, stack.truncated);
@@ -68,9 +74,9 @@ static uint32_t place_of(struct merger *merger, stack_id stack, uint32_t detail,
     return *place;
 }
 
-heap_site_list merge_heap_sites(const struct results *results, enum merge_key key)
+static heap_site_list merge_heap(const struct results *results, struct merger initial)
 {
-    AUTO(merger_deinit) struct merger merger = merger_init(results, key);
+    AUTO(merger_deinit) struct merger merger = initial;
     heap_site_list merged = {0};
     vector_for_each(site, &results->heap.sites) {
         uint32_t place = place_of(&merger, site->origin.stack, 0, merged.count);
@@ -93,9 +99,9 @@ static int by_amount(const void *left, const void *right)
     return a->amount != b->amount ? COMPARE(b->amount, a->amount) : COMPARE(a->origin.stack, b->origin.stack);
 }
 
-struct site_list merge_sites(const struct results *results, const struct site_list *sites, enum merge_key key)
+static struct site_list merge_list(const struct site_list *sites, struct merger initial)
 {
-    AUTO(merger_deinit) struct merger merger = merger_init(results, key);
+    AUTO(merger_deinit) struct merger merger = initial;
     struct site_list merged = {0};
     vector_for_each(site, sites) {
         uint32_t place = place_of(&merger, site->origin.stack, site->detail, merged.count);
@@ -108,6 +114,27 @@ struct site_list merge_sites(const struct results *results, const struct site_li
     }
     vector_sort(&merged, by_amount);
     return merged;
+}
+
+heap_site_list merge_heap_sites(const struct results *results, enum merge_key key)
+{
+    return merge_heap(results, merger_init(results, key, NULL, 0));
+}
+
+struct site_list merge_sites(const struct results *results, const struct site_list *sites, enum merge_key key)
+{
+    return merge_list(sites, merger_init(results, key, NULL, 0));
+}
+
+heap_site_list merge_heap_sites_spelt(const struct results *results, stack_speller *spell, size_t width)
+{
+    return merge_heap(results, merger_init(results, MERGE_BY_LINE, spell, width));
+}
+
+struct site_list merge_sites_spelt(const struct results *results, const struct site_list *sites,
+                                   stack_speller *spell, size_t width)
+{
+    return merge_list(sites, merger_init(results, MERGE_BY_LINE, spell, width));
 }
 
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals)

@@ -18,6 +18,13 @@ heap_site_list merge_heap_sites(const struct results *results, enum merge_key ke
 struct site_list merge_sites(const struct results *results, const struct site_list *sites,
                              enum merge_key key);
 
+/* The same, for stacks that `spell` gives the same text. It is asked once for each; the text is then freed.
+ */
+typedef char *stack_speller(const struct catalog *catalog, stack_id stack, size_t width);
+heap_site_list merge_heap_sites_spelt(const struct results *results, stack_speller *spell, size_t width);
+struct site_list merge_sites_spelt(const struct results *results, const struct site_list *sites,
+                                   stack_speller *spell, size_t width);
+
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals);
 /* Half the width of the 95% confidence interval of an estimate. */
 double estimate_error(double variance);

@@ -3,6 +3,7 @@
 
 enum {
     READINGS_MAX = 64,
+    STEADY_NS = 100000000,
     BLOCK_OVERHEAD = 32, /* an allocator's header and rounding, which is not fragmentation */
     NOTABLE = 8 << 20,   /* less growth than this is not worth a diagnosis */
 };
@@ -62,16 +63,41 @@ static struct growth reconcile(const struct analysis *analysis, const struct pro
     return growth;
 }
 
+/*
+ * A program that tears its heap down looks fragmented on the way. So pins that are found while the heap
+ * shrinks are withdrawn if it goes on shrinking. Returns whether it has been steady for a while.
+ */
+static bool follow_teardown(const struct analysis *analysis, struct process_track *track)
+{
+    int64_t heap = track->now.heap;
+    bool has_fallen = heap < track->steady_heap - track->steady_heap / 10;
+    track->steady_heap = has_fallen ? heap : MAX(track->steady_heap, heap);
+    track->steady_since = has_fallen ? analysis->now : track->steady_since;
+    bool is_steady = analysis->now - track->steady_since >= STEADY_NS;
+    if (track->pinned && !track->pins_have_lasted &&
+        (uint64_t)heap < track->process.fragmented.requested / 2) {
+        track->process.pins.count = 0;
+        track->pinned = 0;
+        track->slack_at_search = 0;
+    }
+    track->pins_have_lasted = track->pinned && (track->pins_have_lasted || is_steady);
+    return is_steady;
+}
+
 /* The search visits every live block, so it is repeated only when the slack has grown by a quarter. */
 static void look_for_fragmentation(struct analysis *analysis, struct process_track *track,
                                    const struct growth *growth)
 {
     int64_t slack = growth->free_heap + growth->unexplained - overhead_of(track);
-    if (track->process.heap_mode != HEAP_EXACT || slack < NOTABLE || slack < track->now.heap ||
-        slack < track->slack_at_search + track->slack_at_search / 4)
+    bool is_steady = follow_teardown(analysis, track),
+         is_remnant = !is_steady && track->now.heap < slack / 200;
+    if (track->process.heap_mode != HEAP_EXACT || slack < NOTABLE || slack < track->now.heap || is_remnant ||
+        slack < track->slack_at_search + track->slack_at_search / 4 ||
+        (track->pins_have_lasted && !is_steady))
         return;
     track->slack_at_search = slack;
     pins_search(analysis, track, growth);
+    track->pins_have_lasted = track->pinned && is_steady;
 }
 
 static void look_for_unseen_heap(struct process_track *track, const struct growth *growth)
@@ -127,6 +153,6 @@ void resident_forget(struct analysis *analysis, struct process_track *track)
 {
     analysis->resident -= track->resident;
     track->resident = track->pinned = 0;
-    track->slack_at_search = 0;
+    track->slack_at_search = track->steady_heap = 0;
     track->has_baseline = false;
 }

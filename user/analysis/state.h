@@ -39,8 +39,10 @@ struct process_track {
     void *ranges; /* a tsearch() tree of its anonymous mappings */
     struct footprint now, at_first;
     int64_t heap_peak, slack_at_search;
+    int64_t steady_heap; /* the live heap has not fallen far below this since `steady_since` */
+    uint64_t steady_since;
     uint64_t allocated, resident, reading_interval, pinned;
-    bool has_baseline, has_sched_ended;
+    bool pins_have_lasted, has_baseline, has_sched_ended;
 };
 
 struct thread_track {

@@ -4,7 +4,8 @@
 #include "report/views.h"
 
 enum {
-    FRAMES_SHOWN = 8
+    FRAMES_SHOWN = 8,
+    ROW_FIGURES_WIDTH = 40
 };
 
 void print_title(struct page *page)
@@ -73,6 +74,21 @@ const char *site_label(struct page *page, stack_id stack, size_t used)
 {
     AUTO_FREE char *label = stack_label(page->results->catalog, stack, room_beside(page, used));
     return page_text(page, label, 0);
+}
+
+heap_site_list heap_rows(const struct page *page)
+{
+    return merge_heap_sites_spelt(page->results, stack_label, room_beside(page, ROW_FIGURES_WIDTH));
+}
+
+struct site_list site_rows(const struct page *page, const struct site_list *sites)
+{
+    return merge_sites_spelt(page->results, sites, stack_label, room_beside(page, ROW_FIGURES_WIDTH));
+}
+
+const char *row_label(struct page *page, stack_id stack)
+{
+    return site_label(page, stack, ROW_FIGURES_WIDTH);
 }
 
 const char *cpu_label(struct page *page, stack_id stack, size_t used)

@@ -24,14 +24,14 @@ int report_summary(FILE *out, const struct analysis *analysis)
 const char *report_next_view(const struct analysis *analysis)
 {
     const struct results *results = analysis_results(analysis);
-    if (results->quality.heap_unseen || most_fragmented(results))
+    if (most_fragmented(results))
         return "rss";
     if (results->halide_pipelines.count)
         return "halide";
     vector_for_each(kind, &results->kinds)
         if (slow_steps_of(*kind).count)
             return "slow";
-    if (results->quality.heap_dropped_at)
+    if (results->quality.heap_dropped_at || results->quality.heap_unseen)
         return "rss";
     return results->heap.sites.count ? "heap" : results->samples ? "cpu" : "sched";
 }

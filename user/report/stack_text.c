@@ -32,7 +32,7 @@ static const char *past_brackets(const char *text)
 /* Where `operator<<`, `operator()` or `operator new` ends, if one starts here. */
 static const char *past_operator(const char *text)
 {
-    if (!text_starts_with(text, "operator"))
+    if (*text != 'o' || !text_starts_with(text, "operator"))
         return text;
     text += strlen("operator");
     if (*text == ' ')
@@ -43,13 +43,15 @@ static const char *past_operator(const char *text)
 char *stack_short_name(const char *function)
 {
     static const char anonymous[] = "(anonymous namespace)::";
+    if (!strpbrk(function, "<("))
+        return xstrdup(function);
     text_buffer name = {0};
     append(&name, "", 0);
     bool is_rust_impl = *function == '<', has_template = false;
     for (const char *in = function, *end; *in; in = end) {
         bool follows_name =
             in > function && (isalnum((unsigned char)in[-1]) || strchr("_>)]=<+-*/!&|", in[-1]));
-        if (text_starts_with(in, anonymous)) {
+        if (*in == '(' && text_starts_with(in, anonymous)) {
             end = in + strlen(anonymous);
         } else if ((end = past_operator(in)) != in) {
             append(&name, in, (size_t)(end - in));
@@ -78,7 +80,7 @@ char *stack_short_name(const char *function)
 static bool starts_with_any(const char *text, const char *const *prefixes)
 {
     for (; *prefixes; prefixes++)
-        if (text_starts_with(text, *prefixes))
+        if (*text == **prefixes && text_starts_with(text, *prefixes))
             return true;
     return false;
 }
@@ -104,6 +106,9 @@ bool stack_is_runtime(const struct catalog *catalog, const struct frame_cursor *
         starts_with_any(frame->file, sources) || strstr(frame->file, "/include/c++/") ||
         strcmp(frame->function, "_start") == 0)
         return true;
+    if (!strchr(frame->function, '<'))
+        return starts_with_any(frame->function, names);
+    /* A return type may come first. */
     AUTO_FREE char *name = stack_short_name(frame->function);
     return starts_with_any(name + (*name == '<'), names);
 }

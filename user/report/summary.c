@@ -52,6 +52,9 @@ static const char *resident_text(struct page *page)
             count++;
         }
     }
+    if (count == 1 && page->results->info->launched && !page->results->begin)
+        return page_format(page, "resident %s, peak %s", SIZE(only->at_end.resident),
+                           SIZE((double)only->last.memory.high_water_mark * 1024));
     if (count == 1)
         return page_format(page, "resident %s (%s)", SIZE(only->at_end.resident), GROWTH(only->at_end.total));
     uint64_t peak = 0;
@@ -63,14 +66,14 @@ static const char *resident_text(struct page *page)
 static void print_heap_sites(struct page *page)
 {
     const struct results *results = page->results;
-    heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
+    heap_site_list sites = heap_rows(page);
     /* When nearly all was freed, what is left is the C library's, and the churn tells more. */
     bool show_live = results->heap.totals.live_bytes >= MIN(results->heap.peak_bytes / 20 + 1, 64 << 10);
     vector_sort(&sites, show_live ? heap_sites_by_live : heap_sites_by_allocated);
     struct grid grid = grid_open(page, "lrrl", NULL);
     for (size_t i = 0; i < MIN(sites.count, (size_t)SITE_ROWS); i++) {
         const struct heap_totals *heap = &sites.items[i].heap;
-        const char *label = site_label(page, sites.items[i].origin.stack, show_live ? 36 : 46);
+        const char *label = row_label(page, sites.items[i].origin.stack);
         if (!show_live)
             grid_row(&grid, "\t%s allocated\t%s call%s\t%s",
                      heap_cell(page, heap->allocated_bytes, heap->allocated_variance),
@@ -85,11 +88,11 @@ static void print_heap_sites(struct page *page)
 
 static void print_fault_sites(struct page *page, size_t most)
 {
-    struct site_list sites = merge_sites(page->results, &page->results->fault_sites, MERGE_BY_FUNCTION);
+    struct site_list sites = site_rows(page, &page->results->fault_sites);
     struct grid grid = grid_open(page, "lrl", NULL);
-    for (size_t i = 0; i < MIN(sites.count, most); i++)
+    for (size_t i = 0; i < MIN(sites.count, most) && sites.items[i].amount > sites.items[0].amount / 20; i++)
         grid_row(&grid, "\t%s faulted in\t%s", SIZE(sites.items[i].amount),
-                 site_label(page, sites.items[i].origin.stack, 26));
+                 row_label(page, sites.items[i].origin.stack));
     grid_close(&grid);
     vector_free(&sites);
 }

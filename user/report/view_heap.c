@@ -65,7 +65,7 @@ static void print_allocated(struct page *page, heap_site_list *sites)
         const struct heap_totals *heap = &sites->items[i].heap;
         grid_row(&grid, "\t%s\t%s\t%s\t%s", heap_cell(page, heap->allocated_bytes, heap->allocated_variance),
                  COUNT(heap->allocations), SIZE((double)heap->allocated_bytes / heap->allocations),
-                 site_label(page, sites->items[i].origin.stack, 38));
+                 row_label(page, sites->items[i].origin.stack));
     }
     grid_close(&grid);
     page_more(page, sites->count);
@@ -83,8 +83,7 @@ static void print_short_lived(struct page *page, heap_site_list *sites)
     struct grid grid = grid_open(page, "lrrl", "\tBLOCKS\tOF ITS CALLS\tSITE");
     for (const struct heap_site *site = sites->items; site < sites->items + MIN(count, page->top); site++)
         grid_row(&grid, "\t%s\t%s\t%s", COUNT(site->short_lived),
-                 PERCENT(site->short_lived, site->heap.allocations),
-                 site_label(page, site->origin.stack, 28));
+                 PERCENT(site->short_lived, site->heap.allocations), row_label(page, site->origin.stack));
     grid_close(&grid);
     page_more(page, count);
 }
@@ -94,7 +93,7 @@ void print_sites_at_peak(struct page *page)
     const struct results *results = page->results;
     if (!results->heap.peak_bytes)
         return;
-    heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
+    heap_site_list sites = heap_rows(page);
     vector_sort(&sites, by_peak);
     page_heading(page, "LIVE AT THE HEAP'S PEAK (%s, at %s)", SIZE(results->heap.peak_bytes),
                  DURATION(results->heap.peak_time));
@@ -104,7 +103,7 @@ void print_sites_at_peak(struct page *page)
         if (site->bytes_at_peak && count++ < page->top)
             grid_row(&grid, "\t%s\t%s\t%s", SIZE(site->bytes_at_peak),
                      PERCENT(site->bytes_at_peak, results->heap.peak_bytes),
-                     site_label(page, site->origin.stack, 20));
+                     row_label(page, site->origin.stack));
     grid_close(&grid);
     page_more(page, count);
     vector_free(&sites);
@@ -122,6 +121,8 @@ void view_heap(struct page *page)
         return;
     heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
     print_live(page, &sites);
+    vector_free(&sites);
+    sites = heap_rows(page);
     print_sites_at_peak(page);
     print_allocated(page, &sites);
     print_short_lived(page, &sites);

@@ -177,12 +177,12 @@ static void print_faults(struct page *page)
     const struct results *results = page->results;
     if (!results->fault_sites.count)
         return;
-    struct site_list sites = merge_sites(results, &results->fault_sites, MERGE_BY_FUNCTION);
+    struct site_list sites = site_rows(page, &results->fault_sites);
     page_heading(page, "PAGE FAULTS (estimated from 1 in %u)", results->info->fault_period);
     struct grid grid = grid_open(page, "lrrl", "\tPAGES\tFAULTS\tSITE");
     for (const struct site *site = sites.items; site < sites.items + MIN(sites.count, page->top); site++)
         grid_row(&grid, "\t%s\t%s\t%s", SIZE(site->amount), COUNT(site->count),
-                 site_label(page, site->origin.stack, 24));
+                 row_label(page, site->origin.stack));
     grid_close(&grid);
     page_more(page, sites.count);
     vector_free(&sites);

@@ -95,14 +95,14 @@ static void print_waits(struct page *page, const char *heading, const struct sit
 {
     if (!waits->count)
         return;
-    struct site_list sites = merge_sites(page->results, waits, MERGE_BY_LINE);
+    struct site_list sites = site_rows(page, waits);
     page_heading(page, "%s", heading);
     struct grid grid = grid_open(page, "lrrll", "\tTIME\tWAITS\tON\tWHERE");
     for (const struct site *site = sites.items; site < sites.items + MIN(sites.count, page->top); site++)
         grid_row(&grid, "\t%s\t%s\t%s\t%s", DURATION(site->amount), COUNT(site->count),
                  wait_reason_names[site->detail],
                  site->detail == WAIT_STOPPED ? "(by heapstep's own hold, a signal or a debugger)"
-                                              : site_label(page, site->origin.stack, 34));
+                                              : row_label(page, site->origin.stack));
     grid_close(&grid);
     page_more(page, sites.count);
     vector_free(&sites);

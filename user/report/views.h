@@ -21,6 +21,10 @@ void print_warnings(struct page *page, size_t most);
 void print_stack(struct page *page, stack_id stack, const char *indent);
 /* A one-line label that fits beside `used` columns. */
 const char *site_label(struct page *page, stack_id stack, size_t used);
+/* For lists of one-line labels, in which two rows must not read the same: sites summed by row_label(). */
+heap_site_list heap_rows(const struct page *page);
+struct site_list site_rows(const struct page *page, const struct site_list *sites);
+const char *row_label(struct page *page, stack_id stack);
 const char *cpu_label(struct page *page, stack_id stack, size_t used);
 const char *kind_label(struct page *page, const struct step_kind *kind, size_t width);
 const char *thread_label(struct page *page, const struct thread *thread);
