@@ -42,9 +42,10 @@ static __always_inline bool add_thread(struct control *control, struct task_stru
     if (!record)
         return false;
     __u32 key = task->pid;
-    long error = bpf_map_update_elem(&threads, &key, &thread, BPF_NOEXIST);
+    /* An int, as before Linux 6.4 the upper half of the result is not set. */
+    int error = (int)bpf_map_update_elem(&threads, &key, &thread, BPF_NOEXIST);
     if (error) {
-        const long exists = -17;
+        const int exists = -17;
         if (error != exists)
             count_lost(control, LOST_THREAD_TABLE);
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
