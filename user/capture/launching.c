@@ -59,14 +59,21 @@ static int fork_command(struct capture *capture, const struct launch_options *la
 }
 
 /* Probes survive an exec, and the child has the C library mapped already; so most commands miss nothing. */
-static void probe_before_exec(struct capture *capture, struct process *process, const char *name)
+static int probe_before_exec(struct capture *capture, struct process *process, const char *name)
 {
-    follow_sync(capture);
     AUTO_FREE char *path = install_find_program(name);
-    struct file *file = path ? files_open_path(capture->files, path) : NULL;
+    if (!path) { /* let it try, so that the reason is the kernel's */
+        launch_let_go(&capture->launch);
+        while (capture_has_targets(capture) && capture->processes.items[0]->awaits_exec)
+            TRY(capture_poll(capture, -1, -1));
+        return 0;
+    }
+    follow_sync(capture);
+    struct file *file = files_open_path(capture->files, path);
     if (file)
         probing_prepare(capture, process, file);
     file_release(file);
+    return 0;
 }
 
 static int hold_until_loaded(struct capture *capture, struct process *process)
@@ -102,8 +109,7 @@ static int start(struct capture *capture, const struct launch_options *launch,
     process->awaits_exec = true;
     if (launch->hold)
         return hold_until_loaded(capture, process);
-    probe_before_exec(capture, process, launch->argv[0]);
-    return 0;
+    return probe_before_exec(capture, process, launch->argv[0]);
 }
 
 int capture_launch(struct capture *capture, const struct launch_options *launch,

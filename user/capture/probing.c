@@ -140,9 +140,8 @@ static void name_allocator(struct capture *capture, struct process *process, con
 
 static int check_return_probes_allowed(const struct capture *capture, const struct process *process)
 {
-    struct proc_status status;
-    if (features_return_probes_break_seccomp() && proc_read_status(process->anchor, &status) == 0 &&
-        status.has_seccomp)
+    /* Whether or not it has a filter now, since it may install one at any time. */
+    if (features_return_probes_break_seccomp())
         return fail(-EPERM, "on this kernel a return probe kills a process under seccomp; use --heap "
                             "preload, or Linux 6.12.14 or 6.14");
     size_t probed = 0;

@@ -35,7 +35,7 @@ char *install_find_preload_library(void)
 char *install_find_program(const char *name)
 {
     if (strchr(name, '/'))
-        return xstrdup(name);
+        return access(name, X_OK) == 0 ? xstrdup(name) : NULL;
     const char *search = getenv("PATH");
     AUTO_FREE char *folders = xstrdup(search ? search : "/bin:/usr/bin");
     char *rest = folders;

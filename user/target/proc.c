@@ -66,8 +66,6 @@ static void parse_field(struct proc_status *status, const char *key, const char 
         status->parent_pid = (pid_t)number;
     } else if (strcmp(key, "NStgid") == 0 && strchr(value, '\t')) {
         status->innermost_pid = (pid_t)strtol(strrchr(value, '\t'), NULL, 10);
-    } else if (strcmp(key, "Seccomp") == 0) {
-        status->has_seccomp = number != 0;
     }
 }
 
