@@ -174,6 +174,7 @@ def heapstep(*arguments, **keywords):
 # Workloads
 
 _declared = []
+_ARM64_ROOT = os.environ.get("HEAPSTEP_ARM64_ROOT")  # set while cross-building for the arm64 guest
 _COMPILERS = {".c": "gcc", ".cc": "g++", ".cpp": "g++", ".S": "gcc", ".rs": "rustc"}
 _C_FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", "-Wall"]
 
@@ -182,6 +183,12 @@ _C_FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", "-
 def _headers_digest():
     headers = sorted([*WORKLOADS.rglob("*.h"), *MARKER_HEADER_FOLDER.glob("heapstep.*")])
     return hashlib.sha256(b"".join(header.read_bytes() for header in headers)).digest()
+
+
+def _for_target(command):
+    if not _ARM64_ROOT:
+        return command
+    return [f"aarch64-linux-gnu-{command[0]}", *command[1:], f"-L{_ARM64_ROOT}/usr/lib/aarch64-linux-gnu"]
 
 
 class Workload(os.PathLike):
@@ -213,7 +220,7 @@ class Workload(os.PathLike):
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                run(*command, "-o", Path(folder, self.name), env={"PATH": SYSTEM_PATH})
+                run(*_for_target(command), "-o", Path(folder, self.name), env={"PATH": SYSTEM_PATH})
                 Path(folder, self.name).replace(path)
         return path
 
@@ -228,7 +235,7 @@ class Workload(os.PathLike):
 
 def build_declared_workloads():
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(os.fspath, _declared))
+        list(pool.map(os.fspath, (each for each in _declared if not _ARM64_ROOT or each.compiler in ("gcc", "g++"))))
 
 
 # Recordings
@@ -278,7 +285,7 @@ class Report(dict):
 
     def assert_exact(self):
         quality = self["quality"]
-        assert (quality["complete"], quality["exact"], quality["lost_events"]) == (True, True, 0), quality
+        assert (quality["complete"], quality["exact"], quality["lost_events"]) == (True, True, 0), str(quality)
 
 
 def report(trace, *options):

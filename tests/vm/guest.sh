@@ -13,29 +13,26 @@ mount_cached() {
     mount -t overlay -o "lowerdir=$scratch/lower,upperdir=$scratch/upper,workdir=$scratch/work" "$1" "$2"
 }
 
-if [[ -e $state/checkout ]]; then
-    modules=$(realpath "/lib/modules/$(uname -r)")
-    mount_cached usr /usr
-    mkdir -p /usr/lib/modules
-    [[ $modules == /usr/* ]] || ln -s "$modules" "/usr/lib/modules/$(uname -r)"
-    mount_cached checkout "$(<"$state/checkout")"
-    cd "$PWD" || exit
-fi
+modules=$(realpath "/lib/modules/$(uname -r)")
+mount_cached usr /usr
+mkdir -p /usr/lib/modules
+[[ $modules == /usr/* ]] || ln -s "$modules" "/usr/lib/modules/$(uname -r)"
+mount_cached checkout "$(<"$state/checkout")"
 
+# Output goes through a shared file: a pipe would stay open for as long as any stray child.
+exec >>"$state/output" 2>&1
 touch "$state/started"
 tainted=$(</proc/sys/kernel/tainted)
 dmesg --clear
 # Shown as it comes, since the kernel may not live to the end.
-dmesg --follow --level=emerg,alert,crit,err,warn > >(cat) &
-follower=$!
+dmesg --follow --level=emerg,alert,crit,err,warn &
 
-bash "$state/command" 2>&1 | cat
+bash "$state/command"
 status=$?
 
-kill "$follower"
 if dmesg | grep -E 'BUG:|WARNING:|Oops|Call [Tt]race|UBSAN|detected stall' ||
     [[ $(</proc/sys/kernel/tainted) != "$tainted" ]]; then
     echo "Linux $(uname -r): the kernel log is not clean"
-    status=1
+    status=123
 fi
 echo "$status" >"$state/status"

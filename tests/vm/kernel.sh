@@ -31,6 +31,9 @@ if [[ ! -e $folder/ready ]]; then
     mapfile -t packages < <(debian_apt apt-cache pkgnames linux- |
         grep -Fx "$(printf "linux-%s-$release\n" image base binary modules)")
     debian_unpack "$folder" "${packages[@]}"
+    if [[ ! -e $folder/boot/vmlinuz-$release ]]; then
+        install -D "$folder/lib/modules/$release/vmlinuz" "$folder/boot/vmlinuz-$release"
+    fi
     /usr/sbin/depmod -b "$folder" "$release"
     touch "$folder/ready"
 fi

@@ -1,27 +1,37 @@
 #!/bin/bash
 # Runs the known-answer tests on each kernel named, one guest at a time, and prints a line for each.
-# A row is anything that run.sh takes, or `preempt` or `arm64`. TESTS narrows the tests, as pytest arguments.
+# A row is anything that run.sh takes, or `preempt`. TESTS replaces the list of test files, MARKERS the choice in them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-build=$(realpath "${HEAPSTEP_BUILD:-build}")
-# Compiling C or Python under emulation takes minutes, so the host does both first.
-pytest=(env "HEAPSTEP_BUILD=$build" "PYTHONPYCACHEPREFIX=$build/pycache" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-    /usr/bin/python3 -m pytest)
+BUILD=$(realpath "${HEAPSTEP_BUILD:-build}")
+MARKERS=${MARKERS:-vm or vm_only}
 
-# run_marked KERNEL MARKERS
-run_marked() {
-    local tests
-    read -ra tests <<<"${TESTS:-$(grep -rlE 'mark\.vm' tests/e2e --include='test_*.py' | sort | xargs)}"
-    HEAPSTEP_IN_VM=1 "${pytest[@]}" -qq --collect-only --prebuild -m "$2" "${tests[@]}"
-    tests/vm/run.sh "$1" bash -c 'uname -rm; "$@"' - "${pytest[@]}" -q --durations=5 -m "$2" "${tests[@]}"
+# run_tests KERNEL
+run_tests() {
+    local tests pytest=(env "HEAPSTEP_BUILD=$BUILD" "PYTHONPYCACHEPREFIX=$BUILD/pycache"
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 /usr/bin/python3 -m pytest -m "$MARKERS")
+    read -ra tests <<<"${TESTS:-$(grep -rl 'mark\.vm' tests/e2e --include='test_*.py' | sort | xargs)}"
+    # Compiling C or Python under emulation takes minutes, so the host does both first.
+    HEAPSTEP_IN_VM=1 "${pytest[@]}" -qq --collect-only --prebuild "${tests[@]}" &&
+        tests/vm/run.sh "$1" bash -c 'uname -rm; "$@"' - "${pytest[@]}" -q --durations=8 "${tests[@]}"
+}
+
+run_arm64() {
+    local root libraries
+    root=$(tests/vm/arm64-root.sh) || return
+    libraries=$root/usr/lib/aarch64-linux-gnu
+    make --no-print-directory BUILD="$BUILD" CC=aarch64-linux-gnu-gcc "$BUILD/heapstep" \
+        CPPFLAGS="-idirafter $root/usr/include -idirafter $root/usr/include/aarch64-linux-gnu" \
+        LDFLAGS="--sysroot=$root -L$libraries -Wl,-rpath-link,$libraries" &&
+        HEAPSTEP_ARM64_ROOT=$root run_tests arm64
 }
 
 run_row() {
     case $1 in
-    preempt) VM_APPEND=preempt=full run_marked newest 'vm or vm_only or vm_stress' ;;
-    arm64) tests/vm/arm64.sh ;;
-    *) run_marked "$1" 'vm or vm_only' ;;
+    preempt) VM_APPEND=preempt=full MARKERS="$MARKERS or vm_stress" run_tests newest ;;
+    arm64) BUILD=$BUILD/arm64 TESTS=${TESTS:-$(echo tests/e2e/test_{kernels,known_{heap,steps,containers}}.py)} run_arm64 ;;
+    *) run_tests "$1" ;;
     esac
 }
 

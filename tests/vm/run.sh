@@ -4,54 +4,84 @@
 set -euo pipefail
 
 VIRTME_NG=virtme-ng==1.42
+BOOT_SECONDS=240
 here=$(dirname "$(realpath "$0")")
 checkout=$(realpath "$here/../..")
 
 if (($# < 2)); then
     cat >&2 <<END
 usage: $0 KERNEL COMMAND...
-  KERNEL       6.1, 6.12, 6.18 or newest (Debian's), a kernel image, or a build tree
+  KERNEL       6.1, 6.12, 6.18, newest or arm64 (Debian's), a kernel image, or a build tree
   VM_APPEND    more for the kernel's command line
   VM_OUT       a folder that the guest may write to, as \$HEAPSTEP_VM_OUT
-  VM_TIMEOUT   seconds, 600 by default
+  VM_VERBOSE   if set, show the boot
+  VM_TIMEOUT   seconds; 720 by default, and 2700 for arm64
+Exits with the command's status; or 123 if the kernel logged a fault, 124 after a crash or time-out, 125 if no boot.
 END
     exit 2
 fi
 
 kernel=$1
 shift
-[[ -e $kernel ]] || kernel=$("$here/kernel.sh" "$kernel")
+root=
+if [[ $kernel == arm64 ]]; then
+    root=$("$here/arm64-root.sh")
+    BOOT_SECONDS=900
+    kernel=$(echo "$root"/boot/vmlinuz-*)
+elif [[ ! -e $kernel ]]; then
+    kernel=$("$here/kernel.sh" "$kernel")
+fi
 PATH=$("$checkout/packaging/pip-tool.sh" "$VIRTME_NG"):$PATH:/usr/sbin:/sbin
 
 state=$(mktemp -d)
-trap 'rm -rf "$state"' EXIT
+guest=
+# `timeout` passes the signal on to all that it started.
+end_guest() { [[ -z $guest ]] || kill "$guest" 2>/dev/null || true; }
+trap 'end_guest; rm -rf "$state"' EXIT
 cp "$here/guest.sh" "$state/"
-printf '%q ' "$@" >"$state/command"
+echo "$checkout" >"$state/checkout"
+{ printf 'cd %q && ' "$PWD" && printf '%q ' "$@"; } >"$state/command"
 
 options=(--run "$(realpath "$kernel")" --force-9p --cpus 2 --memory 2G --rwdir "/run/heapstep-vm=$state")
 [[ -z ${VM_APPEND:-} ]] || options+=(--append "$VM_APPEND")
+[[ -z ${VM_VERBOSE:-} ]] || options+=(--verbose)
 [[ -z ${VM_OUT:-} ]] || options+=(--rwdir "/run/heapstep-out=$(realpath "$VM_OUT")")
-if [[ -n ${VM_ARM64_ROOT:-} ]]; then
-    options+=(--arch arm64 --root "$VM_ARM64_ROOT" --busybox "$VM_ARM64_ROOT/bin/busybox" --cwd "$VM_ARM64_ROOT")
-else
-    share=security_model=none,readonly=on,multidevs=remap
-    options+=("--qemu-opts=-virtfs local,path=/usr,mount_tag=usr,$share -virtfs local,path=$checkout,mount_tag=checkout,$share")
-    echo "$checkout" >"$state/checkout"
+if [[ -n $root ]]; then
+    mkdir -p "$root$checkout"
+    options+=(--arch arm64 --root "$root" --busybox "$root/bin/busybox" --cwd "$root")
 fi
-if [[ ! -r /dev/kvm || ! -w /dev/kvm || -n ${VM_ARM64_ROOT:-} ]]; then
-    # Page-table isolation and five-level paging are slow to emulate.
-    options+=(--disable-kvm --append "mitigations=off no5lvl")
+# Shared a second time, for guest.sh to mount with caching.
+share=security_model=none,readonly=on,multidevs=remap
+options+=("--qemu-opts=-virtfs local,path=$root/usr,mount_tag=usr,$share"
+    "--qemu-opts=-virtfs local,path=$checkout,mount_tag=checkout,$share")
+if [[ ! -r /dev/kvm || ! -w /dev/kvm || -n $root ]]; then
+    # Page-table isolation and five-level paging are slow to emulate, and code that moves is translated again.
+    options+=(--disable-kvm --append "mitigations=off no5lvl norandmaps")
 fi
+
+boot_and_run() {
+    local deadline=$((SECONDS + BOOT_SECONDS))
+    # Through a pipe, as QEMU's two outputs would overwrite each other in a file.
+    timeout --kill-after=10 "${VM_TIMEOUT:-$((3 * BOOT_SECONDS))}" vng "${options[@]}" \
+        --exec "bash /run/heapstep-vm/guest.sh" </dev/null > >(cat) 2>&1 &
+    guest=$!
+    touch "$state/output"
+    tail --pid="$guest" -s 0.2 -n +1 -f "$state/output" &
+    while [[ -d /proc/$guest && ! -s $state/status ]] && [[ -e $state/started || $SECONDS -lt $deadline ]]; do
+        sleep 1
+    done
+    end_guest
+    wait "$guest" $! || true
+    guest=
+}
 
 # Now and then a boot fails before the command starts. Only that is tried again.
 for attempt in 1 2 3; do
-    # Through a pipe, as the guest's two outputs would overwrite each other in a file.
-    timeout --kill-after=10 "${VM_TIMEOUT:-600}" vng "${options[@]}" --exec "bash /run/heapstep-vm/guest.sh" \
-        </dev/null 2>&1 | cat || true
+    boot_and_run
     [[ ! -e $state/started ]] || break
-    echo "The guest did not boot (attempt $attempt)." >&2
+    echo "The guest did not boot (attempt $attempt); VM_VERBOSE=1 shows why." >&2
 done
 
 [[ -e $state/started ]] || exit 125
-[[ -s $state/status ]] || { echo "The guest crashed or ran out of time." >&2 && exit 1; }
+[[ -s $state/status ]] || { echo "The guest crashed or ran out of time." >&2 && exit 124; }
 exit "$(<"$state/status")"

@@ -6,3 +6,7 @@ VM_MATRIX = HEAPSTEP_BUILD=$(BUILD) TESTS='$(TESTS)' packaging/as-owner.sh $(BUI
 vmtest: all
 	$(Q)$(SETUP) check test vm
 	$(Q)$(VM_MATRIX) $(KERNEL)
+
+vmtest-all: all
+	$(Q)$(SETUP) check test vm vmall
+	+$(Q)$(VM_MATRIX) 6.1 6.12 6.18 newest preempt arm64

@@ -17,7 +17,7 @@ SITE void *site_throw()
 {
     return keep(::operator new(hide((size_t)1 << 60)));
 }
-SITE void *site_nothrow()
+SITE void *site_refused()
 {
     return keep(::operator new(hide((size_t)1 << 60), std::nothrow));
 }
@@ -45,7 +45,7 @@ int main()
             caught++;
             site_in_catch();
         }
-        CHECK(!site_nothrow());
+        CHECK(!site_refused());
         site_after();
     }
     CHECK(caught == 100);

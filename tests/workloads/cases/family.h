@@ -26,7 +26,7 @@ static inline void await_child(pid_t child)
     CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
-// Allocates until a line comes, so that a test can see in the trace when the probes have reached us.
+// Allocates until input comes or ends, so that a test can see in the trace when the probes have reached us.
 static inline void beacon_until_line(void *(*beacon)(void))
 {
     struct pollfd input = {.fd = 0, .events = POLLIN};
@@ -34,5 +34,5 @@ static inline void beacon_until_line(void *(*beacon)(void))
     do
         free(beacon());
     while (poll(&input, 1, 20) <= 0);
-    CHECK(read(0, &line, 1) == 1);
+    CHECK(read(0, &line, 1) >= 0);
 }

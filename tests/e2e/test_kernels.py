@@ -1,0 +1,46 @@
+"""What each kernel of the VM matrix must get right. Loading BPF is slow under emulation, so cases share a run."""
+
+import re
+from pathlib import Path
+
+import cases
+import pytest
+from harness import Workload, attach, heapstep, record, record_live, start_waiting
+
+NEW_JEMALLOC = Workload("cases/cxx_new.cpp", *cases.CXX_FLAGS, "-Wl,--no-as-needed", "-l:libjemalloc.so.2")
+TOGETHER = [
+    cases.FAILED_CALLS, cases.REALLOC_CORNERS, cases.NESTED_CALLS, cases.CXX_NEW, cases.BAD_ALLOC, cases.FORK_EXEC,
+    cases.DEEP_STACK, cases.SHORT_LIVED, cases.STACK_KINDS, cases.REALLOC_RACE, cases.SPAWNERS, cases.SANDBOXED,
+    cases.CXX_NEW._replace(program=NEW_JEMALLOC),
+]  # fmt: skip
+
+
+@pytest.mark.vm
+def test_the_cases_in_one_command():
+    script = " && ".join(str(case.program) for case in TOGETHER)
+    cases.merged(TOGETHER).check(record("sh", "-c", script, options=["-F", "99"]).report)
+
+
+@pytest.mark.vm
+def test_live_targets_with_threads_and_with_a_seccomp_filter():
+    both = [cases.CROSS_THREAD, cases.SANDBOXED]
+    targets = [start_waiting(case.program) for case in both]
+    recording = attach(",".join(str(target.pid) for target in targets), ["--heap", "exact"])
+    for target in targets:
+        target.wait()
+    cases.merged(both).check(recording.wait().report)
+
+
+@pytest.mark.vm_only
+def test_selftest():
+    assert "not ok" not in heapstep("selftest").stdout
+
+
+@pytest.mark.vm_stress
+@pytest.mark.parametrize("mode", ["launched", "live"])
+def test_threads_that_are_preempted_in_probes_and_exit_while_sampled(mode):
+    assert re.search(r"\(full\)", Path("/sys/kernel/debug/sched/preempt").read_text())
+    options = ["--heap", "exact", "-F", "997", "--buffer", "32m"]
+    report = (record if mode == "launched" else record_live)(cases.THREAD_STORM.program, options=options).report
+    cases.THREAD_STORM.check(report)
+    assert report.samples("allocate") > 0

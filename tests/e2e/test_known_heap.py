@@ -1,0 +1,121 @@
+"""Exact totals on programs whose allocations are known by construction."""
+
+import signal
+
+import cases
+import pytest
+from harness import Workload, attach, record, record_live, start_waiting
+
+SINGLE_PROCESS = {
+    name.lower(): getattr(cases, name)
+    for name in (
+        "FAILED_CALLS", "REALLOC_CORNERS", "NESTED_CALLS", "CXX_NEW", "BAD_ALLOC", "DEEP_STACK", "SHORT_LIVED",
+        "STACK_KINDS", "CROSS_THREAD", "REALLOC_RACE", "SANDBOXED",
+    )
+}  # fmt: skip
+LAUNCHED = SINGLE_PROCESS | {
+    "fork_exec": cases.FORK_EXEC,
+    "spawners": cases.SPAWNERS,
+    "rust": cases.RUST,
+    "thread_storm": cases.THREAD_STORM,
+    "many_live": cases.MANY_LIVE,
+}
+REGIONS = Workload("cases/regions.c")
+MIB = 1 << 20
+
+
+@pytest.mark.parametrize("name", LAUNCHED)
+def test_launched(name):
+    LAUNCHED[name].check(record(LAUNCHED[name].program).report)
+
+
+@pytest.mark.parametrize("name", SINGLE_PROCESS)
+def test_live(name):
+    SINGLE_PROCESS[name].check(record_live(SINGLE_PROCESS[name].program).report)
+
+
+def test_many_live_blocks_in_a_live_target():
+    # A live target is never paused, so the ring must hold whatever a busy machine leaves unread.
+    options = ["--heap", "exact", "--buffer", "128m"]
+    cases.MANY_LIVE.check(record_live(cases.MANY_LIVE.program, options=options).report)
+
+
+def test_live_children_are_exact_or_their_gaps_are_reported():
+    report = record_live(cases.FORK_EXEC.program).report
+    for frame, totals in cases.FORK_EXEC.expected.items():
+        if report["quality"]["exact"] or frame in ("site_before_fork", "site_parent_last"):
+            assert report.totals(frame) == totals
+        else:
+            assert report.totals(frame).allocations <= totals[0]
+            assert report["quality"]["warnings"]
+
+
+def test_failed_calls_are_counted_apart():
+    heap = record_live(cases.FAILED_CALLS.program).report["heap"]
+    assert (heap["failed"], heap["allocations"], heap["frees"], heap["unknown_frees"]) == (50, 30, 10, 0)
+
+
+def test_peak_is_the_most_live_at_one_moment():
+    heap = record_live(cases.CHURN, 1000, 10).report["heap"]
+    assert (heap["allocated_bytes"], heap["peak_bytes"], heap["live_bytes"]) == (40240, 240, 240)
+
+
+def test_inherited_blocks_are_unknown_to_a_child():
+    assert record(cases.FORK_EXEC.program).report["heap"]["unknown_frees"] == 3
+
+
+def test_a_failed_new_leaves_nothing_live():
+    report = record(cases.BAD_ALLOC.program).report
+    assert report.totals("site_throw").live_bytes == report.totals("site_refused").live_bytes == 0
+
+
+def test_regions_are_kept_apart_from_the_heap():
+    report = record(REGIONS).report
+    assert (report["heap"]["allocations"], report["heap"]["allocated_bytes"]) == (1, 2 * MIB)
+
+    def mapped(frame):
+        return sum(region["live_bytes"] for region in report["regions"] if frame in region["stack"])
+
+    assert mapped("site_map") + mapped("site_remap") == 6 * MIB + 5 * MIB
+    assert (mapped("site_break"), mapped("site_file")) == (3 * MIB, 0)
+
+
+def test_growth_that_no_probe_saw_is_not_a_silent_zero():
+    recording = record(REGIONS, "grow")
+    assert recording.report["heap"]["allocated_bytes"] == 0
+    assert "--allocator" in " ".join(recording.report["quality"]["warnings"])
+    assert "--allocator" in recording.stderr
+
+
+TINY_RING = ["--heap", "exact", "--buffer", "4k", "--sched", "off", "-F", "0"]
+
+
+def delivered(report):
+    return report["heap"]["allocations"] + report["heap"]["frees"] + report["heap"]["unknown_frees"]
+
+
+@pytest.mark.vm
+def test_with_a_tiny_ring_delivered_and_lost_add_up_to_produced():
+    target = start_waiting(cases.CHURN, 5000)
+    recording = attach(target.pid, TINY_RING)
+    recording.signal(signal.SIGSTOP)
+    target.send()
+    target.wait_for("done\n")
+    recording.signal(signal.SIGCONT)
+    report = recording.stop().report
+
+    assert delivered(report) > 0 and report["quality"]["lost_events"] > 0
+    assert delivered(report) + report["quality"]["lost_events"] == 2 * 5000, str(report["quality"])
+    assert report["quality"]["exact"] is False and report["quality"]["warnings"]
+    assert "lost" in recording.stderr and "Exact" not in recording.stderr
+
+
+def test_losses_add_up_while_the_reader_races_the_target():
+    report = record_live(cases.CHURN, 200_000, options=TINY_RING).report
+    assert delivered(report) + report["quality"]["lost_events"] == 2 * 200_000, str(report["quality"])
+
+
+def test_a_command_is_paused_rather_than_overflow_the_ring():
+    report = record(cases.CHURN, 100_000, options=["--buffer", "64k"]).report
+    report.assert_exact()
+    assert report.totals("site_pair") == (100_000, 4_000_000, 0)

@@ -1,0 +1,192 @@
+"""Commands are followed through every way of starting a process; live targets through their changes."""
+
+import os
+import pty
+import select
+import shlex
+import signal
+from pathlib import Path
+
+import cases
+import pytest
+from cases import LATECOMERS, await_beacon
+from harness import (
+    HEAPSTEP,
+    TIMEOUT,
+    Process,
+    Recording,
+    Workload,
+    attach,
+    heapstep,
+    record,
+    record_live,
+    report,
+    run,
+    start_waiting,
+)
+
+JOB = Workload("cases/job.c")
+SHORT_LIVED = cases.SHORT_LIVED
+
+
+def test_through_shell_wrappers():
+    Path("wrapper").write_text('#!/bin/bash\n(exec env nice "$@") | cat\n"$@" &\nwait\nexec "$@"\n')
+    Path("wrapper").chmod(0o755)
+    result = record("./wrapper", SHORT_LIVED.program).report
+    cases.merged([SHORT_LIVED] * 3).check(result)
+    assert sorted(thread["tid"] for thread in result["threads"]) == sorted(each["pid"] for each in result["processes"])
+    for memory in (process["memory"] for process in result["processes"]):
+        assert 0 < memory["resident"] <= memory["high_water_mark"] <= memory["peak"] < 1 << 20, str(memory)
+
+
+def test_the_short_forms_of_record():
+    heapstep("--", SHORT_LIVED.program)
+    SHORT_LIVED.check(report("heapstep.data"))
+    heapstep("-c", f"{SHORT_LIVED.program} && {SHORT_LIVED.program}")
+    cases.merged([SHORT_LIVED] * 2).check(report("heapstep.data"))
+    SHORT_LIVED.check(report("heapstep.data.old"))
+
+
+def test_make_over_200_files():
+    for number in range(200):
+        Path(f"f{number}.c").write_text(f"int f{number}(void) {{ return {number}; }}\n")
+    Path("Makefile").write_text(
+        f"all: $(patsubst %.c,%.o,$(wildcard *.c))\n%.o: %.c\n\t@gcc -c $<\n\t@{SHORT_LIVED.program}\n"
+    )
+    result = record("make", "-j2", timeout=300).report
+    assert len(list(Path().glob("*.o"))) == 200
+    cases.merged([SHORT_LIVED] * 200).check(result)
+    names = [process["name"] for process in result["processes"]]
+    assert [names.count(name) for name in ("gcc", "cc1", "as", "short_lived")] == [200] * 4
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill -TERM $$", 143), ("kill -KILL $$", 137)]
+)
+def test_the_commands_status_and_streams_are_its_own(script, status):
+    recording = Recording("--", "sh", "-c", f"cat; {script}")
+    recording.send("through\n")
+    assert recording.wait(status).stdout == "through\n"
+    assert recording.stderr.startswith("Attached")
+    recording.report.assert_exact()
+
+
+def test_the_command_inherits_only_what_it_would_untraced():
+    script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -a; umask; env | sort; nice"
+    assert record("sh", "-c", script).stdout == run("sh", "-c", script).stdout
+
+
+class Terminal:
+    """An interactive shell with job control, on a pseudo-terminal."""
+
+    def __init__(self):
+        self.master, slave = pty.openpty()
+        self.unread = b""
+        shell = ["bash", "--norc", "--noprofile", "--noediting", "-i"]
+        settings = {"PS1": "<prompt>", "HISTFILE": "/dev/null", "TERM": "dumb"}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+        Process("setsid", "--ctty", *shell, env=settings, start_new_session=False, **streams)
+        os.close(slave)
+
+    def type(self, keys, expect):
+        """Returns what was shown up to the expected text."""
+        os.write(self.master, keys.encode())
+        while expect.encode() not in self.unread:
+            assert select.select([self.master], [], [], TIMEOUT / 4)[0], f"no {expect!r} after {self.unread}"
+            self.unread += os.read(self.master, 4096)
+        shown, _, self.unread = self.unread.partition(expect.encode())
+        return shown.decode()
+
+
+@pytest.fixture
+def terminal():
+    shell = Terminal()
+    shell.type("", "<prompt>")
+    yield shell
+    os.close(shell.master)
+
+
+def test_a_command_keeps_its_terminal_signals_and_job_control(terminal):
+    terminal.type(shlex.join([str(HEAPSTEP), "--", str(JOB)]) + "\n", "<terminal 1, foreground 1>")
+    terminal.type("one\n", "<read one>")
+    terminal.type("\x1a", "Stopped")
+    terminal.type("", "<prompt>")
+    terminal.type("fg\n", "<CONT>")
+    terminal.type("two\n", "<read two>")
+    terminal.type("\x03", "<INT>")
+    assert "<INT>" not in terminal.type("three\n", "<read three>")
+    assert "<INT>" not in terminal.type("quit\n", "<prompt>")
+    terminal.type("echo status $?\n", "status 7")
+    result = report("heapstep.data")
+    assert result["quality"]["complete"] and result.totals("site_line").allocations >= 2
+
+
+def test_ctrl_c_ends_a_command_and_leaves_a_finished_trace(terminal):
+    terminal.type(f"{HEAPSTEP} -- sh -c '{SHORT_LIVED.program}; exec cat -n'\n", "Attached")
+    terminal.type("started\n", "1\tstarted")
+    terminal.type("\x03", "<prompt>")
+    terminal.type("echo status $?\n", "status 130")
+    SHORT_LIVED.check(report("heapstep.data"))
+
+
+def test_threads_that_start_later_are_exact():
+    result = record_live(LATECOMERS, "threads").report
+    result.assert_exact()
+    assert result.totals("site_at_once") == (400, 36400, 36400)
+    assert len(result["threads"]) == 5
+
+
+@pytest.mark.parametrize("way", ["fork", "fork_exec", "exec", "thread_exec", "leader_exit"])
+def test_a_live_target_is_followed_through(way):
+    target = start_waiting(LATECOMERS, way)
+    recording = attach(target.pid, ["--heap", "exact"])
+    target.send()
+    await_beacon(recording)
+    target.wait()
+    result = recording.wait().report
+    assert result.totals("site_late") == (100, 9000, 9000)
+    if way.startswith("fork") and result.totals("site_at_once").allocations != 100:
+        assert not result["quality"]["exact"] and result["quality"]["warnings"]
+
+
+def test_a_command_is_exact_after_its_leader_exits():
+    recording = Recording("--", LATECOMERS, "leader_exit").wait()
+    recording.report.assert_exact()
+    assert recording.report.totals("site_late") == (100, 9000, 9000)
+
+
+def test_only_the_targets_named_are_traced():
+    first, second, bystander = (start_waiting(cases.CHURN, pairs) for pairs in (1, 20, 300))
+    recording = attach(f"{first.pid},{second.pid}", ["--heap", "exact"])
+    for process in (bystander, first, second):
+        process.wait()
+    result = recording.wait().report
+    assert result.totals("site_pair").allocations == 21
+    assert {process["pid"] for process in result["processes"]} == {first.pid, second.pid}
+
+
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "duration", "exit"])
+def test_each_ending_leaves_a_finished_trace(ending):
+    target = start_waiting(cases.CHURN, 100)
+    recording = attach(target.pid, ["--heap", "exact"] + (["-d", "2s"] if ending == "duration" else []))
+    target.send()
+    target.wait_for("done\n")
+    if ending == "exit":
+        target.wait()
+    elif ending != "duration":
+        recording.signal(signal.Signals[ending])
+    result = recording.wait().report
+    result.assert_exact()
+    assert result.totals("site_pair") == (100, 4000, 0)
+    assert "Saved" in recording.stderr and recording.stdout == ""
+    assert ending != "duration" or result["duration_ns"] >= 2e9
+    assert ending == "exit" or target.returncode is None
+    target.wait()
+
+
+def test_sigterm_reaches_the_command_and_leaves_a_finished_trace():
+    recording = Recording("--", "sh", "-c", f"{SHORT_LIVED.program}; exec cat")
+    recording.send("started\n")
+    recording.wait_for("started").signal(signal.SIGTERM)
+    recording.popen.wait(TIMEOUT)
+    SHORT_LIVED.check(recording.wait(128 + signal.SIGTERM).report)

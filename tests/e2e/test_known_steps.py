@@ -1,0 +1,57 @@
+"""Steps have exact counts and bytes, and times that agree with the program's own clocks."""
+
+import pytest
+from harness import IN_VM, Totals, Workload, record, record_live
+
+TIMED_STEPS = Workload("cases/timed_steps.c")
+OPTIONS = ["--heap", "exact", "--step", "function_step", "--step", "usdt:shop:order_start..order_done"]
+# Long enough that one preemption between a marker and the program's reading of its clock stays under 3%.
+UNIT_MS = 1000 if IN_VM else 300
+
+
+def check_allocations(report):
+    (usdt_kind,) = (step["kind"] for step in report["steps"] if "order" in step["kind"])
+    expected = {
+        "function_step": (3, (15, 4500, 900)),
+        "outer": (3, (6, 6000, 6000)),
+        "sleep": (3, (21, 1050, 0)),
+        usdt_kind: (3, (12, 300, 225)),
+        "contended": (1, (0, 0, 0)),
+    }
+    assert {kind: (report.step(kind)["count"], Totals.of(report.step(kind))) for kind in expected} == expected
+    assert Totals.of(*report["steps"]) == Totals.of(report["heap"])
+    plans = [(plan["name"], plan["bucket"], plan["arena_bytes"], plan["runs"]) for plan in report["plans"]]
+    assert plans == [("encoder", "128x4", 65536, 3)]
+
+
+def check_times(report, output):
+    readings = [line.split() for line in output.splitlines()]
+    for kind, idle in (("function_step", "runnable_ns"), ("contended", "runnable_ns"), ("sleep", "blocked_ns")):
+        step = report.step(kind)
+        wall, cpu = (sum(int(words[column]) for words in readings if words[0] == kind) for column in (1, 2))
+        assert step["wall_ns"] == step["on_cpu_ns"] + step["runnable_ns"] + step["blocked_ns"]
+        assert step["wall_ns"] == pytest.approx(wall, rel=0.03), kind
+        assert step["on_cpu_ns"] == pytest.approx(cpu, abs=0.03 * wall), kind
+        # On a busy machine, a sleeper also waits for a CPU when it wakes.
+        waited = 3 * UNIT_MS * 1e6 if kind == "sleep" else wall - cpu
+        assert step[idle] == pytest.approx(waited, abs=0.03 * wall), kind
+    assert report.step("outer")["wall_ns"] >= report.step("sleep")["wall_ns"]
+    walls = [step["wall_ns"] for step in report["steps"] if step["kind"] != "(no step)"]
+    assert walls == sorted(walls, reverse=True)
+
+
+@pytest.mark.vm
+def test_steps_of_a_command():
+    recording = record(TIMED_STEPS, UNIT_MS, options=OPTIONS + (["-F", "99"] if IN_VM else []))
+    recording.report.assert_exact()
+    check_allocations(recording.report)
+    check_times(recording.report, recording.stdout)
+    # An emulated timer drops ticks.
+    expected_samples = 3 * UNIT_MS * (0.099 if IN_VM else 0.997)
+    assert recording.report.samples("function_step") == pytest.approx(expected_samples, rel=0.5 if IN_VM else 0.15)
+
+
+def test_steps_of_a_live_target():
+    recording = record_live(TIMED_STEPS, 1, options=OPTIONS)
+    recording.report.assert_exact()
+    check_allocations(recording.report)
