@@ -59,6 +59,9 @@ enum {
     SEARCH_ROUNDS = 32
 };
 
+#define FRAME_POINTER_RULE                                                                                   \
+    ((struct unwind_rule){16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED | UNWIND_GENERATED})
+
 /* Sets walk->rule, and returns whether that will still be right later. */
 __noinline int unwind_find_rule(struct walk *walk, __u64 address)
 {
@@ -78,7 +81,7 @@ __noinline int unwind_find_rule(struct walk *walk, __u64 address)
     case MAPPING_NO_ROWS:
         return true;
     case MAPPING_FRAME_POINTER:
-        walk->rule = (struct unwind_rule){16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED};
+        walk->rule = FRAME_POINTER_RULE;
         return true;
     case MAPPING_OPAQUE:
         walk->rule.kind = UNWIND_NONE;
@@ -199,6 +202,10 @@ __noinline int unwind_step(struct walk *walk)
         return walk->status = WALK_SHORT;
     walk->stack.addresses[depth] = address;
     load_rule(walk, address);
+    /* A JIT's runtime has stubs without unwind rules, which keep the frame pointer as its own code does. */
+    if (walk->rule.kind == UNWIND_NONE && walk->is_in_jit)
+        walk->rule = FRAME_POINTER_RULE;
+    walk->is_in_jit = walk->rule.flags & UNWIND_GENERATED;
     __u8 kind = walk->rule.kind;
     if (kind == UNWIND_UNSUPPORTED || (kind == UNWIND_FROM_FP && !walk->knows_fp))
         return walk->status = WALK_NEEDS_COPY;
@@ -231,6 +238,7 @@ static __always_inline void begin_at(struct walk *walk, const struct user_regist
     walk->link = REGS_LINK(regs);
     walk->is_interrupted = start == WALK_FROM_HERE;
     walk->knows_fp = true;
+    walk->is_in_jit = false;
     walk->stack.depth = 0;
 }
 

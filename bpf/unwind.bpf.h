@@ -20,7 +20,7 @@ struct walk {
     __u64 ip, sp, fp, link;
     __u64 layout, trampoline, hash, window_start;
     struct unwind_rule rule;
-    __u8 status, is_interrupted, knows_fp, padding[5];
+    __u8 status, is_interrupted, knows_fp, is_in_jit, padding[4];
     __u64 window[WINDOW_SIZE / 8];
     struct stack_record stack;
 };

@@ -32,6 +32,11 @@ struct target_options {
     bool stop_halide_thread;
     bool ignore_children; /* follow new threads, but not new processes */
     bool allow_unmatched; /* a step or allocator that matches nothing is no error */
+    /*
+     * No probes on the loader, _exit or catch, which are dear to place. A library loaded later is probed once
+     * a stack runs through it, and one that replaces another is noticed within ten seconds.
+     */
+    bool lazy_libraries;
 };
 
 struct launch_options {

@@ -1,5 +1,6 @@
 #include "capture/follow.h"
 
+#include "base/clock.h"
 #include "capture/budget.h"
 #include "capture/probing.h"
 #include "capture/readings.h"
@@ -8,6 +9,8 @@
 #include "capture/task_events.h"
 #include "target/holder.h"
 #include "target/proc.h"
+
+#define LAZY_REFRESH_NS (10 * NS_PER_S)
 
 static struct process *add_process(struct capture *capture, pid_t pid, uint32_t slot,
                                    const struct target_options *options)
@@ -66,6 +69,7 @@ struct process *follow_adopt(struct capture *capture, pid_t pid, const struct ta
     process->parent_pid = status.parent_pid;
     process->was_running = process->is_loaded = true;
     process->heap_pid = (uint32_t)pid;
+    process->dropped_groups = options->lazy_libraries ? 1ULL << GROUP_PROCESS : 0;
     process->heap_mode = process->granted_mode =
         options->heap_mode == HEAP_AUTO ? HEAP_EXACT : options->heap_mode;
     /* Its unwind rules are in place before its first stack is taken. */
@@ -126,7 +130,7 @@ static void on_fork(struct capture *capture, const struct task_record *record)
 static void on_exec(struct capture *capture, struct process *process, const struct task_record *record)
 {
     memcpy(process->name, record->name, sizeof(process->name) - 1);
-    process->is_loaded = false;
+    process->is_loaded = process->options->lazy_libraries;
     process->allocator = 0;
     bool has_moved = record->value != (uint32_t)process->anchor || process->anchor != process->pid;
     if (has_moved || process->is_rebinding) {
@@ -195,8 +199,11 @@ static void rebind(struct capture *capture, struct process *process)
 
 void follow_sync(struct capture *capture)
 {
+    uint64_t now = clock_now_ns();
     vector_for_each(entry, &capture->processes) {
         struct process *process = *entry;
+        if (process->options->lazy_libraries && now > process->last_snapshot_time + LAZY_REFRESH_NS)
+            probing_invalidate(process, output_now(&capture->output), GAP_LIBRARY, false);
         if (!process->sync.since || process->has_exited || process->is_removed || process->is_stopped)
             continue;
         if (process->is_rebinding)

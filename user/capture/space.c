@@ -167,18 +167,19 @@ static bool snapshots_equal(const struct snapshot *left, const struct snapshot *
     return true;
 }
 
-/* Snapshots of one image add up, so an earlier one is kept if it knows code that has gone since. */
-static bool covers(const struct snapshot *newer, const struct snapshot *older)
+static bool replaces_code(const struct snapshot *newer, const struct snapshot *older)
 {
-    vector_for_each(mapping, &older->mappings)
-        if (mapping->file && !snapshot_find(newer, mapping->start))
-            return false;
-    return newer->image == older->image;
+    for (size_t i = 0; older && older->image == newer->image && i < older->mappings.count; i++) {
+        const struct mapping *before = &older->mappings.items[i], *now = snapshot_find(newer, before->start);
+        if (before->file && (!now || now->file != before->file || now->bias != before->bias))
+            return true;
+    }
+    return false;
 }
 
 static void add_snapshot(struct process *process, struct snapshot snapshot)
 {
-    if (process->snapshots.count && covers(&snapshot, vector_last(&process->snapshots))) {
+    if (process->snapshots.count && snapshot.image == vector_last(&process->snapshots)->image) {
         snapshot_free(vector_last(&process->snapshots));
         process->snapshots.count--;
     } else if (process->snapshots.count == MAX_SNAPSHOTS) {
@@ -204,8 +205,13 @@ int space_refresh(struct capture *capture, struct process *process, bool can_wai
     AUTO(maps_free) map_entries entries = {0};
     TRY(maps_read(process->anchor, &entries));
     take_snapshot(capture, process, &entries, &snapshot);
+    /* Code that has gone without a word from the loader starts a new image too. */
+    uint32_t image_read = snapshot.image;
+    if (replaces_code(&snapshot, space_latest(process)))
+        snapshot.image = programs_next_id(capture->programs);
     /* After an exec or an unload, a record that asks for another refresh is on its way. */
-    bool is_stale = snapshot.image != __atomic_load_n(&process->state->image, __ATOMIC_SEQ_CST);
+    bool is_stale = !__atomic_compare_exchange_n(&process->state->image, &image_read, snapshot.image, false,
+                                                 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
     bool has_new_map = !is_stale && find_perf_map(process, &snapshot);
     if (is_stale ||
         (snapshots_equal(space_latest(process), &snapshot) && !has_new_map && process->layout.count)) {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "binary/unwind_copy.h"
 #include "capture/namer.h"
+#include "capture/probing.h"
 #include "capture/space.h"
 #include "target/perf_map.h"
 
@@ -68,7 +69,10 @@ static const struct mapping *find_mapping(const struct lookup *lookup, uint64_t 
         clock_now_ns() - process->last_snapshot_time < (mapping ? PERF_MAP_SEARCH_NS : REREAD_NS))
         return mapping;
     space_refresh(lookup->capture, process, false);
-    return space_find(process, lookup->image, address);
+    mapping = space_find(process, lookup->image, address);
+    if (mapping && mapping->file && process->options->lazy_libraries)
+        probing_invalidate(process, output_now(&lookup->capture->output), GAP_LIBRARY, false);
+    return mapping;
 }
 
 static struct binary *find_binary(void *context, uint64_t address, uint64_t *bias)
