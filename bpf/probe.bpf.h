@@ -36,7 +36,7 @@ struct hit {
 };
 
 /* Returns whether it could be read. */
-int read_operand_slowly(const struct operand *operand, __u64 *value);
+int read_operand_slowly(const struct operand *operand, __u64 *result);
 
 static __always_inline bool read_operand(const struct hit *hit, const struct operand *operand, __u64 *value)
 {

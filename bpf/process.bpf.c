@@ -196,7 +196,7 @@ int adopt_threads(struct bpf_iter__task *context)
     if (!slot)
         return 0;
     __u8 flags = task->__state != TASK_RUNNING ? TASK_ASLEEP : 0;
-    if (bpf_core_field_exists(task->on_cpu) && BPF_CORE_READ_BITFIELD(task, on_cpu))
+    if (task_is_on_cpu(task))
         flags = TASK_ON_CPU;
     /* If it began to exit meanwhile, its tracepoint may already have passed. */
     struct subject subject;

@@ -21,12 +21,6 @@ static __always_inline enum sample_mode mode_of(const struct bpf_perf_event_data
     return current_syscall(regs) >= 0 ? SAMPLE_SYSCALL : SAMPLE_FAULT;
 }
 
-/* An exiting task's memory may be gone, and one in execve has registers that belong to neither image. */
-static __always_inline bool has_user_stack(struct task_struct *task)
-{
-    return !(task->flags & PF_EXITING) && !BPF_CORE_READ_BITFIELD(task, in_execve);
-}
-
 SEC("perf_event")
 int on_cpu_clock(struct bpf_perf_event_data *context)
 {

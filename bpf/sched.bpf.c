@@ -55,8 +55,7 @@ static __always_inline void switch_out(const struct subject *subject, struct tas
     __u64 began = cost_begin(), stack = 0;
     if (state == TASK_RUNNING)
         subject->thread->throttled_ns = throttled_ns(task);
-    else if (!(state & TASK_STOPPED_OR_TRACED) && !(flags & PROCESS_NO_WAIT_STACKS) &&
-             !(task->flags & PF_EXITING) && !BPF_CORE_READ_BITFIELD(task, in_execve))
+    else if (!(state & TASK_STOPPED_OR_TRACED) && !(flags & PROCESS_NO_WAIT_STACKS) && has_user_stack(task))
         stack = stack_on_this_cpu(WALK_OF_SCHED);
     struct sched_record *record = begin(subject, RECORD_SWITCH_OUT);
     if (!record)
@@ -66,7 +65,7 @@ static __always_inline void switch_out(const struct subject *subject, struct tas
     if (state != TASK_RUNNING) {
         const struct user_registers *regs = task_registers(task);
         record->record.flags |= SCHED_BLOCKED | (state & TASK_STOPPED_OR_TRACED ? SCHED_STOPPED : 0) |
-                                (BPF_CORE_READ_BITFIELD(task, in_iowait) ? SCHED_IO_WAIT : 0);
+                                (task_waits_for_io(task) ? SCHED_IO_WAIT : 0);
         record->syscall = current_syscall(regs);
         record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
     }

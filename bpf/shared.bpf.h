@@ -77,6 +77,25 @@ static __always_inline bool subject_find_current(struct subject *subject)
     return subject_find(subject, (__u32)bpf_get_current_pid_tgid());
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): libbpf's macro covers every size that CO-RE can
+ * give. */
+static __always_inline bool task_is_on_cpu(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->on_cpu) && BPF_CORE_READ_BITFIELD(task, on_cpu);
+}
+
+static __always_inline bool task_waits_for_io(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD(task, in_iowait);
+}
+
+/* An exiting task's memory may be gone, and one in execve has registers that belong to neither image. */
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+    return !(task->flags & PF_EXITING) && !BPF_CORE_READ_BITFIELD(task, in_execve);
+}
+/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
+
 static __always_inline void count_lost(struct control *control, enum lost cause)
 {
     __sync_fetch_and_add(&control->lost[cause], 1);

@@ -53,7 +53,7 @@ TEST(interner_numbers_distinct_strings_in_order)
 TEST(ranges_fill_the_first_hole_that_fits)
 {
     struct ranges ranges = {.capacity = 10};
-    struct range first, second, third, other;
+    struct range first = {0}, second = {0}, third = {0}, other = {0};
     assert_true(ranges_take(&ranges, 3, &first) && ranges_take(&ranges, 4, &second) &&
                 ranges_take(&ranges, 2, &third));
     assert_int_equal(third.first, 7);

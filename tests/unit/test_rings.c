@@ -69,9 +69,11 @@ static void count(void *fixture, __attribute__((unused)) const struct record *re
 static void expect_delivered(struct fixture *fixture, uint64_t now, const uint64_t *times)
 {
     uint64_t complete_until = rings_scan(fixture->rings, now, count, fixture);
-    for (const struct record *record; (record = rings_next(fixture->rings, complete_until)); times++)
-        assert_int_equal(record->time, *times);
-    assert_int_equal(*times, 0);
+    for (; *times; times++) {
+        const struct record *record = rings_next(fixture->rings, complete_until);
+        assert_int_equal(record ? record->time : 0, *times);
+    }
+    assert_null(rings_next(fixture->rings, complete_until));
 }
 
 TEST(records_are_merged_by_time)

@@ -173,11 +173,9 @@ void follow_record(struct capture *capture, const struct task_record *record)
     struct process *process = capture->by_slot[record->record.slot % MAX_PROCESSES];
     if (record->record.type == RECORD_THREAD_START && record->record.flags & TASK_FIRST)
         on_fork(capture, record);
-    else if (!process)
-        return;
-    else if (record->record.type == RECORD_THREAD_EXIT)
+    else if (process && record->record.type == RECORD_THREAD_EXIT)
         on_thread_exit(capture, process, record);
-    else if (process->is_removed)
+    else if (!process || process->is_removed)
         return;
     else if (record->record.type == RECORD_EXEC)
         on_exec(capture, process, record);

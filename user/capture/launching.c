@@ -96,7 +96,7 @@ static int hold_until_loaded(struct capture *capture, struct process *process)
         if (!process || (process->is_announced && !is_being_held && !probing_will_stop_when_loaded(process)))
             return 0;
     }
-    return check_request(process);
+    return process ? check_request(process) : 0;
 }
 
 static int start(struct capture *capture, const struct launch_options *launch,

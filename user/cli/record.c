@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/features.h"
 #include "cli/recording.h"
 #include "export/export.h"
 #include "report/report.h"
@@ -91,6 +92,8 @@ static int on_finished(void *context)
 
 static int prepare(struct record_job *job, const struct recording *recording)
 {
+    /* First, since a forgotten sudo also makes an earlier trace unwritable. */
+    TRY(features_check_privileges());
     job->output = output_file_open(job->path, OUTPUT_KEEP_OLD);
     if (!job->output)
         return -EIO;
