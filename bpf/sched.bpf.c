@@ -1,10 +1,14 @@
 /* Each traced thread's waits: leaving the CPU, being woken, and getting the CPU back. */
 #include "unwind.bpf.h"
 
-/* The tracepoint's dispatch and our look-ups, which come before a run's own timing can start. */
-enum {
-    HOOK_NS = 40
-};
+/*
+ * The tracepoint's dispatch and our look-ups, which come before a run's own timing can start. Like a trap,
+ * they are made dear by the CPU's mitigations.
+ */
+static __always_inline __u64 hook_ns(const struct subject *subject)
+{
+    return 20 + subject->control->traps.emulated / 10;
+}
 
 /* The time that the task's cgroups have spent throttled. If it moves during a wait, that is why. */
 static __always_inline __u64 throttled_ns(struct task_struct *task)
@@ -70,7 +74,7 @@ static __always_inline void switch_out(const struct subject *subject, struct tas
         record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
     }
     record_submit(subject, RING_SCHED, record);
-    cost_end(subject, began, COST_SCHED, HOOK_NS);
+    cost_end(subject, began, COST_SCHED, hook_ns(subject));
 }
 
 static __always_inline void switch_in(const struct subject *subject, struct task_struct *task,
@@ -87,7 +91,7 @@ static __always_inline void switch_in(const struct subject *subject, struct task
     if (subject->thread->throttled_ns != ~0ULL && throttled_ns(task) != subject->thread->throttled_ns)
         record->record.flags |= SCHED_THROTTLED;
     record_submit(subject, RING_SCHED, record);
-    cost_end(subject, began, COST_SCHED, HOOK_NS);
+    cost_end(subject, began, COST_SCHED, hook_ns(subject));
 }
 
 SEC("tp_btf/sched_switch")
@@ -111,7 +115,8 @@ SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
     struct subject subject;
-    if (!subject_find(&subject, ((struct task_struct *)arguments[0])->pid))
+    if (!subject_find(&subject, ((struct task_struct *)arguments[0])->pid) ||
+        subject.process->flags & PROCESS_NO_SCHED)
         return 0;
     struct task_struct *waker = bpf_get_current_task_btf();
     subject.thread->waker_tid = visible_tid(subject.control, waker);
@@ -136,6 +141,6 @@ int on_wakeup(__u64 *arguments)
     record->other_tid = subject.thread->waker_tid;
     __builtin_memcpy(record->other_name, subject.thread->waker_name, TASK_NAME_SIZE);
     record_submit(&subject, RING_SCHED, record);
-    cost_end(&subject, began, COST_SCHED, 2 * HOOK_NS);
+    cost_end(&subject, began, COST_SCHED, 2 * hook_ns(&subject));
     return 0;
 }
