@@ -223,7 +223,8 @@ struct event_fields event_fields_of_free(const struct block_fact *block)
 
 struct event_fields event_fields_of_step(const struct results *results, const struct step *step)
 {
-    bool has_sched = results->quality.has_sched, has_heap = results->quality.has_heap;
+    bool has_sched = results->quality.has_sched && !step->times.unknown,
+         has_heap = process_heap_is_traced(step->thread->process);
     struct event_fields line =
         LINE("step_end", EVENTS_STEPS, string(results->catalog, "id", step->id),
              duration("wall_ns", step->end - step->begin),

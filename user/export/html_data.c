@@ -123,6 +123,7 @@ static void add_times(json_object *row, bool measured, const struct times *times
     add_figure(row, "on_cpu_ns", measured, times->on_cpu);
     add_figure(row, "runnable_ns", measured, times->runnable);
     add_figure(row, "blocked_ns", measured, times->blocked);
+    add_figure(row, "unknown_ns", measured, times->unknown);
 }
 
 static void add_step(struct page *page, json_object *rows, const struct step_kind *kind)

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "export/analyse.h"
+#include "export/event_fields.h"
 #include "export/perfetto_stream.h"
 #include "report/trust.h"
 
@@ -162,7 +163,8 @@ static struct perfetto_argument figure(const char *name, bool measured, uint64_t
 static int on_step(struct observer *self, const struct step *step)
 {
     struct timeline *timeline = timeline_of(self);
-    const struct quality *quality = &timeline->results->quality;
+    bool has_heap = process_heap_is_traced(step->thread->process);
+    bool is_split = timeline->results->quality.has_sched && !step->times.unknown;
     struct thread_tracks *tracks = thread_tracks(timeline, step->thread, false);
     struct perfetto_slice slice = {
         .track =
@@ -175,12 +177,12 @@ static int on_step(struct observer *self, const struct step *step)
                 figure("number", true, step->number),
                 {"id", text_of(timeline, step->id)},
                 {"ending", step->ending == STEP_RETURNED ? "" : step_ending_names[step->ending]},
-                figure("on_cpu_ns", quality->has_sched, step->times.on_cpu),
-                figure("runnable_ns", quality->has_sched, step->times.runnable),
-                figure("blocked_ns", quality->has_sched, step->times.blocked),
+                figure("on_cpu_ns", is_split, step->times.on_cpu),
+                figure("runnable_ns", is_split, step->times.runnable),
+                figure("blocked_ns", is_split, step->times.blocked),
                 figure("page_faults", step->has_counters, step->page_faults),
-                figure("allocations", quality->has_heap, (uint64_t)llround(step->allocations)),
-                figure("allocated_bytes", quality->has_heap, step->allocated_bytes),
+                figure("allocations", has_heap, (uint64_t)llround(step->allocations)),
+                figure("allocated_bytes", has_heap, step->allocated_bytes),
             },
     };
     perfetto_write_slice(&timeline->stream, &slice);

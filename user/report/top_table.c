@@ -65,8 +65,8 @@ static void add_steps(struct top_table *table, const struct results *results)
     bool has_heap = results->quality.has_heap;
     vector_for_each(entry, &results->kinds) {
         const struct step_kind *kind = *entry;
-        uint64_t wall = times_wall(&kind->times);
-        double percent = kind->count && wall && results->quality.has_sched ? 100 / (double)wall : NAN;
+        uint64_t wall = times_wall(&kind->times), split = wall - kind->times.unknown;
+        double percent = kind->count && split && results->quality.has_sched ? 100 / (double)split : NAN;
         struct top_row row = {
             kind->index,
             {figure(kind->index, kind->count), figure(kind->index, kind->count), figure(kind->count, wall),
@@ -100,7 +100,7 @@ static void add_threads(struct top_table *table, const struct results *results)
         const struct distribution *delays = &thread->run_queue_delays;
         struct top_row row = {
             thread->index,
-            {figure(has_sched, thread->times.on_cpu) * 100 / NS_PER_S,
+            {figure(has_sched && !thread->times.unknown, thread->times.on_cpu) * 100 / NS_PER_S,
              figure(has_sched, thread->times.on_cpu), figure(has_sched, thread->times.runnable),
              figure(has_sched, thread->times.blocked),
              figure(delays->count, distribution_percentile(delays, 99)),
