@@ -193,6 +193,7 @@ static const struct command doctor_command = {
     .order = 90,
     .summary = "Say what this kernel and these privileges allow, and how to fix the rest",
     .usage = "",
+    .examples = "  sudo heapstep doctor\n",
     .run = run,
 };
 REGISTER(commands, doctor_command);

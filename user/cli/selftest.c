@@ -171,6 +171,7 @@ static const struct command selftest_command = {
     .order = 100,
     .summary = "Check known answers on the running kernel; prints KTAP, and exits 0, 1, or 4 if skipped",
     .usage = "[-v]",
+    .examples = "  sudo heapstep selftest\n",
     .run = run,
 };
 REGISTER(commands, selftest_command);

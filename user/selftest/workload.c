@@ -36,7 +36,7 @@ static void use_heap(void)
 {
     HEAPSTEP_STEP_BEGIN(SELFTEST_HEAP);
     for (int round = 0; round < SELFTEST_ROUNDS; round++) {
-        void *aligned;
+        void *aligned = NULL;
         escape = malloc(SELFTEST_MALLOC_BYTES);
         escape = realloc(escape, SELFTEST_REALLOC_BYTES);
         free(escape);
