@@ -11,12 +11,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, SYSTEM_PATH, run
+from harness import BUILD, ROOT, SYSTEM_PATH, Workload, record, run
 
 LIBRARIES = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
 LIBC = LIBRARIES / "libc.so.6"
 PROBED = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 INLINES = ROOT / "tests/binary/inlines.cc"
+ON_MUSL = [Workload("faults.c", *flags, compiler="musl-gcc", name="faults-musl") for flags in ([], ["-static"])]
 NONE, FROM_SP, FROM_FP, PLT, SIGNAL, OUTERMOST, UNSUPPORTED = range(7)
 FP_SAVED = 1
 
@@ -128,6 +129,15 @@ def test_rules_inferred_from_code_agree_with_the_compilers(tmp_path, name):
         # Where the compiler uses the frame pointer, the distance from sp may be known too.
         first = 2 if (stated(address)[0], inferred(address)[0]) == (FROM_FP, FROM_SP) else 0
         assert inferred(address)[first:] == stated(address)[first:], hex(address)
+
+
+@pytest.mark.parametrize("program", ON_MUSL, ids=["shared", "static"])
+def test_stacks_are_whole_through_musl_which_has_no_unwind_tables(program):
+    result = record(program, "b", options=["-F", "0", "--sched", "off"]).report
+    (site,) = result.sites("batch")
+    assert (site["allocations"], site["stack"][0]) == (1000, "use_block")
+    assert site["stack"].index("main") < len(site["stack"]) - 2
+    assert result["quality"]["truncated_stacks"] == 0
 
 
 def test_the_loaders_start_is_outermost():

@@ -1,0 +1,403 @@
+"""Whatever happens to heapstep, its target runs on unharmed, and the trace says what it is worth."""
+
+import contextlib
+import errno
+import functools
+import json
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from harness import HEAPSTEP, Process, Recording, Workload, attach, heapstep, record, report, run, wait_until
+
+FAULTS = Workload("faults.c")
+OPTIONS = ["--heap", "exact", "--step", "batch"]
+BATCH = (1000, 100_000, 0)
+FLOOD_BLOCKS = 100_000
+OWN_FAILURE = 125
+NOBODY = 65534
+
+
+def start(letters=""):
+    return Process(FAULTS, "r" + letters).wait_for("ready\n")
+
+
+def run_batch(target):
+    count = target.stdout.count("batch\n")
+    target.send("b")
+    target.wait_for("batch\n", count=count + 1)
+
+
+def stat_fields(pid):
+    """From the state on; empty once the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def state_of(pid):
+    return "".join(stat_fields(pid)[:1])
+
+
+def session_states(leader):
+    """The state of each living process that the leader started, by pid."""
+    rows = {int(pid): stat_fields(pid) for pid in os.listdir("/proc") if pid.isdigit() and int(pid) != leader}
+    return {pid: row[0] for pid, row in rows.items() if row and int(row[3]) == leader and row[0] not in "ZX"}
+
+
+def has_breakpoints(pid):
+    """Whether any of its code differs from the file that it came from."""
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        for fields in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
+            if "x" in fields[1] and fields[-1].startswith("/"):
+                begin, end = (int(address, 16) for address in fields[0].split("-"))
+                with open(fields[-1], "rb") as file:
+                    code = os.pread(file.fileno(), end - begin, int(fields[2], 16))
+                if os.pread(memory.fileno(), len(code), begin) != code:
+                    return True
+    return False
+
+
+def assert_unharmed(target):
+    wait_until(lambda: not has_breakpoints(target.pid), "the probes to go")
+    run_batch(target)
+    assert target.wait().stdout.endswith("batch\nfinished\n")
+
+
+def assert_command_finishes(recording, output):
+    """For a command that has outlived heapstep."""
+    recording.wait(status=None)
+    wait_until(lambda: not session_states(recording.pid), "the command's end")
+    assert recording.stdout == output, recording
+
+
+def assert_one_exact_batch(recording):
+    recording.report.assert_exact()
+    assert recording.report.totals("batch") == BATCH
+    assert recording.report.step("batch")["count"] == 1
+
+
+def wait_for_batch_on_disk(recording):
+    def is_there():
+        reading = heapstep("report", recording.trace, "-f", "json", status=None)
+        return reading.returncode == 0 and (json.loads(reading.stdout)["heap"]["frees"] or 0) >= BATCH[0]
+
+    wait_until(is_there, "a flush")
+
+
+def kill(recording):
+    recording.signal(signal.SIGKILL)
+    recording.popen.wait()
+
+
+@functools.cache
+def start_up_seconds():
+    target, began = start(), time.monotonic()
+    recording = attach(target.pid, OPTIONS)
+    duration = time.monotonic() - began
+    recording.stop()
+    return duration
+
+
+def moments(count):
+    """Delays spread over heapstep's start-up, however long that takes on this machine."""
+    # The last part is when the target is touched.
+    return [start_up_seconds() * (1.05 - 0.6 * (i / count) ** 2) for i in range(count)]
+
+
+REPEATS = [3, pytest.param(60, marks=pytest.mark.soak)]
+
+
+# SIGKILL of heapstep
+
+
+@pytest.mark.vm
+def test_after_sigkill_no_probe_is_left_and_the_trace_is_readable():
+    target = start()
+    recording = attach(target.pid, OPTIONS)
+    assert has_breakpoints(target.pid)
+    run_batch(target)
+    wait_for_batch_on_disk(recording)
+    kill(recording)
+    assert_unharmed(target)
+    assert recording.report["heap"]["allocations"] == BATCH[0]
+    assert not recording.report["quality"]["complete"]
+    assert recording.report["quality"]["warnings"]
+
+
+@pytest.mark.parametrize("count", REPEATS)
+def test_sigkill_at_any_moment_spares_a_busy_target(count):
+    for delay in moments(count):
+        target = start("a")
+        recording = Recording(*OPTIONS, "-p", target.pid)
+        time.sleep(delay)
+        kill(recording)
+        assert_unharmed(target)
+
+
+@pytest.mark.parametrize("count", REPEATS)
+def test_sigkill_at_any_moment_leaves_a_command_whole_or_never_started(count):
+    for delay in moments(count):
+        recording = Recording(*OPTIONS, "--", FAULTS, "rac")
+        time.sleep(delay)
+        kill(recording)
+        recording.wait(status=None)
+        wait_until(lambda: not session_states(recording.pid), "the command's end")  # noqa: B023
+        assert_command_finishes(recording, "ready\nfinished\n" if recording.stdout else "")
+
+
+@pytest.mark.parametrize("letter", ["c", "a"], ids=["held at fork or exec", "paused by a full ring"])
+def test_sigkill_lets_a_stopped_command_go(letter):
+    recording = Recording(*OPTIONS, "--buffer", "256k", "--", FAULTS, "r" + letter).wait_for("ready\n")
+    recording.signal(signal.SIGSTOP)
+    wait_until(lambda: "t" in session_states(recording.pid).values(), "the command to be stopped")
+    kill(recording)
+    recording.send("b")
+    wait_until(lambda: "batch" in recording.stdout, "the command to go on")
+    (command,) = session_states(recording.pid)
+    wait_until(lambda: not has_breakpoints(command), "the probes to go")
+    assert_command_finishes(recording, "ready\nbatch\nfinished\n")
+
+
+# The target changes under us
+
+
+@pytest.mark.parametrize("count", REPEATS)
+def test_a_target_killed_during_attach_gives_a_trace_or_a_reason(count):
+    for delay in moments(count):
+        target = start("a")
+        recording = Recording(*OPTIONS, "-p", target.pid)
+        time.sleep(delay)
+        kill(target)
+        recording.wait(status=None)
+        if recording.returncode == 0:
+            assert recording.report["quality"]["complete"]
+        else:
+            assert recording.returncode == OWN_FAILURE, recording
+            assert str(target.pid) in recording.stderr
+
+
+def test_a_stopped_target_stays_stopped_and_is_traced_once_it_goes_on():
+    target = start()
+    target.signal(signal.SIGSTOP)
+    wait_until(lambda: state_of(target.pid) == "T", "the stop")
+    recording = attach(target.pid, OPTIONS)
+    assert state_of(target.pid) == "T"
+    target.signal(signal.SIGCONT)
+    run_batch(target)
+    assert_one_exact_batch(recording.stop())
+    assert_unharmed(target)
+
+
+def test_a_target_that_execs_during_attach_is_traced_afterwards():
+    target = start("e")
+    recording = attach(target.pid, OPTIONS)
+    target.send("r")
+    target.wait_for("ready\n", count=2)
+    wait_until(lambda: has_breakpoints(target.pid), "probes in the last program")
+    run_batch(target)
+    result = recording.stop().report
+    assert result["quality"]["complete"]
+    assert result.totals("batch") == BATCH or not result["quality"]["exact"]
+    assert_unharmed(target)
+
+
+@pytest.mark.vm
+def test_two_heapsteps_on_one_process_are_both_exact():
+    target = start()
+    first, second = attach(target.pid, OPTIONS), attach(target.pid, OPTIONS)
+    run_batch(target)
+    assert_one_exact_batch(first.stop())
+    run_batch(target)
+    second.stop().report.assert_exact()
+    assert second.report.totals("batch") == tuple(2 * value for value in BATCH)
+    assert_unharmed(target)
+
+
+def test_a_second_heapstep_can_attach_to_a_command_that_the_first_holds():
+    first = Recording(*OPTIONS, "--", FAULTS, "r").wait_for("ready\n")
+    (command,) = session_states(first.pid)
+    second = attach(command, OPTIONS)
+    run_batch(first)
+    assert_one_exact_batch(first.wait())
+    assert_one_exact_batch(second.wait())
+
+
+# Scarcity
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A 1 MiB tmpfs, in a mount namespace that goes when the test does; and a way to fill it."""
+    script = 'mount -t tmpfs -o size=1m tmpfs "$0" && echo mounted && read -r _'
+    holder = Process("unshare", "--mount", "sh", "-c", script, tmp_path).wait_for("mounted")
+    return Path(f"/proc/{holder.pid}/root{tmp_path}")
+
+
+def fill(disk):
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        (disk / "filler").write_bytes(bytes(2 << 20))
+
+
+def test_a_full_disk_ends_the_recording_and_keeps_what_was_written(small_disk):
+    target = start()
+    recording = attach(target.pid, OPTIONS, trace=small_disk / "trace")
+    run_batch(target)
+    wait_for_batch_on_disk(recording)
+    fill(small_disk)
+    target.send("a")
+    assert "No space left" in recording.wait(OWN_FAILURE).stderr
+    assert_unharmed(target)
+    assert recording.report["heap"]["allocations"] >= BATCH[0]
+    assert not recording.report["quality"]["complete"]
+
+
+def test_a_full_disk_leaves_a_command_running(small_disk):
+    recording = Recording(*OPTIONS, "--", FAULTS, "ra", trace=small_disk / "trace").wait_for("ready\n")
+    fill(small_disk)
+    recording.wait_for("No space left", "stderr")
+    assert_command_finishes(recording, "ready\nfinished\n")
+    assert recording.returncode == OWN_FAILURE
+
+
+def test_a_stalled_heapstep_never_stalls_a_live_target_and_counts_the_loss():
+    target = start()
+    recording = attach(target.pid, [*OPTIONS, "--buffer", "256k"])
+    recording.signal(signal.SIGSTOP)
+    target.send("f")
+    target.wait_for("flood\n")
+    recording.signal(signal.SIGCONT)
+    quality, heap = recording.stop().report["quality"], recording.report["heap"]
+    assert not quality["exact"]
+    assert 0 < heap["allocations"] < FLOOD_BLOCKS
+    assert heap["allocations"] + heap["frees"] + heap["unknown_frees"] + quality["lost_events"] >= 2 * FLOOD_BLOCKS
+    assert_unharmed(target)
+
+
+def test_a_reader_that_stalls_and_then_leaves_spares_the_target():
+    target = start()
+    reader, writer = os.pipe()
+    tracer = Process(HEAPSTEP, "trace", *OPTIONS, "-p", target.pid, stdout=writer).wait_for("Attached", "stderr")
+    os.close(writer)
+    target.send("f")
+    target.wait_for("flood\n")
+    os.close(reader)
+    tracer.wait(status=None)
+    assert_unharmed(target)
+
+
+@pytest.mark.parametrize("limits", [[8, 60, 100], pytest.param(range(4, 160), marks=pytest.mark.soak)])
+def test_few_descriptors_give_a_reason_or_an_honest_trace(limits):
+    for limit in limits:
+        recording = Recording(*OPTIONS, "--", FAULTS, "b", wrapper=["prlimit", f"--nofile={limit}"])
+        recording.wait(status=None)
+        if recording.returncode == OWN_FAILURE:
+            assert "open files" in recording.stderr, recording
+            assert_command_finishes(recording, "batch\nfinished\n" if recording.stdout else "")
+            continue
+        assert (recording.returncode, recording.stdout) == (0, "batch\nfinished\n"), recording
+        quality = recording.report["quality"]
+        if quality["exact"] and not quality["warnings"]:
+            assert_one_exact_batch(recording)
+        else:
+            assert quality["warnings"], recording
+
+
+# Privileges
+
+
+def as_nobody(*capabilities):
+    wanted = ",".join(["-all", *(f"+{name}" for name in capabilities)])
+    user = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    return ["setpriv", *user, f"--inh-caps={wanted}", f"--ambient-caps={wanted}"]
+
+
+def test_it_runs_without_root_given_capabilities(public_path):
+    program, workload = shutil.copy(HEAPSTEP, public_path), shutil.copy(FAULTS, public_path)
+    trace = public_path / "trace"
+    run(*as_nobody("bpf", "perfmon"), program, "record", "-o", trace, *OPTIONS, "--", workload, "b", cwd=public_path)
+    report(trace).assert_exact()
+    assert report(trace).totals("batch") == BATCH
+    assert trace.stat().st_uid == NOBODY
+
+
+def test_two_more_capabilities_reach_another_users_process(public_path):
+    target, trace = start(), public_path / "trace"
+    wrapper = as_nobody("bpf", "perfmon", "sys_ptrace", "dac_read_search")
+    recording = attach(target.pid, OPTIONS, trace=trace, wrapper=wrapper)
+    run_batch(target)
+    assert_one_exact_batch(recording.stop())
+
+
+@pytest.mark.parametrize("capability", ["bpf", "perfmon"])
+def test_with_too_few_capabilities_it_says_so_and_starts_nothing(public_path, capability):
+    program, workload = shutil.copy(HEAPSTEP, public_path), shutil.copy(FAULTS, public_path)
+    refused = run(*as_nobody(capability), program, "--", workload, "b", cwd=public_path, status=OWN_FAILURE)
+    assert "sudo" in refused.stderr
+    assert refused.stdout == ""
+
+
+@pytest.mark.parametrize("name", ["trace", "trace.old", "export"])
+def test_output_never_follows_a_planted_symlink(public_path, tmp_path, name):
+    public_path.chmod(0o1777)
+    victim = tmp_path / "victim"
+    victim.write_text("precious")
+    if name == "trace.old":
+        (public_path / "trace").write_text("an earlier trace")
+    (public_path / name).symlink_to(victim)
+    os.lchown(public_path / name, NOBODY, NOBODY)
+    before = victim.stat()
+    options = ["--export", f"timings={public_path}/export"]
+    recording = record(FAULTS, "b", options=options, trace=public_path / "trace", status=None)
+    assert (victim.read_text(), victim.stat().st_ctime_ns) == ("precious", before.st_ctime_ns)
+    if recording.returncode == 0:
+        assert not (public_path / name).is_symlink()
+    else:
+        assert "link" in recording.stderr, recording
+
+
+# These change the whole machine.
+
+
+@contextlib.contextmanager
+def last_cpu_offline():
+    switch = Path(f"/sys/devices/system/cpu/cpu{os.cpu_count() - 1}/online")
+    switch.write_text("0")
+    try:
+        yield
+    finally:
+        switch.write_text("1")
+
+
+@pytest.mark.vm_only
+def test_cpus_may_come_and_go():
+    target, last_cpu = start(), os.cpu_count() - 1
+    with last_cpu_offline():
+        recording = attach(target.pid, OPTIONS)
+        run_batch(target)
+    os.sched_setaffinity(target.pid, {last_cpu})
+    run_batch(target)
+    with last_cpu_offline():
+        run_batch(target)
+    recording.stop().report.assert_exact()
+    assert recording.report.totals("batch") == tuple(3 * value for value in BATCH)
+    assert_unharmed(target)
+
+
+@pytest.mark.vm_only
+@pytest.mark.parametrize("jump", [-86400, 86400])
+def test_a_jump_of_the_wall_clock_changes_no_duration(jump):
+    target, began = start(), time.monotonic_ns()
+    recording = attach(target.pid, OPTIONS)
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + jump)
+    try:
+        run_batch(target)
+        recording.stop()
+    finally:
+        time.clock_settime(time.CLOCK_REALTIME, time.time() - jump)
+    assert_one_exact_batch(recording)
+    assert 0 < recording.report.step("batch")["wall_ns"] < recording.report["duration_ns"] < time.monotonic_ns() - began
