@@ -69,6 +69,7 @@ enum probe_action {
     ACTION_LOADER, /* _dl_debug_state: the value of r_debug.r_state, or none */
     ACTION_CATCH,  /* an exception or a panic has been caught, so deeper frames are gone */
     ACTION_EXIT,   /* _exit: the last chance to read the memory fields */
+    ACTION_HALIDE, /* see halide_events.h */
 };
 
 /* Only the size is required. It is multiplied by the count. */
@@ -186,6 +187,9 @@ enum {
 /* What the sampler needs to read Halide's current Func. All zeros without Halide. */
 struct halide_view {
     __u64 state, layout;
+    __u64 jit_state, jit_layout; /* user space finds these */
+    __u32 jit_searches, is_in_jit_call;
+    __u64 last_pipeline; /* the address of its name */
 };
 
 struct process_state {
@@ -272,6 +276,7 @@ enum record_type {
     RECORD_SWITCH_IN,
     RECORD_SAMPLE,
     RECORD_FAULT,
+    RECORD_HALIDE,
     RECORD_STACK,
     RECORD_STACK_COPY,
 };

@@ -1,5 +1,6 @@
 /* The entry points of every uprobe. A probe's cookie holds its process's ticket and its site. */
 #include "probe.bpf.h"
+#include "halide.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -109,6 +110,16 @@ static __noinline void loader_changed(const struct hit *hit)
     call_user_space(&hit->subject, RECORD_LIBRARIES);
 }
 
+static __noinline void halide_hook(const struct hit *hit)
+{
+    __u64 operands[HALIDE_OPERAND_COUNT];
+#pragma unroll
+    for (int i = 0; i < HALIDE_OPERAND_COUNT; i++)
+        read_operand(hit, &hit->site->operands[i], &operands[i]);
+    if (halide_on_hook(&hit->subject, operands))
+        call_user_space(&hit->subject, RECORD_LIBRARIES);
+}
+
 static __always_inline bool hit_init(struct hit *hit, void *context)
 {
     if (!subject_find_current(&hit->subject))
@@ -159,6 +170,9 @@ static __always_inline bool handle_instruction(const struct hit *hit)
     case ACTION_CATCH:
         heap_abandon_call(hit);
         send_address(hit, RING_STEP, RECORD_CATCH, hit->regs->sp);
+        break;
+    case ACTION_HALIDE:
+        halide_hook(hit);
         break;
     case ACTION_EXIT:
         send_memory(&hit->subject, bpf_get_current_task_btf()->mm);

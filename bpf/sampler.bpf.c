@@ -1,4 +1,5 @@
 /* Samples of CPU time and of page faults. The perf events are per CPU, and only traced threads are kept. */
+#include "halide.bpf.h"
 #include "unwind.bpf.h"
 
 /* Once a probe's handler has run, the registers no longer show the trap, but the thread has not moved on. */
@@ -34,6 +35,7 @@ int on_cpu_clock(struct bpf_perf_event_data *context)
      */
     if (has_user_stack(task) && mode != SAMPLE_PROBE)
         stack = stack_on_this_cpu(WALK_OF_SAMPLER);
+    halide_on_sample(&subject, task_registers(task)->sp);
     struct sample_record *record =
         record_begin(&subject, RING_SCHED, RECORD_SAMPLE, sizeof(*record), LOST_SAMPLE);
     if (!record)

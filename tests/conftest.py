@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "cases")
+pytest.register_assert_rewrite("harness", "halide_checks", "cases")
 import harness  # noqa: E402
 
 

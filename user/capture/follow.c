@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/budget.h"
+#include "capture/halide.h"
 #include "capture/probing.h"
 #include "capture/readings.h"
 #include "capture/space.h"
@@ -234,6 +235,7 @@ void follow_forget(struct capture *capture, struct process *process)
     mark_gone(capture, process);
     budget_settle(capture, process);
     stacks_forget(capture, process);
+    halide_forget(process);
     task_events_forget(process);
     space_deinit(capture, process);
     programs_return_slot(capture->programs, process->slot);

@@ -1,6 +1,7 @@
 #include "capture/probing.h"
 
 #include "base/log.h"
+#include "capture/halide.h"
 #include "capture/space.h"
 #include "target/proc.h"
 
@@ -247,6 +248,8 @@ void probing_sync(struct capture *capture, struct process *process)
         /* The loader may have finished just before its probe was in place. */
     } while (now_added & GROUP_BIT(GROUP_PROCESS) && !(sync.is_waiting && process->is_held));
     vector_free(&files);
+    if (result >= 0)
+        halide_sync(capture, process);
     if (result == -EAGAIN)
         process->sync = sync;
     else if (result < 0 && result != -ESRCH)

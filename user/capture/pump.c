@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "capture/budget.h"
 #include "capture/follow.h"
+#include "capture/halide.h"
 #include "capture/heap_events.h"
 #include "capture/namer.h"
 #include "capture/readings.h"
@@ -97,6 +98,8 @@ static void deliver_record(struct capture *capture, const struct record *record)
         heap_events_deliver(capture, process, record);
     else if (record->type <= RECORD_CATCH)
         step_events_deliver(capture, process, record);
+    else if (record->type == RECORD_HALIDE)
+        halide_deliver(capture, process, record);
     else
         sched_events_deliver(capture, process, record);
 }
@@ -165,8 +168,11 @@ static void do_chores(struct capture *capture)
     if (files_tidy(capture->files))
         vector_for_each(process, &capture->processes)
             space_publish(capture, *process);
-    if (is_due(&capture->next_budget, now, BUDGET_EVERY_NS))
+    if (is_due(&capture->next_budget, now, BUDGET_EVERY_NS)) {
         budget_enforce(capture);
+        vector_for_each(process, &capture->processes)
+            halide_tick(capture, *process);
+    }
     if (is_due(&capture->next_reading, now, capture->options.memory_ms * NS_PER_MS))
         vector_for_each(process, &capture->processes)
             readings_take(capture, *process);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "capture/halide.h"
 #include "capture/stacks.h"
 
 static enum wait_reason reason_by_file(uint32_t mode)
@@ -114,6 +115,7 @@ static void on_sample(struct capture *capture, struct process *process, const st
     struct event *event = emit_for(capture, process, &record->record, EVENT_SAMPLE);
     event->sample.stack = stack;
     event->sample.mode = stack == in_probes ? CPU_PROBE : record->record.flags;
+    halide_name_sample(capture, process, event);
 }
 
 static void on_fault(struct capture *capture, struct process *process, const struct sample_record *record)

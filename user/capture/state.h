@@ -83,6 +83,7 @@ struct process {
     string_id allocator;
     uint64_t dropped_groups;
     struct budget *budget;
+    struct halide *halide; /* NULL without Halide */
     uint64_t cpu_ns, cpu_before_ns, exited_threads_cpu_ns;
     struct memory_reading last_reading;
 

@@ -1,6 +1,7 @@
 /* Puts a file's plan together, and labels the hits of its probes. */
 #include <inttypes.h>
 
+#include "probes/halide_file.h"
 #include "probes/request.h"
 
 static void plan_heap(struct planner *planner, const struct probe_request *request)
@@ -45,6 +46,7 @@ void probe_plan_deinit(struct probe_plan *plan)
     vector_free(&plan->warnings);
     vector_free(&plan->contexts);
     free(TAKE(plan->allocator));
+    halide_file_destroy(TAKE(plan->halide));
 }
 
 static void format_operand(const struct probe *probe, const struct probe_hit *hit, int index, char *text)

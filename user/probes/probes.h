@@ -48,7 +48,6 @@ enum probe_role {
     ROLE_MARKER_END,   /* ends the thread's innermost marker step of the same group and `pair` */
     ROLE_MARKER_ABORT, /* ends all of the thread's marker steps of the same group, abnormally */
     ROLE_PLAN,         /* operands: name, bucket, arena bytes */
-    ROLE_HALIDE,       /* for user/capture/halide*.c, which tells its probes apart by `pair` */
 };
 
 /* An ACTION_REPORT hit. */
@@ -90,6 +89,7 @@ struct probe_plan {
     char *allocator;             /* "glibc", "jemalloc", ...; NULL if the file has none */
     VECTOR(char *) warnings;     /* what matched but cannot be probed, and what would help */
     VECTOR(void *) contexts;     /* freed with the plan */
+    struct halide_file *halide;  /* NULL unless the halide preset applies */
 };
 
 /* The same for every process that maps the file. Free it with probe_plan_deinit(). */
