@@ -64,6 +64,22 @@ void discovery_destroy(struct discovery *discovery)
     free(discovery);
 }
 
+/* Warns once a minute at most. */
+static void warn(struct discovery *discovery, const char *what, const char *why)
+{
+    uint64_t now = clock_now_ns();
+    bool is_quiet = now < discovery->quiet_until;
+    (is_quiet ? log_debug : log_warning)("not profiling %s: %s", what, why);
+    if (!is_quiet)
+        discovery->quiet_until = now + WARNING_GAP_NS;
+}
+
+static void warn_of_process(struct discovery *discovery, pid_t pid, const char *why)
+{
+    AUTO_FREE char *what = xasprintf("process %d", pid);
+    warn(discovery, what, why);
+}
+
 static void enqueue(struct discovery *discovery, pid_t pid, struct known *known)
 {
     if (!known->is_queued)
@@ -99,6 +115,8 @@ static void see_cgroup(struct discovery *discovery, const char *folder)
     pid_list members = {0};
     if (fd >= 0)
         cgroup_list(fd, &members);
+    else if (errno == EACCES)
+        warn(discovery, folder, "it cannot be read; run as root, or with CAP_DAC_READ_SEARCH");
     vector_for_each(pid, &members)
         see(discovery, *pid);
     vector_free(&members);
@@ -180,13 +198,13 @@ void discovery_scan(struct discovery *discovery)
     drop_unseen(discovery);
 }
 
-static void warn(struct discovery *discovery, pid_t pid, const struct identity *identity, const char *why)
+static void note_failure(struct discovery *discovery, pid_t pid, struct known *known, int result)
 {
-    uint64_t now = clock_now_ns();
-    bool is_quiet = now < discovery->quiet_until;
-    (is_quiet ? log_debug : log_warning)("not profiling %s (pid %d): %s", identity->name, pid, why);
-    if (!is_quiet)
-        discovery->quiet_until = now + WARNING_GAP_NS;
+    if (result == 0 || result == -ESRCH || known->has_failed)
+        return;
+    known->has_failed = true;
+    discovery->stats->attach_failures++;
+    warn_of_process(discovery, pid, error_message());
 }
 
 static void attach(struct discovery *discovery, pid_t pid, struct known *known,
@@ -196,7 +214,7 @@ static void attach(struct discovery *discovery, pid_t pid, struct known *known,
     known->is_skipped = !has_room(discovery);
     discovery->stats->skipped_processes += known->is_skipped;
     if (known->is_skipped) {
-        warn(discovery, pid, identity, "max_processes has been reached");
+        warn_of_process(discovery, pid, "max_processes has been reached");
         return;
     }
     int result = discovery->client->attach(discovery->client, pid, known->rule,
@@ -206,11 +224,8 @@ static void attach(struct discovery *discovery, pid_t pid, struct known *known,
         discovery->attached_count++;
         discovery->stats->attached++;
         log_debug("profiling %s (pid %d) by rule %s", identity->name, pid, known->rule->section.name);
-    } else if (result != -ESRCH && !known->has_failed) {
-        known->has_failed = true;
-        discovery->stats->attach_failures++;
-        warn(discovery, pid, identity, error_message());
     }
+    note_failure(discovery, pid, known, result);
 }
 
 static void look_at(struct discovery *discovery, pid_t pid, struct known *known)
@@ -219,7 +234,9 @@ static void look_at(struct discovery *discovery, pid_t pid, struct known *known)
     known->wait = MIN(MAX(known->wait * 2, 1), LONGEST_WAIT_SCANS);
     known->next_look = discovery->scan + known->wait;
     struct identity identity;
-    if (pid == getpid() || !identity_read(&identity, pid))
+    int result = pid == getpid() ? -ESRCH : identity_read(&identity, pid);
+    note_failure(discovery, pid, known, result);
+    if (result < 0)
         return;
     const struct rule *rule = identity_find_rule(&identity, discovery->config, discovery->mount);
     if (rule != known->rule)

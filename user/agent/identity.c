@@ -72,13 +72,15 @@ static ssize_t read_executable(struct identity *identity, pid_t tid)
     return readlink(proc_path(tid, "exe").text, identity->executable, sizeof(identity->executable) - 1);
 }
 
-bool identity_read(struct identity *identity, pid_t pid)
+int identity_read(struct identity *identity, pid_t pid)
 {
     ssize_t length = read_executable(identity, pid);
     if (length < 0 && errno == ENOENT) /* its first thread may have exited alone */
         length = read_executable(identity, proc_find_live_thread(pid, pid));
+    if (length < 0 && errno == EACCES)
+        return fail(-EACCES, "it cannot be inspected; run as root, or with CAP_SYS_PTRACE");
     if (length < 0)
-        return false;
+        return -ESRCH;
     identity->executable[length] = '\0';
     /* An upgrade replaces the file under a running service. */
     if (text_ends_with(identity->executable, " (deleted)"))
@@ -87,10 +89,10 @@ bool identity_read(struct identity *identity, pid_t pid)
     AUTO_FREE char *name = read_proc(pid, "comm");
     AUTO_FREE char *listing = read_proc(pid, "cgroup");
     if (!name || !listing)
-        return false;
+        return -ESRCH;
     SET_TEXT(identity->name, name, strcspn(name, "\n"));
     identity_set_cgroup(identity, listing);
-    return true;
+    return 0;
 }
 
 const char *identity_cgroup_pattern(const char *pattern, const char *mount)

@@ -11,8 +11,8 @@ struct identity {
     char unit[NAME_MAX + 1], container_id[65], pod_uid[37]; /* from the cgroup's path; may be empty */
 };
 
-/* False for a process that is gone, a kernel thread, or one that we may not inspect. */
-bool identity_read(struct identity *identity, pid_t pid);
+/* -ESRCH for a process that is gone, or a kernel thread; -EACCES for one that we may not inspect. */
+int identity_read(struct identity *identity, pid_t pid);
 /* From the text of /proc/PID/cgroup. */
 void identity_set_cgroup(struct identity *identity, const char *listing);
 

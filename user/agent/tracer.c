@@ -59,7 +59,9 @@ static struct target_options options_of(const struct rule *rule)
                                    .max_overhead_percent = rule->max_overhead,
                                    .govern_steps = true,
                                    .ignore_children = true, /* each is selected, or not, by the rules */
-                                   .allow_unmatched = true};
+                                   .allow_unmatched = true,
+                                   .lazy_libraries =
+                                       rule->heap != RULE_HEAP_SAMPLED && !rule->probe_settings.list.count};
 }
 
 static struct capture_options capture_options_of(const struct config *config)

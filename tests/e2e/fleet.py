@@ -1,0 +1,276 @@
+"""For tests of heapstep-agent: a cgroup of their own, services in it, the agent, and a stand-in receiver."""
+
+import contextlib
+import functools
+import gzip
+import http.server
+import os
+import re
+import signal
+import socket
+import struct
+import tempfile
+import threading
+import time
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from google.protobuf import descriptor_pb2, message_factory
+from harness import BUILD, ROOT, TIMEOUT, Process, Workload, process_scope, run, wait_until
+
+AGENT = BUILD / "heapstep-agent"
+SERVICE = Workload("fleet_service.c")
+PRELOAD = {"LD_PRELOAD": BUILD / "libheapstep-preload.so"}
+NO_PROXY = {"no_proxy": "*"}
+
+# Targets
+
+
+@functools.cache
+def cgroup_mount():
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    return Path(next(fields[1] for fields in mounts if fields[2] == "cgroup2"))
+
+
+@contextlib.contextmanager
+def own_cgroup():
+    top = Path(tempfile.mkdtemp(prefix="heapstep-test-", dir=cgroup_mount()))
+    try:
+        with process_scope():
+            yield top
+    finally:
+        wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text(), "an empty cgroup")
+        for folder, _, _ in os.walk(top, topdown=False):
+            os.rmdir(folder)
+
+
+@pytest.fixture(name="cgroup")
+def cgroup_fixture():
+    with own_cgroup() as top:
+        yield top
+
+
+def move(pid, cgroup):
+    cgroup.mkdir(parents=True, exist_ok=True)
+    (cgroup / "cgroup.procs").write_text(str(pid))
+
+
+class Service(Process):
+    def __init__(self, cgroup, program=SERVICE, **keywords):
+        super().__init__(program, **keywords)
+        self.wait_for("ready\n")
+        move(self.pid, cgroup)
+
+    def do(self, job):
+        """Returns the CPU and wall nanoseconds of the job, by the service's own clocks."""
+        count = self.stdout.count("\n")
+        self.send(job + "\n")
+        return tuple(map(int, self.wait_for("\n", count=count + 1).stdout.split()[-2:]))
+
+
+# The agent
+
+
+def get(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=TIMEOUT) as reply:
+        return reply.read().decode()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def section(title, **keys):
+    return f"[{title}]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items())
+
+
+def write_config(*sections, **settings):
+    quick = dict(interval="1s", scan_interval="100ms", listen="127.0.0.1:0", state_dir="state", host="tester")
+    Path("agent.ini").write_text("\n".join([section("agent", **quick | settings), *sections]))
+
+
+class Agent(Process):
+    """Runs ./agent.ini. Every rule in it must name a cgroup, so that no stranger is traced."""
+
+    def __init__(self, wrapper=(), program=AGENT):
+        rules = re.findall(r"^\[rule[^[]*", Path("agent.ini").read_text(), re.MULTILINE)
+        assert all(re.search(r"^cgroup = .*heapstep-test-", rule, re.MULTILINE) for rule in rules)
+        super().__init__(*wrapper, program, "--config", "agent.ini", env=NO_PROXY)
+        self.wait_for("Started", "stderr")
+        self.url = re.search(r"Metrics at (\S+)/metrics", self.stderr)[1]
+        wait_until(self._is_healthy, "/healthz")
+
+    def _is_healthy(self):
+        with contextlib.suppress(urllib.error.HTTPError):
+            return get(self.url + "/healthz") == "ok\n"
+
+    def metrics(self):
+        assert self.returncode is None, self
+        lines = get(self.url + "/metrics").splitlines()
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        found = [(key, value) for key, value in self.metrics().items() if key.partition("{")[0] == name]
+        return sum(value for key, value in found if all(pair in key for pair in wanted))
+
+    def wait_metric(self, name, condition, **labels):
+        wait_until(lambda: condition(self.metric(name, **labels)) or time.sleep(0.04), f"{name} {labels}")
+
+    def wait_processes(self, count, **labels):
+        self.wait_metric("heapstep_processes", lambda value: value == count, **labels)
+        return self
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+
+# Reading profiles back
+
+
+class Sample(NamedTuple):
+    labels: dict
+    type: str
+    stack: list
+    step: str
+    value: int
+    start_ns: int = 0
+    duration_ns: int = 0
+
+
+def total(samples, sample_type, frame=None, step=None):
+    chosen = [sample for sample in samples if sample.type == sample_type and step in (None, sample.step)]
+    return sum(sample.value for sample in chosen if frame is None or frame in sample.stack)
+
+
+@functools.cache
+def _messages():
+    with tempfile.NamedTemporaryFile() as file:
+        run("protoc", f"-I{ROOT}/proto", f"-o{file.name}", "otlp.proto", "pprof.proto", "pyroscope.proto")
+        return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(file.read()).file)
+
+
+def message(name):
+    return _messages()[name]
+
+
+def read_pprof(data, series_labels=None):
+    profile = message("pprof.Profile").FromString(gzip.decompress(data))
+    text = profile.strings
+    functions = {function.id: text[function.name] for function in profile.functions}
+    frames = {place.id: [functions[line.function_id] for line in place.lines] for place in profile.locations}
+    for sample in profile.samples:
+        labels = {text[label.key]: text[label.text] for label in sample.labels} | (series_labels or {})
+        step = labels.pop("step", "")
+        stack = [name for place in sample.location_ids for name in frames[place]]
+        for kind, value in zip(profile.sample_types, sample.values, strict=True):
+            yield Sample(labels, text[kind.type], stack, step, value, profile.start_epoch_ns, profile.duration_ns)
+
+
+def read_folder(folder="state/profiles"):
+    return [sample for file in sorted(Path(folder).glob("*.pb.gz")) for sample in read_pprof(file.read_bytes())]
+
+
+def read_pyroscope(body):
+    for series in message("pyroscope.Push").FromString(body).series:
+        for profile in series.profiles:
+            yield from read_pprof(profile.gzipped_pprof, {label.name: label.value for label in series.labels})
+
+
+def read_otlp(body):
+    request = message("otlp.Request").FromString(gzip.decompress(body))
+    tables = request.dictionary
+    text = tables.strings
+    frames = [[text[tables.functions[line.function].name] for line in place.lines] for place in tables.locations]
+    for source in request.sources:
+        labels = {label.name: label.value.text for label in source.resource.labels}
+        for profile in source.groups[0].profiles:
+            kind, times = text[profile.sample_type.type], (profile.start_epoch_ns, profile.duration_ns)
+            for sample in profile.samples:
+                stack = [name for place in tables.stacks[sample.stack].locations for name in frames[place]]
+                step = "".join(tables.attributes[index].value.text for index in sample.attributes)
+                yield Sample(labels, kind, stack, step, sample.values[0], *times)
+
+
+# The stand-in
+
+
+class Request(NamedTuple):
+    time: float
+    path: str
+    headers: dict
+    body: bytes
+    reply: object
+
+
+class Reply(NamedTuple):
+    status: int = 200
+    headers: tuple = ()
+    body: bytes = b""
+
+
+HANG, RESET = "hang", "reset"
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        server, size = self.server, int(self.headers["Content-Length"])
+        body = self.rfile.read(size)
+        if len(body) < size:
+            return
+        reply = server.script.pop(0) if server.script else server.default
+        server.requests.append(Request(time.monotonic(), self.path, dict(self.headers), body, reply))
+        if reply in (HANG, RESET):
+            if reply == HANG:
+                self.rfile.read(1)  # until the client gives up
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            self.close_connection = True
+            return
+        self.send_response(reply.status)
+        for name, value in (*reply.headers, ("Content-Length", len(reply.body))):
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    """Gives the replies of `script` in turn, and then `default`. Use it in a `with`."""
+
+    def __init__(self, *script, default=None, port=0, tls=None):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.script, self.default, self.requests = list(script), default or Reply(), []
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def wait_requests(self, count):
+        wait_until(lambda: len(self.requests) >= count, f"{count} requests")
+        return self.requests[:count]
+
+    def samples(self):
+        """Of the requests that it accepted. One that came twice counts once, as at a real receiver."""
+        accepted = {request.body: request.path for request in self.requests if request.reply == Reply()}
+        readers = {"/v1development/profiles": read_otlp, "/push.v1.PusherService/Push": read_pyroscope}
+        return [sample for body, path in accepted.items() for sample in readers[path](body)]
+
+
+def breaks_between_intervals(samples):
+    """The (end, next start) of neighbouring intervals that do not meet."""
+    spans = sorted({(sample.start_ns, sample.start_ns + sample.duration_ns) for sample in samples})
+    return [(end, start) for (_, end), (start, _) in zip(spans, spans[1:], strict=False) if end != start]
