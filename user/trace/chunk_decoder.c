@@ -3,30 +3,33 @@
 #include "trace/heap_model.h"
 #include "trace/schema.h"
 
+/* What changes with every event. A batch works on a copy, which can stay in registers. */
+struct place {
+    uint64_t time;
+    uint32_t pid, tid;
+    bool malformed;
+};
+
 struct chunk_decoder {
     struct column_cursor columns[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
     uint64_t last_values[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
     bool is_open[TRACE_MAX_TYPES];
     uint8_t zeros[TRACE_MAX_CHUNK_EVENTS]; /* what a column that was left out holds */
-    struct heap_model *heap;
+    struct heap_model heap;
     struct catalog_counts known;
     struct skipped_events skipped;
-    uint64_t time;
-    uint32_t pid, tid, remaining;
-    bool malformed, has_ended;
+    struct place place;
+    uint32_t remaining;
+    bool has_ended;
 };
 
 struct chunk_decoder *chunk_decoder_create(void)
 {
-    struct chunk_decoder *decoder = NEW(struct chunk_decoder);
-    decoder->heap = heap_model_create();
-    return decoder;
+    return NEW(struct chunk_decoder);
 }
 
 void chunk_decoder_destroy(struct chunk_decoder *decoder)
 {
-    if (decoder)
-        heap_model_destroy(decoder->heap);
     free(decoder);
 }
 
@@ -54,7 +57,8 @@ int chunk_decoder_load(struct chunk_decoder *decoder, const Heapstep__Trace__Eve
     decoder->known = known;
     decoder->remaining = chunk->count;
     memset(decoder->is_open, 0, sizeof(decoder->is_open));
-    open_type(decoder, 0);
+    for (int type = 0; type <= EVENT_FREE; type++)
+        open_type(decoder, type);
     for (size_t i = 0; i < chunk->n_columns; i++) {
         const Heapstep__Trace__Column *column = chunk->columns[i];
         if (column->type >= TRACE_MAX_TYPES || column->field >= TRACE_MAX_FIELDS)
@@ -72,6 +76,16 @@ int chunk_decoder_load(struct chunk_decoder *decoder, const Heapstep__Trace__Eve
     return 0;
 }
 
+static int fail_malformed(void)
+{
+    return damaged("a column of events is malformed");
+}
+
+static int fail_after_end(void)
+{
+    return damaged("events follow the last one");
+}
+
 static void store_field(void *base, const struct field *field, uint64_t value)
 {
     void *member = (char *)base + field->offset;
@@ -86,82 +100,93 @@ static void store_field(void *base, const struct field *field, uint64_t value)
 /* Returns 0 if an enum has a value that this version does not know. */
 static int get_fields(struct chunk_decoder *decoder, enum event_type type, void *base)
 {
-    int is_known = 1;
+    bool is_known = true, malformed = false;
     for (const struct field *field = schema_fields[type]; field->number; field++) {
-        uint64_t value = column_get(&decoder->columns[type][field->number], &decoder->malformed);
+        uint64_t value = column_get(&decoder->columns[type][field->number], &malformed);
         if (field->kind == FIELD_DELTA)
             value = decoder->last_values[type][field->number] += unzigzag(value);
         else if (field->kind == FIELD_ENUM && value > field->largest)
-            is_known = 0;
+            is_known = false;
         else if ((field->kind == FIELD_STRING && value >= decoder->known.strings) ||
                  (field->kind == FIELD_STACK && value >= decoder->known.stacks))
             return damaged("an event refers to a string or stack that is not there");
         store_field(base, field, value);
     }
     decoder->skipped.unknown_values += !is_known;
-    return is_known;
+    return malformed ? fail_malformed() : is_known;
 }
 
-/* Reads what every event has, and returns its type. */
-static int get_common(struct chunk_decoder *decoder, struct event *event)
+/* Reads the rest of an event that the heap model does not code. Returns 0 if it is to be skipped. */
+__attribute__((noinline)) static int get_other(struct chunk_decoder *decoder, struct event *event,
+                                               struct memory_reading *reading)
 {
-    struct column_cursor *shared = decoder->columns[0];
-    uint64_t tag = column_get(&shared[COLUMN_TAG], &decoder->malformed), type = tag / 2;
-    if (type == 0 || type >= TRACE_MAX_TYPES)
-        return damaged("an event has no valid type");
-    if (tag & 1) {
-        decoder->pid += (uint32_t)unzigzag(column_get(&shared[COLUMN_PID], &decoder->malformed));
-        decoder->tid =
-            decoder->pid + (uint32_t)unzigzag(column_get(&shared[COLUMN_TID], &decoder->malformed));
+    enum event_type type = event->type;
+    if (!schema_fields[type]) {
+        decoder->skipped.unknown_types++;
+        return 0;
     }
-    open_type(decoder, type);
-    uint64_t elapsed = column_get(&decoder->columns[type][COLUMN_TIME], &decoder->malformed);
-    if (elapsed > TRACE_MAX_TIME_NS - decoder->time)
+    if (type == EVENT_END && decoder->remaining > 1)
+        return fail_after_end();
+    decoder->has_ended = type == EVENT_END;
+    if (type != EVENT_MEMORY)
+        return get_fields(decoder, type, event);
+    event->memory = reading;
+    return get_fields(decoder, type, reading);
+}
+
+/* Inlined for each of the common types, which makes the places of their columns constants. */
+__attribute__((always_inline)) static inline int
+begin_event(struct chunk_decoder *decoder, struct place *place, enum event_type type, struct event *event)
+{
+    uint64_t elapsed = column_get(&decoder->columns[type][COLUMN_TIME], &place->malformed);
+    if (elapsed > TRACE_MAX_TIME_NS - place->time)
         return damaged("an event is dated past the limit of nine years");
-    decoder->time += elapsed;
-    *event = (struct event){.time = decoder->time, .pid = decoder->pid, .tid = decoder->tid, .type = type};
-    return (int)type;
-}
-
-/* Returns 0 for an event that is skipped. */
-static int get_event(struct chunk_decoder *decoder, struct event *event, struct memory_reading *reading)
-{
-    if (decoder->has_ended)
-        return damaged("events follow the last one");
-    int type = get_common(decoder, event);
-    TRY(type);
-    switch (type) {
-    case EVENT_ALLOC:
-        heap_model_get_alloc(decoder->heap, event, decoder->columns[type], &decoder->malformed);
-        if (event->heap.stack >= decoder->known.stacks)
-            return damaged("an allocation refers to a stack that is not there");
-        break;
-    case EVENT_FREE:
-        heap_model_get_free(decoder->heap, event, decoder->columns[type], &decoder->malformed);
-        break;
-    case EVENT_MEMORY:
-        event->memory = reading;
-        return get_fields(decoder, type, reading);
-    case EVENT_END:
-        decoder->has_ended = true;
-        break;
-    default:
-        break;
-    }
-    if (schema_fields[type])
-        return schema_fields[type]->number ? get_fields(decoder, type, event) : 1;
-    decoder->skipped.unknown_types++;
+    place->time += elapsed;
+    *event = (struct event){.time = place->time, .pid = place->pid, .tid = place->tid, .type = type};
     return 0;
 }
 
-int chunk_decoder_next(struct chunk_decoder *decoder, struct event_batch *batch)
+/* Returns 0 for an event that is skipped. */
+static int get_event(struct chunk_decoder *decoder, struct place *place, struct event *event,
+                     struct memory_reading *reading)
 {
-    for (batch->count = 0; decoder->remaining && batch->count < CHUNK_BATCH; decoder->remaining--) {
-        int kept = get_event(decoder, &batch->events[batch->count], &batch->readings[batch->count]);
-        if (decoder->malformed)
-            return damaged("a column of events is malformed");
-        TRY(kept);
-        batch->count += (size_t)kept;
+    struct column_cursor *shared = decoder->columns[0];
+    uint64_t tag = column_get(&shared[COLUMN_TAG], &place->malformed), type = tag / 2;
+    if (tag & 1) {
+        place->pid += (uint32_t)unzigzag(column_get(&shared[COLUMN_PID], &place->malformed));
+        place->tid = place->pid + (uint32_t)unzigzag(column_get(&shared[COLUMN_TID], &place->malformed));
     }
-    return decoder->remaining > 0;
+    if (type == EVENT_ALLOC) {
+        TRY(begin_event(decoder, place, EVENT_ALLOC, event));
+        heap_model_get_alloc(&decoder->heap, event, decoder->columns[EVENT_ALLOC], &place->malformed);
+        return event->heap.stack < decoder->known.stacks
+                   ? 1
+                   : damaged("an allocation refers to a stack that is not there");
+    }
+    if (type == EVENT_FREE) {
+        TRY(begin_event(decoder, place, EVENT_FREE, event));
+        heap_model_get_free(&decoder->heap, event, decoder->columns[EVENT_FREE], &place->malformed);
+        return 1;
+    }
+    if (type == 0 || type >= TRACE_MAX_TYPES)
+        return damaged("an event has no valid type");
+    open_type(decoder, type);
+    TRY(begin_event(decoder, place, type, event));
+    return get_other(decoder, event, reading);
+}
+
+__attribute__((flatten)) int chunk_decoder_next(struct chunk_decoder *decoder, struct event_batch *batch)
+{
+    struct place place = decoder->place;
+    size_t count = 0;
+    int kept = decoder->has_ended ? fail_after_end() : 0;
+    for (; kept >= 0 && decoder->remaining && count < CHUNK_BATCH; decoder->remaining--) {
+        kept = get_event(decoder, &place, &batch->events[count], &batch->readings[count]);
+        if (place.malformed)
+            kept = fail_malformed();
+        count += kept > 0;
+    }
+    decoder->place = place;
+    batch->count = count;
+    return kept < 0 ? kept : decoder->remaining > 0;
 }

@@ -6,16 +6,14 @@
 struct chunk_encoder {
     struct column columns[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
     uint64_t last_values[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
-    struct heap_model *heap;
+    struct heap_model heap;
     uint64_t time;
     uint32_t pid, tid, count;
 };
 
 struct chunk_encoder *chunk_encoder_create(void)
 {
-    struct chunk_encoder *encoder = NEW(struct chunk_encoder);
-    encoder->heap = heap_model_create();
-    return encoder;
+    return NEW(struct chunk_encoder);
 }
 
 void chunk_encoder_destroy(struct chunk_encoder *encoder)
@@ -26,7 +24,6 @@ void chunk_encoder_destroy(struct chunk_encoder *encoder)
         for (int field = 0; field < TRACE_MAX_FIELDS; field++)
             for (int plane = 0; plane < COLUMN_PLANES; plane++)
                 vector_free(&encoder->columns[type][field].planes[plane]);
-    heap_model_destroy(encoder->heap);
     free(encoder);
 }
 
@@ -80,9 +77,9 @@ int chunk_encoder_add(struct chunk_encoder *encoder, const struct event *event)
     column_put(&columns[COLUMN_TIME], time - encoder->time);
     encoder->time = time;
     if (event->type == EVENT_ALLOC)
-        heap_model_put_alloc(encoder->heap, event, columns);
+        heap_model_put_alloc(&encoder->heap, event, columns);
     else if (event->type == EVENT_FREE)
-        heap_model_put_free(encoder->heap, event, columns);
+        heap_model_put_free(&encoder->heap, event, columns);
     put_fields(encoder, event);
     encoder->count++;
     return 0;
