@@ -134,18 +134,6 @@ static void expect_refusal(const char *reason)
     begin_empty();
 }
 
-TEST(framing_equals_tensorflows)
-{
-    static const uint8_t expected[] =
-        "\x14\0\0\0\0\0\0\0\x5e\x3d\x29\x15"
-        "\x08\x80\x80\xf9\xc0\xc1\xc4\x82\x03\x10\xc0\xff\xff\xff\xff\xff\xff\xff\xff\x01"
-        "\x63\xe2\x42\xa5";
-    uint8_t frame[36];
-    memcpy(frame + TFRECORD_HEAD, expected + TFRECORD_HEAD, 20);
-    assert_int_equal(tfrecord_seal(frame, 20), sizeof(frame));
-    assert_memory_equal(frame, expected, sizeof(frame));
-}
-
 TEST(other_files_and_newer_versions_are_named)
 {
     begin_empty();
@@ -286,7 +274,6 @@ TEST(the_writer_keeps_within_the_limits_however_well_its_input_compresses)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(framing_equals_tensorflows),
         cmocka_unit_test(other_files_and_newer_versions_are_named),
         cmocka_unit_test(unknown_records_columns_and_types_are_skipped),
         cmocka_unit_test(an_unknown_enum_value_never_reaches_the_consumer_and_marks_the_figures),

@@ -72,7 +72,10 @@ static void examine_capabilities(struct examination *exam)
         say(exam, VERDICT_NOTE, "capabilities", "without sudo, grant %s %s", wanted[i].name,
             wanted[i].purpose);
     }
-    if (!lacks_any)
+    if (!is_admin && !exam->has_failed && features_uprobe_style() == UPROBES_CLASSIC)
+        say(exam, VERDICT_FAIL, "capabilities",
+            "without sudo, grant CAP_SYS_ADMIN, which uprobes need before Linux 6.10");
+    else if (!lacks_any)
         say(exam, VERDICT_OK, "capabilities", "enough for any process");
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/capability.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -65,6 +66,14 @@ static int choose_options(struct recording *recording, bool with_symbols)
     return recording_set_target(recording, &operands);
 }
 
+/* On a console, the recording's `Attached` line then reads as a comment. */
+static int start_comment(void *context)
+{
+    (void)context;
+    fputs("# ", stderr);
+    return 0;
+}
+
 static int record_workload(const char *path, bool with_symbols)
 {
     GUARD(catalog_destroy) struct catalog *catalog = catalog_create();
@@ -74,8 +83,9 @@ static int record_workload(const char *path, bool with_symbols)
     if (!output)
         return -EIO;
     GUARD(trace_writer_destroy) struct trace_writer *writer = trace_writer_create(output);
+    const struct recording_hooks hooks = {.attached = start_comment, .wake_fd = -1};
     struct recording_result result;
-    TRY(recording_run(recording, catalog, trace_writer_consumer(writer), NULL, &result));
+    TRY(recording_run(recording, catalog, trace_writer_consumer(writer), &hooks, &result));
     if (result.exit_status)
         return fail(-ECHILD, "the workload exited with status %d", result.exit_status);
     return trace_writer_finish(writer);
@@ -122,6 +132,14 @@ static int run_checks(const struct results *results, bool with_symbols)
     return failed ? KSFT_FAIL : KSFT_PASS;
 }
 
+static int check_requirements(void)
+{
+    TRY(features_check_all());
+    if (features_uprobe_style() == UPROBES_CLASSIC && !capability_is_held(CAP_SYS_ADMIN))
+        return fail(-EPERM, "uprobes need CAP_SYS_ADMIN on this kernel; run heapstep with sudo");
+    return 0;
+}
+
 static int be_verbose(void *settings, const char *value)
 {
     (void)settings;
@@ -149,19 +167,17 @@ static int run(int argc, char **argv)
     uname(&system);
     printf("KTAP version 1\n# heapstep " HEAPSTEP_VERSION " on Linux %s, %s\n", system.release,
            system.machine);
-    if (features_check_all() < 0) {
+    if (check_requirements() < 0) {
         print_error("1..0 # SKIP ");
         return KSFT_SKIP;
     }
     printf("# uprobes: %s\n", uprobe_style_names[features_uprobe_style()]);
     fflush(stdout);
-    /* On a console, the recording's `Attached` line then reads as a comment. */
-    fputs("# ", stderr);
     bool with_symbols = has_symbols();
     AUTO(analysed_trace_deinit) struct analysed_trace trace = {0};
     if (measure(&trace, with_symbols) == 0)
         return run_checks(analysis_results(trace.analysis), with_symbols);
-    print_error("\n1..1\n# ");
+    print_error("1..1\n# ");
     printf("not ok 1 %s\n", selftest_checks[0].name);
     return KSFT_FAIL;
 }
