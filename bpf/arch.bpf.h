@@ -34,6 +34,11 @@ static __always_inline __u32 register_index(__u32 dwarf_number)
     return dwarf_number;
 }
 
+enum {
+    REGISTER_FIRST_ARGUMENT = 0
+};
+#define REGS_FIRST_ARGUMENT(regs) ((regs)->x[0])
+
 static __always_inline long current_syscall(const struct user_registers *regs)
 {
     return ((const struct pt_regs *)regs)->syscallno;
@@ -76,6 +81,9 @@ enum {
     CALL_PUSHES = 8
 };
 enum {
+    REGISTER_FIRST_ARGUMENT = 5
+};
+enum {
     SIGNAL_FP = 120,
     SIGNAL_LINK = SIGNAL_FP,
     SIGNAL_SP = 160,
@@ -86,6 +94,7 @@ enum {
 #define REGS_FP(regs) ((regs)->bp)
 #define REGS_LINK(regs) 0
 #define REGS_RESULT(regs) ((regs)->ax)
+#define REGS_FIRST_ARGUMENT(regs) ((regs)->di)
 #define REGS_IN_USER_MODE(regs) (((regs)->cs & 3) != 0)
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 

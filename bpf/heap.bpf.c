@@ -88,9 +88,9 @@ __hidden __noinline bool heap_is_in_call(const struct hit *hit)
 static __always_inline bool read_arguments(const struct hit *hit, struct pending_call *call)
 {
     const struct operand *operands = hit->site->operands;
-    bool is_read = true;
+    bool is_read = read_first_operand(hit, &call->arguments[ALLOC_SIZE]);
 #pragma unroll
-    for (int i = 0; i <= ALLOC_OUT_POINTER; i++)
+    for (int i = ALLOC_COUNT; i <= ALLOC_OUT_POINTER; i++)
         is_read &= read_operand(hit, &operands[i], &call->arguments[i]);
     if (operands[ALLOC_COUNT].source == OPERAND_NONE)
         return is_read;
@@ -179,7 +179,7 @@ __hidden __noinline void heap_abandon_call(const struct hit *hit)
 __hidden __noinline void heap_free(const struct hit *hit)
 {
     __u64 address;
-    if (!read_operand(hit, &hit->site->operands[0], &address))
+    if (!read_first_operand(hit, &address))
         count_lost(hit->subject.control, LOST_UNREADABLE);
     if (!address || heap_is_in_call(hit))
         return;

@@ -193,6 +193,10 @@ static __always_inline __u32 trap_cost(const struct hit *hit, bool is_return)
     return hit->site->flags & SITE_STEPPED ? traps->stepped : traps->emulated;
 }
 
+enum {
+    LONGEST_EMULATED_INSTRUCTION = 6
+};
+
 static __always_inline bool handle(void *context, bool is_return)
 {
     struct hit hit;
@@ -200,7 +204,8 @@ static __always_inline bool handle(void *context, bool is_return)
     if (!hit_init(&hit, context))
         return bpf_get_attach_cookie(context) == CALIBRATION_RETURN_COOKIE;
     hit.subject.thread->probe_sp = hit.regs->sp;
-    hit.subject.thread->probe_return_ip = is_return ? REGS_IP(hit.regs) : 0;
+    hit.subject.thread->probe_ip = REGS_IP(hit.regs);
+    hit.subject.thread->probe_reach = is_return ? 0 : LONGEST_EMULATED_INSTRUCTION;
     bool wants_return = false;
     if (!is_return)
         wants_return = handle_instruction(&hit) && hit.site->flags & SITE_RETURN_PROBE;

@@ -48,6 +48,19 @@ static __always_inline bool read_operand(const struct hit *hit, const struct ope
     return is_read;
 }
 
+/* The size of nearly every malloc, and the pointer of nearly every free, needs no more than a load. */
+static __always_inline bool read_first_operand(const struct hit *hit, __u64 *value)
+{
+    const struct operand *operand = &hit->site->operands[0];
+    if (operand->source != OPERAND_REGISTER || (operand->base ^ REGISTER_FIRST_ARGUMENT) | operand->scale |
+                                                   operand->load_count | operand->size % 8 | operand->addend)
+        return read_operand(hit, operand, value);
+    __u64 argument = REGS_FIRST_ARGUMENT(hit->regs);
+    barrier_var(argument); /* or clang makes one load serve both paths, which the verifier rejects */
+    *value = argument;
+    return true;
+}
+
 /* Each of the first two returns whether it wants to see the call return. */
 __hidden bool heap_enter(const struct hit *hit);
 __hidden bool region_enter(const struct hit *hit);

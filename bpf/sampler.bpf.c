@@ -6,7 +6,7 @@
 static __always_inline bool is_leaving_probe(const struct thread *thread, const struct user_registers *regs)
 {
     return regs->sp == thread->probe_sp && current_syscall(regs) < 0 &&
-           (!thread->probe_return_ip || REGS_IP(regs) == thread->probe_return_ip);
+           REGS_IP(regs) - thread->probe_ip <= thread->probe_reach;
 }
 
 static __always_inline enum sample_mode mode_of(const struct bpf_perf_event_data *context,

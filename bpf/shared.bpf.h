@@ -33,8 +33,9 @@ struct thread {
     __u8 is_wait_traced, waker_is_idle;
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
     __u64 hold_time;
-    __u64 probe_sp, probe_return_ip; /* where it last hit a probe; the ip only if that was a return */
-    __u32 waker_tid, padding;
+    __u64 probe_sp, probe_ip; /* where it last hit a probe */
+    __u32 waker_tid;
+    __u32 probe_reach; /* how far past probe_ip the kernel may move it */
     char waker_name[TASK_NAME_SIZE];
 };
 

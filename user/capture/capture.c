@@ -1,9 +1,6 @@
 #include "capture/capture.h"
 
-#include <sys/utsname.h>
-
 #include "base/clock.h"
-#include "base/version.h"
 #include "capture/calibrate.h"
 #include "capture/follow.h"
 #include "capture/namer.h"
@@ -22,29 +19,6 @@ enum {
 };
 #define CGROUP_SCAN_NS (50 * NS_PER_MS)
 
-static int start_consumer(struct capture *capture)
-{
-    const struct capture_options *options = &capture->options;
-    struct utsname system;
-    uname(&system);
-    capture->output.start = capture->output.latest = output_now(&capture->output);
-    capture->info = (struct trace_info){
-        .start_epoch_ns = clock_read_ns(CLOCK_REALTIME),
-        .sample_period_ns = options->sample_hz ? NS_PER_S / options->sample_hz : 0,
-        .fault_period = options->fault_period,
-        .sched_period = options->sched_period,
-        .page_size = (uint32_t)getpagesize(),
-        .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
-        .heap_mode = options->heap_mode,
-        .launched = options->launched,
-        .target = catalog_add_string(capture->catalog, options->target ? options->target : ""),
-        .host = catalog_add_string(capture->catalog, system.nodename),
-        .kernel = catalog_add_string(capture->catalog, system.release),
-        .tool_version = catalog_add_string(capture->catalog, HEAPSTEP_VERSION),
-    };
-    return consumer_start(capture->output.consumer, &capture->info, capture->catalog);
-}
-
 static int open_capture(struct capture *capture)
 {
     capture->programs = programs_load(&capture->options);
@@ -57,7 +31,7 @@ static int open_capture(struct capture *capture)
     capture->stacks = stacks_create(capture->catalog, capture->namer);
     capture->steps = step_events_create();
     TRY(calibrate_traps(capture->uprobes, &capture->programs->control->traps));
-    return start_consumer(capture);
+    return capture->options.starts_with_target ? 0 : pump_start(capture);
 }
 
 struct capture *capture_create(const struct capture_options *options, struct catalog *catalog,
@@ -142,25 +116,21 @@ int capture_check_processes(struct capture *capture, const pid_t *pids, size_t c
     file_list files = {0};
     vector_for_each(pid, &all)
         open_files_of(capture, *pid, &files);
-    VECTOR(struct binary *) binaries = {0};
-    vector_for_each(file, &files)
-        vector_push(&binaries, (*file)->binary);
     /* With no file to look in, adding the process will say why. */
-    int result = files.count ? probe_request_check(options->probes, binaries.items, binaries.count) : 0;
+    int result = files.count ? files_check_request(capture->files, options->probes, &files,
+                                                   "If it will be loaded later")
+                             : 0;
     vector_for_each(file, &files)
         file_release(*file);
-    vector_free(&binaries);
     vector_free(&files);
     vector_free(&all);
-    return result < 0
-               ? fail(result, "%s\nIf it will be loaded later, add --allow-unmatched.", error_message())
-               : 0;
+    return result;
 }
 
 /* Catches up first, so that a child that BPF has followed by itself is known. */
 static int adopt(struct capture *capture, pid_t pid, const struct target_options *options)
 {
-    if (!options->ignore_children)
+    if (!options->ignore_children && capture->processes.count)
         TRY(pump_turn(capture));
     if (!follow_adopt(capture, pid, options))
         return -errno;
@@ -226,7 +196,7 @@ int capture_add_cgroup(struct capture *capture, const char *path, const struct t
     TRY(result);
     capture->last_cgroup_scan = output_now(&capture->output);
     scan_cgroup(capture, &cgroup, 0);
-    return 0;
+    return pump_start(capture);
 }
 
 int capture_poll(struct capture *capture, int wake_fd, int timeout_ms)

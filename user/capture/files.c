@@ -28,6 +28,7 @@ struct files {
     struct ranges sites, rows;
     const struct probe *probes[MAX_SITES];
     bool has_new_rules;
+    char *failure; /* why a mapped file could last not be opened */
 };
 
 struct files *files_create(struct programs *programs, struct output *output)
@@ -73,6 +74,7 @@ void files_destroy(struct files *files)
     table_free(&files->rule_numbers);
     ranges_free(&files->sites);
     ranges_free(&files->rows);
+    free(files->failure);
     free(files);
 }
 
@@ -182,8 +184,33 @@ struct file *files_open_mapped(struct files *files, pid_t tid, const struct map_
                    ? file
                    : add(files, binary_open_memory(own, entry->end - entry->start, entry->path), identity);
     }
+    errno = 0;
     AUTO_CLOSE int fd = maps_open_file(tid, entry);
-    return fd < 0 ? NULL : open_descriptor(files, fd, entry->path, tid);
+    struct file *file = fd < 0 ? NULL : open_descriptor(files, fd, entry->path, tid);
+    /* A JIT may map a file that is not ELF, and a mapping may just have gone. Neither hides a probe. */
+    int cause = fd < 0 ? -fd : errno;
+    if (!file &&
+        (cause == EMFILE || cause == ENFILE || cause == EACCES || cause == EPERM || cause == ENOMEM)) {
+        free(files->failure);
+        files->failure =
+            xasprintf("%s could not be opened (%s); %s", entry->path, strerror(cause),
+                      cause == EMFILE ? "raise the limit with `ulimit -n`" : "see `heapstep doctor`");
+        output_warn(files->output, WARN_HEAP | WARN_STEPS, "A file was not probed: %s.", files->failure);
+    }
+    return file;
+}
+
+int files_check_request(const struct files *files, const struct probe_request *request, const file_list *list,
+                        const char *hint)
+{
+    VECTOR(struct binary *) binaries = {0};
+    vector_for_each(file, list)
+        vector_push(&binaries, (*file)->binary);
+    int result = probe_request_check(request, binaries.items, binaries.count);
+    vector_free(&binaries);
+    if (result < 0 && files->failure)
+        return fail(result, "%s", files->failure);
+    return result < 0 ? fail(result, "%s\n%s, add --allow-unmatched.", error_message(), hint) : 0;
 }
 
 struct file *files_open_path(struct files *files, const char *path)
@@ -332,4 +359,12 @@ bool files_tidy(struct files *files)
     bool has_new_rules = files->has_new_rules;
     files->has_new_rules = false;
     return has_new_rules;
+}
+
+bool file_list_has(const file_list *files, const struct file *file)
+{
+    vector_for_each(listed, files)
+        if (*listed == file)
+            return true;
+    return false;
 }

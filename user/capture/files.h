@@ -27,6 +27,10 @@ struct file {
     VECTOR(struct file_plan *) plans;
 };
 
+typedef VECTOR(struct file *) file_list;
+
+bool file_list_has(const file_list *files, const struct file *file);
+
 struct files;
 
 struct files *files_create(struct programs *programs, struct output *output);
@@ -38,6 +42,10 @@ struct file *files_open_path(struct files *files, const char *path);
 struct file *file_retain(struct file *file);
 void file_release(struct file *file);
 
+/* Fails if part of the request matches nothing in the list. `hint` tells when --allow-unmatched would help.
+ */
+int files_check_request(const struct files *files, const struct probe_request *request, const file_list *list,
+                        const char *hint);
 const struct file_plan *files_plan(struct files *files, struct file *file,
                                    const struct probe_request *request);
 /* NULL for a site that is not in use. */

@@ -4,6 +4,7 @@
 #include "capture/budget.h"
 #include "capture/halide.h"
 #include "capture/probing.h"
+#include "capture/pump.h"
 #include "capture/readings.h"
 #include "capture/space.h"
 #include "capture/stacks.h"
@@ -75,6 +76,8 @@ struct process *follow_adopt(struct capture *capture, pid_t pid, const struct ta
         options->heap_mode == HEAP_AUTO ? HEAP_EXACT : options->heap_mode;
     /* Its unwind rules are in place before its first stack is taken. */
     result = space_refresh(capture, process, true);
+    if (result == 0)
+        result = pump_start(capture);
     if (result == 0)
         result = programs_adopt(capture->programs, pid, process->slot);
     if (result < 0 || !state->thread_count) {

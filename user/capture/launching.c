@@ -26,20 +26,17 @@ static bool is_wrapper(const struct snapshot *snapshot)
     return false;
 }
 
-static int check_request(const struct process *process)
+static int check_request(const struct capture *capture, const struct process *process)
 {
     const struct snapshot *snapshot = space_latest(process);
     if (process->options->allow_unmatched || !snapshot || is_wrapper(snapshot))
         return 0;
-    VECTOR(struct binary *) binaries = {0};
-    vector_for_each(mapping, &snapshot->mappings)
-        if (mapping->file)
-            vector_push(&binaries, mapping->file->binary);
-    int result = probe_request_check(process->options->probes, binaries.items, binaries.count);
-    vector_free(&binaries);
-    return result < 0 ? fail(result, "%s\nIf it is in a plug-in or a child process, add --allow-unmatched.",
-                             error_message())
-                      : 0;
+    file_list files = {0};
+    space_list_files(process, &files);
+    int result = files_check_request(capture->files, process->options->probes, &files,
+                                     "If it is in a plug-in or a child process");
+    vector_free(&files);
+    return result;
 }
 
 static int fork_command(struct capture *capture, const struct launch_options *launch,
@@ -96,7 +93,7 @@ static int hold_until_loaded(struct capture *capture, struct process *process)
         if (!process || (process->is_announced && !is_being_held && !probing_will_stop_when_loaded(process)))
             return 0;
     }
-    return process ? check_request(process) : 0;
+    return process ? check_request(capture, process) : 0;
 }
 
 static int start(struct capture *capture, const struct launch_options *launch,

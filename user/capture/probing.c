@@ -26,25 +26,6 @@ void probing_report_gap(struct capture *capture, const struct process *process, 
     event->interval.cause = (uint8_t)cause;
 }
 
-static bool is_listed(const file_list *files, const struct file *file)
-{
-    vector_for_each(listed, files)
-        if (*listed == file)
-            return true;
-    return false;
-}
-
-static void list_files(const struct process *process, file_list *files)
-{
-    files->count = 0;
-    const struct snapshot *snapshot = space_latest(process);
-    for (size_t i = 0; snapshot && i < snapshot->mappings.count; i++) {
-        struct file *file = snapshot->mappings.items[i].file;
-        if (file && !is_listed(files, file))
-            vector_push(files, file);
-    }
-}
-
 static void detach(struct capture *capture, struct process *process, size_t index, bool is_urgent)
 {
     struct attachment *attachment = &process->attachments.items[index];
@@ -214,7 +195,7 @@ static uint64_t attach_files(struct capture *capture, struct process *process, c
     process->state->enabled_groups = wanted_groups(process);
     /* Links survive an exec, so until the loader is done, one without its file may yet be needed. */
     for (size_t i = process->attachments.count; process->is_loaded && i-- > 0;)
-        if (!is_listed(files, process->attachments.items[i].file))
+        if (!file_list_has(files, process->attachments.items[i].file))
             detach(capture, process, i, false);
     return added;
 }
@@ -240,7 +221,7 @@ void probing_sync(struct capture *capture, struct process *process)
         result = is_known ? 0 : space_refresh(capture, process, sync.is_waiting);
         if (result < 0)
             break;
-        list_files(process, &files);
+        space_list_files(process, &files);
         process->has_loader = needs_loader(&files);
         process->is_loaded |= !process->has_loader;
         now_added = attach_files(capture, process, &files);

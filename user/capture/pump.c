@@ -2,8 +2,10 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "base/version.h"
 #include "capture/budget.h"
 #include "capture/follow.h"
 #include "capture/halide.h"
@@ -39,6 +41,31 @@ int pump_open(struct capture *capture)
             epoll_ctl(capture->wake_fd, EPOLL_CTL_ADD, capture->programs->ring_fds[ring], &interest) < 0)
             return fail_errno("cannot wait on the ring buffers");
     return 0;
+}
+
+int pump_start(struct capture *capture)
+{
+    if (capture->info.start_epoch_ns)
+        return 0;
+    const struct capture_options *options = &capture->options;
+    struct utsname system;
+    uname(&system);
+    capture->output.start = capture->output.latest = output_now(&capture->output);
+    capture->info = (struct trace_info){
+        .start_epoch_ns = clock_read_ns(CLOCK_REALTIME),
+        .sample_period_ns = options->sample_hz ? NS_PER_S / options->sample_hz : 0,
+        .fault_period = options->fault_period,
+        .sched_period = options->sched_period,
+        .page_size = (uint32_t)getpagesize(),
+        .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+        .heap_mode = options->heap_mode,
+        .launched = options->launched,
+        .target = catalog_add_string(capture->catalog, options->target ? options->target : ""),
+        .host = catalog_add_string(capture->catalog, system.nodename),
+        .kernel = catalog_add_string(capture->catalog, system.release),
+        .tool_version = catalog_add_string(capture->catalog, HEAPSTEP_VERSION),
+    };
+    return consumer_start(capture->output.consumer, &capture->info, capture->catalog);
 }
 
 void pump_wait(struct capture *capture, int wake_fd, int timeout_ms)

@@ -39,6 +39,17 @@ const struct snapshot *space_latest(const struct process *process)
     return process->snapshots.count ? vector_last(&process->snapshots) : NULL;
 }
 
+void space_list_files(const struct process *process, file_list *files)
+{
+    files->count = 0;
+    const struct snapshot *snapshot = space_latest(process);
+    for (size_t i = 0; snapshot && i < snapshot->mappings.count; i++) {
+        struct file *file = snapshot->mappings.items[i].file;
+        if (file && !file_list_has(files, file))
+            vector_push(files, file);
+    }
+}
+
 const struct mapping *space_find(const struct process *process, uint32_t image, uint64_t address)
 {
     const struct mapping *before = NULL;
@@ -124,11 +135,7 @@ static bool describe(struct capture *capture, const struct process *process, con
     file_release(file);
     if (file)
         return true;
-    /* A JIT may map a file that is not ELF, and that is no fault. Any other failure may hide probes. */
     AUTO_CLOSE int fd = maps_open_file(process->anchor, entry);
-    if (fd == -EMFILE || fd == -EACCES || fd == -EPERM)
-        output_warn(&capture->output, WARN_HEAP | WARN_STEPS, "A library was not probed: %s.",
-                    error_message());
     log_debug("pid %d: no symbols for %s", process->pid, entry->path);
     return fd >= 0 || (fd != -ESRCH && fd != -ENOENT);
 }

@@ -14,6 +14,8 @@ void space_tidy(struct capture *capture, uint64_t now);
 
 /* NULL before the first refresh. */
 const struct snapshot *space_latest(const struct process *process);
+/* Replaces the list with the files mapped now, which it borrows. */
+void space_list_files(const struct process *process, file_list *files);
 const struct mapping *space_find(const struct process *process, uint32_t image, uint64_t address);
 /* Reads a C string, even from a page that the process has not touched, or a literal once it has exited. */
 bool space_read_string(const struct process *process, uint64_t address, char *text, size_t size);

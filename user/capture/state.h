@@ -25,8 +25,6 @@ struct snapshot {
     VECTOR(struct mapping) mappings;
 };
 
-typedef VECTOR(struct file *) file_list;
-
 struct attachment {
     struct file *file;
     unsigned group;

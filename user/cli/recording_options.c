@@ -26,7 +26,7 @@ struct recording *recording_create(void)
         .sample_hz = UNSET,
         .stop_halide_thread = UNSET,
         .probes = probe_request_create(),
-        .capture = {.sched_period = 1, .fault_period = FAULT_PERIOD},
+        .capture = {.starts_with_target = true, .sched_period = 1, .fault_period = FAULT_PERIOD},
         .target = {.heap_interval = DEFAULT_HEAP_INTERVAL, .max_overhead_percent = DEFAULT_MAX_OVERHEAD},
         .launch = {.hold = true},
     };
