@@ -66,7 +66,10 @@ def test_filters_that_match_nothing():
 
 @pytest.mark.parametrize("options", [["--stacks"], [], ["-f", "json"]], ids=str)
 def test_trace(options):
-    assert shown("trace", *options, "--", *hostile_command()).count("x1b[1m<i>" if "json" not in options else "x1b[2J") >= 3
+    assert (
+        shown("trace", *options, "--", *hostile_command()).count("x1b[1m<i>" if "json" not in options else "x1b[2J")
+        >= 3
+    )
 
 
 def test_every_export_is_written():
