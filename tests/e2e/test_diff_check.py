@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HEAPSTEP, Process, Workload, heapstep, record
+from harness import BUILD, HEAPSTEP, ROOT, SYSTEM_PATH, Process, Workload, heapstep, record, run
 
 FIRST = Workload("two_builds.c")
 SECOND = Workload("two_builds.c", "-DSECOND", "-O1")
@@ -82,3 +84,13 @@ def test_colour_on_a_terminal(old, no_colour, is_coloured):
     os.close(theirs)
     assert (b"\033[" in os.read(ours, 65536)) == is_coloured
     os.close(ours)
+
+
+@pytest.mark.parametrize("page", ["ci.md", "reports.md"])
+def test_the_commands_in_the_docs_work(old, new, page):
+    Path("bench").symlink_to(FIRST)
+    shutil.copy(old, "heapstep.data.old")
+    shutil.copy(new, "heapstep.data")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert len(blocks) >= 3
+    run("sh", "-ec", "".join(blocks).replace("sudo ", ""), env={"PATH": f"{BUILD}:{SYSTEM_PATH}"})

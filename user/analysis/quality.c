@@ -133,9 +133,9 @@ static void warn_of_losses(struct analysis *analysis)
     const struct quality *quality = &analysis->results.quality;
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         if (quality->lost[cause])
-            WARN(analysis, "%s %s lost (%s): %s.", format_count(quality->lost[cause]).text,
-                 cause == LOSS_STACK ? "events' stacks were" : "events were", loss_cause_names[cause],
-                 effects[cause] ? effects[cause] : "any figure may be too low");
+            WARN(analysis, "Lost %s%s event%s (%s): %s.", cause == LOSS_STACK ? "the stacks of " : "",
+                 format_count(quality->lost[cause]).text, quality->lost[cause] == 1 ? "" : "s",
+                 loss_cause_names[cause], effects[cause] ? effects[cause] : "any figure may be too low");
     if (!quality->gaps)
         return;
     int main_cause = 0;
@@ -169,7 +169,8 @@ static void warn_of_heap(struct analysis *analysis)
              "probed, and --allocator names a custom one.");
     if (results->heap.missed_frees)
         WARN(analysis,
-             "%s blocks were handed out again with no free seen; each counts as freed at that moment.",
+             "Addresses were handed out again with no free seen (%s in all); each old block counts as freed "
+             "then.",
              format_count(results->heap.missed_frees).text);
 }
 
@@ -197,7 +198,8 @@ static void warn_of_steps(struct analysis *analysis)
     vector_for_each(kind, &analysis->results.kinds)
         tail_jumps += (*kind)->tail_jumps;
     if (tail_jumps)
-        WARN(analysis, "%s steps ended at a jump that could not be followed, so their times are too short.",
+        WARN(analysis,
+             "Some steps (%s) ended at a jump that could not be followed, so their times are too short.",
              format_count(tail_jumps).text);
     if (analysis->overflow)
         WARN(analysis,

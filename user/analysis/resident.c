@@ -53,8 +53,12 @@ static struct growth reconcile(const struct analysis *analysis, const struct pro
         .requested = (uint64_t)now->heap,
     };
     growth.unexplained = growth.total - growth.files;
-    growth.mappings = explain(&growth, now->direct_touched - then->direct_touched);
+    /* Unless every allocator call is probed, the allocator's own mappings can pass for direct ones. */
+    int64_t touched = now->direct_touched - then->direct_touched;
+    growth.mappings = track->process.heap_mode == HEAP_EXACT ? explain(&growth, touched) : 0;
     growth.live_heap = explain(&growth, now->heap - then->heap);
+    if (track->process.heap_mode != HEAP_EXACT)
+        growth.mappings = explain(&growth, touched - growth.live_heap);
     int64_t mapped_room = now->allocator_mapped - then->allocator_mapped - growth.live_heap;
     int64_t freed_room = track->heap_peak - now->heap + overhead_of(track);
     growth.free_heap = explain(&growth, MAX(MAX(mapped_room, freed_room), (int64_t)track->pinned));

@@ -103,8 +103,13 @@ static int run(int argc, char **argv)
     if (command_parse(&check_command, argc, argv, groups, &operands) < 0 || validate(&settings) < 0)
         return error_report(VERDICT_UNMEASURED);
     bool is_file = operands.word_count && !operands.after_dashes;
-    if (operands.word_count > is_file || (!is_file && recording_set_target(recording, &operands) < 0)) {
-        error_set("check takes one trace, or one target such as `-- COMMAND`");
+    if (operands.word_count > is_file) {
+        error_set("check takes one trace, or one command after `--`; a second trace goes after --baseline");
+        return error_report(VERDICT_UNMEASURED);
+    }
+    if (!is_file && recording_set_target(recording, &operands) < 0) {
+        error_set("%s; or give a trace, as in `heapstep check --max peak_bytes=64M " DEFAULT_TRACE "`",
+                  error_message());
         return error_report(VERDICT_UNMEASURED);
     }
     AUTO(analysed_trace_deinit) struct analysed_trace trace = {0};

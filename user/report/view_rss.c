@@ -79,8 +79,9 @@ static void print_growth(struct page *page, const struct process *process)
              quality->heap_dropped_at ? "until its probes were dropped" : "");
     grid_row(&grid, "\tfree space in the heap\t%s\t%s\twith the allocator's own overhead",
              has_heap ? GROWTH(peak->free_heap) : "-", has_heap ? GROWTH(end->free_heap) : "-");
-    grid_row(&grid, "\tdirect mappings\t%s\t%s\tmmap and brk outside the allocator", GROWTH(peak->mappings),
-             GROWTH(end->mappings));
+    grid_row(&grid, "\tdirect mappings\t%s\t%s\t%s", GROWTH(peak->mappings), GROWTH(end->mappings),
+             process->heap_mode == HEAP_EXACT ? "mmap and brk outside the allocator"
+                                              : "mmap and brk, the allocator's too");
     grid_row(&grid, "\tfiles and shared memory\t%s\t%s", GROWTH(peak->files), GROWTH(end->files));
     grid_row(&grid, "\tunexplained\t%s\t%s\tstatic data, stacks, older memory",
              GROWTH(peak->unexplained + (has_heap ? 0 : peak->free_heap)),
