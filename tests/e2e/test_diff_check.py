@@ -65,7 +65,8 @@ def test_check_fails_closed(old):
 def test_a_cut_trace_is_reported_as_far_as_it_goes(old):
     Path("heapstep.data").write_bytes(old.read_bytes()[:-20])
     quality = json.loads(heapstep("report", "-f", "json").stdout)["quality"]
-    assert (quality["complete"], quality["exact"], len(quality["warnings"])) == (False, False, 1)
+    assert (quality["complete"], quality["exact"]) == (False, False)
+    assert re.search("unfinished|damaged", quality["warnings"][0]), quality
 
 
 @pytest.mark.parametrize("form", ["text", "json"])

@@ -21,7 +21,8 @@ def test_memory_fields_equal_papis():
     assert memory["pte"] > 0
 
     assert recording.report.step("touch")["resident_growth_bytes"] == pytest.approx(68 * MIB, abs=2 * MIB)
-    assert process["growth"]["mappings"] == pytest.approx(16 * MIB, abs=MIB)
+    # The shared mapping was touched too, which lets mappings claim the libraries' data.
+    assert 15 * MIB < process["growth"]["mappings"] < 19 * MIB
     assert any("--allocator" in warning for warning in recording.report["quality"]["warnings"])
 
 

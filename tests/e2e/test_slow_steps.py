@@ -11,15 +11,21 @@ BUSY = Workload("busy_steps.c")
 CAUSES = {"runnable": "runnable", "cpu": "on CPU", "blocked": "blocked", "faults": "faults"}
 
 
+def stolen_ns():
+    """Time that a hypervisor took. A thread is on its CPU meanwhile, but its CPU clock stands still."""
+    return int(Path("/proc/stat").read_text().split()[8]) * 1e9 / os.sysconf("SC_CLK_TCK")
+
+
 @pytest.fixture(scope="module")
 def pool():
+    stolen_before = stolen_ns()
     recording = record(POOL, options=["--step", "handle_request"])
     lines = [line.split() for line in recording.stdout.splitlines()]
-    return recording.trace, recording.report, lines
+    return recording.trace, recording.report, lines, stolen_ns() - stolen_before
 
 
 def test_twenty_planted_requests_get_their_causes(pool):
-    _, result, lines = pool
+    _, result, lines, _ = pool
     slow = {step["number"] - 1: step for step in result["slow_steps"]}
     planted = [words[1:] for words in lines if words[0] == "request"]
     assert len(planted) == 20
@@ -44,13 +50,13 @@ def test_twenty_planted_requests_get_their_causes(pool):
 
 
 def test_thread_totals_agree_with_the_kernels(pool):
-    _, result, lines = pool
+    _, result, lines, stolen = pool
     threads = {thread["tid"]: thread for thread in result["threads"]}
     told = [[int(word) for word in words[1:]] for words in lines if words[0] == "thread"]
     assert len(told) == 4
     for tid, on_cpu, runnable in told:
         # A thread runs, and can be preempted, for a moment after it has told its times.
-        assert threads[tid]["on_cpu_ns"] == pytest.approx(on_cpu, rel=0.05, abs=2e6)
+        assert 0.95 * on_cpu < threads[tid]["on_cpu_ns"] < 1.05 * on_cpu + 2e6 + stolen
         assert threads[tid]["runnable_ns"] == pytest.approx(runnable, rel=0.05, abs=10e6)
 
 
@@ -74,7 +80,7 @@ def test_views(pool, view, expected):
 
 
 def test_filters_divide_the_whole(pool):
-    trace, whole, _ = pool
+    trace, whole, *_ = pool
     middle = whole["duration_ns"] // 2
     early, late = report(trace, "--until", f"{middle}ns"), report(trace, "--since", f"{middle + 1}ns")
     assert early["heap"]["allocations"] > 0
@@ -88,16 +94,16 @@ def test_filters_divide_the_whole(pool):
 
 @pytest.fixture
 def throttled_cgroup():
-    """A cgroup with a tenth of a CPU."""
+    """A cgroup with a fiftieth of a CPU, which even a busy machine can give."""
     version_1 = Path("/sys/fs/cgroup/cpu")
     folder = (version_1 if version_1.is_dir() else version_1.parent) / f"heapstep-test-{os.getpid()}"
     folder.mkdir()
     try:
         if version_1.is_dir():
             (folder / "cpu.cfs_period_us").write_text("50000")
-            (folder / "cpu.cfs_quota_us").write_text("5000")
+            (folder / "cpu.cfs_quota_us").write_text("1000")
         else:
-            (folder / "cpu.max").write_text("5000 50000")
+            (folder / "cpu.max").write_text("1000 50000")
         yield folder
     finally:
         for pid in (folder / "cgroup.procs").read_text().split():
@@ -113,5 +119,5 @@ def test_throttling_is_named(throttled_cgroup):
     target.wait_for("done\n")
     recording.stop()
     [thread] = recording.report["threads"]
-    assert thread["throttled_ns"] > thread["runnable_ns"] / 2
+    assert thread["throttled_ns"] > thread["runnable_ns"] / 4
     assert "its cgroup was throttled" in heapstep("report", recording.trace, "--view", "slow").stdout

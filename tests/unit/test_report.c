@@ -58,6 +58,7 @@ static void assert_no_controls(const char *text)
     for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
         assert_true(*byte == '\n' || (*byte >= ' ' && *byte != 0x7f && *byte != 0xff));
         assert_false(byte[0] == 0xc2 && byte[1] < 0xa0);
+        assert_false(byte[0] == 0xe2 && byte[1] == 0x80 && byte[2] == 0xa8);
     }
 }
 
@@ -118,7 +119,7 @@ TEST(wild_events_and_hostile_names_break_no_output)
     for (unsigned round = 0; round < 40; round++) {
         unsigned seed = round;
         SCENARIO(s, .forgetful = round % 4 == 3);
-        string_id name = text_id(s, "\033[2J\t\"\n\xff\xc2\x9b\x7f%s");
+        string_id name = text_id(s, "\033[2J\t\"\n\xff\xc2\x9b\x7f\xe2\x80\xa8\xe2\x82\xac%s");
         stack_id stack = stack_of(s, "\033]0;x\a@\r.c:1<\xff");
         for (int i = 0; i < 3000; i++) {
             struct memory_reading memory;

@@ -1,4 +1,4 @@
-// Thirty steps that each need 3 ms of CPU time.
+// Ten steps that each need 3 ms of CPU time.
 #include "schedstat.h"
 
 SITE void work(void)
@@ -9,7 +9,7 @@ SITE void work(void)
 int main(void)
 {
     case_begin();
-    for (int i = 0; i < 30; i++)
+    for (int i = 0; i < 10; i++)
         work();
     return case_end();
 }

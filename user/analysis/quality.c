@@ -162,8 +162,8 @@ static void warn_of_heap(struct analysis *analysis)
         WARN(analysis,
              "To stay within --max-overhead, the heap was sampled from %s on. --heap exact sees every call.",
              format_duration(analysis->quality.stepped_down_at).text);
-    else if (!results->quality.has_heap && results->info->heap_mode != HEAP_OFF && analysis->is_finished &&
-             !analysis->quality.heap_incomplete && results->processes.count)
+    else if (!results->quality.has_heap && results->info->heap_mode != HEAP_OFF &&
+             results->quality.complete && !analysis->quality.heap_incomplete && results->processes.count)
         WARN(analysis,
              "No allocator was seen, so the heap was not measured. `heapstep list` shows what can be "
              "probed, and --allocator names a custom one.");

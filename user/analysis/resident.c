@@ -135,7 +135,7 @@ void resident_on_reading(struct analysis *analysis, struct process_track *track,
     series_note(analysis);
     if (analysis->forgetful)
         return;
-    if (!track->has_baseline || analysis->now <= analysis->since) {
+    if (!track->has_baseline || analysis->now < analysis->since) {
         track->has_baseline = true;
         process->first = process->last;
         process->at_peak = (struct growth){0};

@@ -98,6 +98,8 @@ static void print_kind(struct page *page, const struct results *const traces[2],
                        const struct kind_change *change)
 {
     const struct step_kind *kind = change->kinds[change->kinds[AFTER] ? AFTER : BEFORE];
+    if (!kind->index && !change->bytes_change)
+        return;
     const char *state = !change->kinds[BEFORE] ? " (new)" : !change->kinds[AFTER] ? " (gone)" : "";
     page_blank(page);
     struct grid grid =

@@ -37,17 +37,27 @@ void json_stream_close(struct json_stream *stream, char bracket)
     stream->needs_comma = true;
 }
 
-/* json-c leaves DEL and the C1 controls as they are, and a terminal may act on them. */
+/* The control character at `text` that json-c leaves as it is, and its length in UTF-8; or 0. */
+static unsigned control_at(const unsigned char *text, size_t *length)
+{
+    *length = text[0] == 0x7f ? 1 : text[0] == 0xc2 ? 2 : 3;
+    if (*length < 3)
+        return text[*length - 1] < 0xa0 ? text[*length - 1] : 0;
+    unsigned code = 0x2000 | (text[1] & 0x3fU) << 6 | (text[2] & 0x3fU);
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ? code : 0;
+}
+
+/* A terminal may act on DEL, the C1 controls and the marks that reorder text. `text` is valid UTF-8. */
 static void put_escaping_controls(struct json_stream *stream, const char *text)
 {
     while (*text) {
-        size_t plain = strcspn(text, "\x7f\xc2");
-        check(stream, fwrite(text, 1, plain, stream->out) == plain ? 0 : -1);
-        text += plain;
-        if (!*text)
-            return;
-        text += *text != '\x7f';
-        check(stream, fprintf(stream->out, "\\u%04x", (unsigned char)*text++));
+        size_t length = strcspn(text, "\x7f\xc2\xe2");
+        unsigned control = length ? 0 : control_at((const unsigned char *)text, &length);
+        if (control)
+            check(stream, fprintf(stream->out, "\\u%04x", control));
+        else
+            check(stream, fwrite(text, 1, length, stream->out) == length ? 0 : -1);
+        text += length;
     }
 }
 
