@@ -116,11 +116,13 @@ class HalideChecks:
         target.wait()
 
     def test_jit_pipelines_of_the_python_package(self, halide):
-        recording = record(halide.python, "-B", PIPELINES, "jit", options=["--heap", "off"])
+        recording = record(halide.python, "-B", PIPELINES, "jit", options=["--heap", "off"], env={"OPENBLAS_NUM_THREADS": 1})
         runs, funcs = only_pipeline(recording, "result")
         assert runs == 20
         assert {name: funcs[name]["peak_bytes"] for name in STAGES} == PEAK_BYTES
         assert funcs["heavy"]["allocations"] == 20
         assert_stages_are_sampled(funcs)
+        step = recording.report.step("Halide JIT call")
+        assert step["count"] == 20 and step["on_cpu_ns"] > funcs["heavy"]["cpu_ns"]
         assert "value 1.6192" in recording.stdout
         assert "threads 1" in recording.stdout

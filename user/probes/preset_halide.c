@@ -4,6 +4,7 @@
 
 static const char jit_runtime_function[] =
     "_ZN6Halide8Internal16JITSharedRuntime3getEPN4llvm6ModuleERKNS_6TargetEb";
+static const char jit_step[] = "Halide JIT call";
 
 static bool is_in(struct binary *binary)
 {
@@ -42,11 +43,40 @@ static void add_exit_hooks(struct planner *planner, const struct symbol *functio
     vector_free(&exits);
 }
 
-static void add_jit_step(struct planner *planner, const struct symbol *function)
+static void add_step_between(struct planner *planner, const struct symbol *begin, const struct symbol *end,
+                             const char *kind, struct expression pipeline_name)
 {
-    add_hook(planner, function, HALIDE_HOOK_JIT_START, HALIDE_NO_LAYOUT, constant(0));
-    plan_function_step(planner, function, "Halide JIT call",
-                       &(struct step_style){.scope = STEP_SCOPE_PROCESS});
+    struct probe *probe = planner_add_hook(planner, end, ACTION_REPORT, NULL, 0);
+    if (!probe)
+        return;
+    probe->role = ROLE_MARKER_END;
+    probe = planner_add_entry(planner, begin, ACTION_REPORT, kind, &pipeline_name, 1);
+    if (!probe)
+        return;
+    probe->role = ROLE_MARKER_BEGIN;
+    probe->scope = STEP_SCOPE_PROCESS;
+    probe->is_halide_pipeline = expression_is_set(&pipeline_name);
+}
+
+static const struct symbol *only_function(struct planner *planner, char *name)
+{
+    AUTO(matches_free) matches found = {0};
+    planner_match(planner, &(struct pattern){.function = name}, &found);
+    return found.count == 1 ? found.items[0].symbol : NULL;
+}
+
+/* call_jit_code() jumps into the pipeline, so the step ends where its caller goes on. */
+static bool plan_cached_jit(struct planner *planner)
+{
+    const struct symbol *call = only_function(planner, "Halide::Internal::JITCache::call_jit_code");
+    const struct symbol *report = only_function(planner, "Halide::Internal::JITCache::finish_profiling");
+    const struct symbol *finalize = only_function(planner, "Halide::Internal::JITFuncCallContext::finalize");
+    if (!call || !report || !finalize)
+        return false;
+    add_hook(planner, call, HALIDE_HOOK_JIT_START, HALIDE_NO_LAYOUT, constant(0));
+    add_hook(planner, report, HALIDE_HOOK_JIT_END, HALIDE_NO_LAYOUT, constant(0));
+    add_step_between(planner, call, finalize, jit_step, (struct expression){0});
+    return true;
 }
 
 /*
@@ -63,7 +93,8 @@ static bool plan_old_jit(struct planner *planner)
                                   "stringIcSt11char_traitsIcESaIcEEE");
     if (!realize || !look_up)
         return false;
-    add_jit_step(planner, realize);
+    add_hook(planner, realize, HALIDE_HOOK_JIT_START, HALIDE_NO_LAYOUT, constant(0));
+    plan_function_step(planner, realize, jit_step, &(struct step_style){.scope = STEP_SCOPE_PROCESS});
 
     static const char name[] = "halide_profiler_reset";
     int64_t ending;
@@ -83,33 +114,11 @@ static bool plan_old_jit(struct planner *planner)
 static void plan_jit(struct planner *planner, const struct symbol *runtime_function)
 {
     add_exit_hooks(planner, runtime_function, HALIDE_HOOK_JIT_RUNTIME);
-    AUTO(matches_free) matches calls = {0};
-    planner_match(planner, &(struct pattern){.function = "Halide::Internal::JITCache::call_jit_code"},
-                  &calls);
-    vector_for_each(call, &calls) {
-        add_jit_step(planner, call->symbol);
-        add_exit_hooks(planner, call->symbol, HALIDE_HOOK_JIT_END);
-    }
-    if (!calls.count && !plan_old_jit(planner))
+    if (!plan_cached_jit(planner) && !plan_old_jit(planner))
         planner_warn(
             planner,
             "The JIT of the Halide in %s is not one that heapstep knows, so its pipelines are not shown.",
             binary_path(planner->binary));
-}
-
-/* The linker may drop the symbols that tell a pipeline from other functions. The hooks then mark its runs. */
-static void plan_hook_steps(struct planner *planner, const struct halide_file *file)
-{
-    struct probe *probe =
-        planner_add_hook(planner, file->start_hook, ACTION_REPORT, &EXPRESSION_TEXT(1, 0), 1);
-    if (!probe)
-        return;
-    probe->role = ROLE_MARKER_BEGIN;
-    probe->scope = STEP_SCOPE_PROCESS;
-    probe->is_halide_pipeline = true;
-    probe = planner_add_hook(planner, file->end_hook, ACTION_REPORT, NULL, 0);
-    if (probe)
-        probe->role = ROLE_MARKER_END;
 }
 
 static void plan_profiler(struct planner *planner, const struct halide_file *file)
@@ -145,9 +154,13 @@ static void plan(struct planner *planner)
 
     if (file->layout) {
         plan_profiler(planner, file);
-        /* A runtime that exports its hooks serves pipelines in other files, which have steps of their own. */
+        /*
+         * The linker may drop the symbols that tell a pipeline from other functions; the hooks then mark its
+         * runs. But a runtime that exports them serves other files' pipelines, which have steps of their own.
+         */
         if (!has_pipelines && !file->start_hook->is_exported)
-            plan_hook_steps(planner, file);
+            add_step_between(planner, file->start_hook, file->end_hook, "Halide pipeline",
+                             EXPRESSION_TEXT(1, 0));
     } else if (file->start_hook) {
         planner_warn(
             planner,

@@ -89,6 +89,14 @@ static void label_plan(const struct probe *probe, const struct probe_hit *hit, s
 {
     const uint64_t *fields = hit->values;
     snprintf(labels->name, sizeof(labels->name), "%s", probe->name);
+    /* Link-time optimisation may change a function's arguments without a sign. */
+    const uint64_t most_rows = 1 << 24;
+    if (!fields[PLAN_TOKENS] ||
+        (fields[PLAN_TOKENS] | fields[PLAN_SEQS] | fields[PLAN_MARKERS]) >= most_rows) {
+        snprintf(labels->detail, sizeof(labels->detail), "(unreadable; build with lto = false)");
+        labels->arena_bytes = 0;
+        return;
+    }
     snprintf(labels->detail, sizeof(labels->detail),
              "%" PRIu64 " tokens, %" PRIu64 " seqs, %" PRIu64 " markers", fields[PLAN_TOKENS],
              fields[PLAN_SEQS], fields[PLAN_MARKERS]);
