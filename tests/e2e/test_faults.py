@@ -290,7 +290,7 @@ def test_a_reader_that_stalls_and_then_leaves_spares_the_target():
     assert_unharmed(target)
 
 
-@pytest.mark.parametrize("limits", [[8, 60, 100], pytest.param(range(4, 160), marks=pytest.mark.soak)])
+@pytest.mark.parametrize("limits", [[8, 60, 256], pytest.param(range(4, 160), marks=pytest.mark.soak)])
 def test_few_descriptors_give_a_reason_or_an_honest_trace(limits):
     for limit in limits:
         recording = Recording(*OPTIONS, "--", FAULTS, "b", wrapper=["prlimit", f"--nofile={limit}"])

@@ -31,6 +31,8 @@ static struct elf_file *open_below(int root_fd, const char *path)
         return NULL;
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     AUTO_CLOSE int path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    if (path_fd < 0 && errno == EMFILE)
+        log_warning("cannot look for %s: too many open files; raise the limit with `ulimit -n`", path);
     if (path_fd < 0 || !is_ordinary_file(path_fd))
         return NULL;
     AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", path_fd);
