@@ -90,6 +90,13 @@ def test_growth_that_no_probe_saw_is_not_a_silent_zero():
 TINY_RING = ["--heap", "exact", "--buffer", "4k", "--sched", "off", "-F", "0"]
 
 
+def lost(report):
+    """Heap events only: lost_events also counts page-fault samples and memory readings."""
+    count = report["quality"]["lost"].get("heap ring full", 0)
+    assert count <= report["quality"]["lost_events"]
+    return count
+
+
 def delivered(report):
     return report["heap"]["allocations"] + report["heap"]["frees"] + report["heap"]["unknown_frees"]
 
@@ -104,15 +111,15 @@ def test_with_a_tiny_ring_delivered_and_lost_add_up_to_produced():
     recording.signal(signal.SIGCONT)
     report = recording.stop().report
 
-    assert delivered(report) > 0 and report["quality"]["lost_events"] > 0
-    assert delivered(report) + report["quality"]["lost_events"] == 2 * 5000, str(report["quality"])
+    assert delivered(report) > 0 and lost(report) > 0
+    assert delivered(report) + lost(report) == 2 * 5000, str(report["quality"])
     assert report["quality"]["exact"] is False and report["quality"]["warnings"]
     assert "lost" in recording.stderr and "Exact" not in recording.stderr
 
 
 def test_losses_add_up_while_the_reader_races_the_target():
     report = record_live(cases.CHURN, 200_000, options=TINY_RING).report
-    assert delivered(report) + report["quality"]["lost_events"] == 2 * 200_000, str(report["quality"])
+    assert delivered(report) + lost(report) == 2 * 200_000, str(report["quality"])
 
 
 def test_a_command_is_paused_rather_than_overflow_the_ring():

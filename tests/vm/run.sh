@@ -4,7 +4,7 @@
 set -euo pipefail
 
 VIRTME_NG=virtme-ng==1.42
-BOOT_SECONDS=240
+BOOT_SECONDS=300
 here=$(dirname "$(realpath "$0")")
 checkout=$(realpath "$here/../..")
 
@@ -15,7 +15,7 @@ usage: $0 KERNEL COMMAND...
   VM_APPEND    more for the kernel's command line
   VM_OUT       a folder that the guest may write to, as \$HEAPSTEP_VM_OUT
   VM_VERBOSE   if set, show the boot
-  VM_TIMEOUT   seconds; 720 by default, and 2700 for arm64
+  VM_TIMEOUT   seconds; 900 by default, and 2700 for arm64
 Exits with the command's status; or 123 if the kernel logged a fault, 124 after a crash or time-out, 125 if no boot.
 END
     exit 2
