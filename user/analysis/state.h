@@ -141,10 +141,10 @@ void tasks_free_dead(struct analysis *analysis);
 void tasks_deinit(struct analysis *analysis);
 
 /* thread_time.c. Handlers that return bool tell whether the filter selected the event. */
-void thread_time_settle(struct analysis *analysis, struct thread_track *thread);
-void thread_time_end_span(struct analysis *analysis, struct thread_track *thread);
-void thread_time_seen_running(struct analysis *analysis, struct thread_track *thread);
-bool thread_time_on_sched(struct analysis *analysis, struct thread_track *thread, const struct event *event);
+void thread_time_settle(struct analysis *analysis, struct thread_track *track);
+void thread_time_end_span(struct analysis *analysis, struct thread_track *track);
+void thread_time_seen_running(struct analysis *analysis, struct thread_track *track);
+bool thread_time_on_sched(struct analysis *analysis, struct thread_track *track, const struct event *event);
 
 /* heap.c */
 bool heap_on_alloc(struct analysis *analysis, struct thread_track *thread, const struct event *event);
@@ -184,12 +184,12 @@ bool regions_is_allocators(const struct process_track *process, uint64_t address
 void regions_clear(struct process_track *process);
 
 /* resident.c */
-void resident_on_reading(struct analysis *analysis, struct process_track *process,
+void resident_on_reading(struct analysis *analysis, struct process_track *track,
                          const struct memory_reading *memory);
-void resident_forget(struct analysis *analysis, struct process_track *process);
+void resident_forget(struct analysis *analysis, struct process_track *track);
 
 /* pins.c */
-void pins_search(struct analysis *analysis, struct process_track *process, const struct growth *growth);
+void pins_search(struct analysis *analysis, struct process_track *track, const struct growth *growth);
 
 /* series.c */
 void series_advance(struct analysis *analysis);

@@ -45,9 +45,9 @@ static char *overhead(const struct quality *quality)
 {
     if (!quality->has_cost)
         return xstrdup("overhead unknown");
-    /* The target's own time is then a small difference of large numbers. */
-    if (quality->overhead_percent > 500)
-        return xstrdup("overhead over 500%");
+    /* The estimate reads low once the probes dominate, and at last is a ratio of noise. */
+    if (quality->overhead_percent >= 100)
+        return xasprintf("overhead at least %.0f%%", MIN(quality->overhead_percent, 500));
     return quality->overhead_percent < 1 ? xstrdup("overhead under 1%")
                                          : xasprintf("overhead about %.0f%%", quality->overhead_percent);
 }
