@@ -116,7 +116,9 @@ class HalideChecks:
         target.wait()
 
     def test_jit_pipelines_of_the_python_package(self, halide):
-        recording = record(halide.python, "-B", PIPELINES, "jit", options=["--heap", "off"], env={"OPENBLAS_NUM_THREADS": 1})
+        recording = record(
+            halide.python, "-B", PIPELINES, "jit", options=["--heap", "off"], env={"OPENBLAS_NUM_THREADS": 1}
+        )
         runs, funcs = only_pipeline(recording, "result")
         assert runs == 20
         assert {name: funcs[name]["peak_bytes"] for name in STAGES} == PEAK_BYTES

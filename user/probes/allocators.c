@@ -94,6 +94,14 @@ static void warn_unprobed(struct planner *planner, const char *name)
                  binary_path(planner->binary), error_message());
 }
 
+static bool take_the_same(const struct allocator_signature *left, const struct allocator_signature *right)
+{
+    for (size_t i = 0; i < ALLOC_PLACE_COUNT; i++)
+        if (expression_argument_mask(&left->places[i]) != expression_argument_mask(&right->places[i]))
+            return false;
+    return left->is_free == right->is_free;
+}
+
 /* Whether it only jumps to another of the functions, with the arguments meaning the same there. */
 static bool is_thunk_among(struct planner *planner, const struct allocator_function *function,
                            const allocator_functions *functions)
@@ -104,9 +112,7 @@ static bool is_thunk_among(struct planner *planner, const struct allocator_funct
          hops < MAX_THUNK_CHAIN && symbol && placement_is_thunk(planner->binary, symbol, &target); hops++) {
         vector_for_each(other, functions) {
             if (other != function && other->symbol->address == target)
-                return other->signature.is_free == function->signature.is_free &&
-                       memcmp(other->signature.places, function->signature.places,
-                              sizeof(other->signature.places)) == 0 &&
+                return take_the_same(&other->signature, &function->signature) &&
                        (other->can_throw || !function->can_throw);
         }
         symbol = binary_function_at(planner->binary, target);
