@@ -1,6 +1,7 @@
 """Chromium opens the HTML page, and a user clicks and types in it."""
 
 import os
+import re
 
 import pytest
 from harness import record, report
@@ -84,9 +85,11 @@ def test_steps_are_split_by_cause_and_sort(page):
 
 def test_memory_is_drawn_and_read_off(page):
     page.get(export(two_phases().trace, "html").as_uri())
-    assert all(find(page, f".curve.{name}").rect["width"] > 300 for name in ("heap", "resident"))
-    ActionChains(page).move_to_element(find(page, "#memory svg")).perform()
-    assert "KiB" in find(page, "#memory output").text
+    assert all(find(page, f".curve.{name}").rect["height"] > 0 for name in ("heap", "resident"))
+    chart = find(page, "#memory svg")
+    ActionChains(page).move_to_element_with_offset(chart, chart.rect["width"] // 2 - 5, 0).perform()
+    seconds = float(re.fullmatch(r"at ([\d.]+) s: resident .+, heap .+", find(page, "#memory output").text)[1])
+    assert seconds == pytest.approx(two_phases().report["duration_ns"] / 1e9, abs=1e-3)
 
 
 def test_flame_graph_zooms_and_searches(page):
