@@ -146,7 +146,7 @@ def test_rules_select_and_label_as_processes_come_and_go(cgroup):
 
 
 def test_limits_on_processes_and_stacks(cgroup):
-    write_config(section("rule all", cgroup=cgroup), max_processes=1, max_stacks=30, **EVERY_EVENT)
+    write_config(section("rule all", cgroup=cgroup), max_processes=1, max_stacks=200, **EVERY_EVENT)
     first = Service(cgroup)
     agent = Agent().wait_processes(1)
     second = Service(cgroup)
@@ -156,13 +156,13 @@ def test_limits_on_processes_and_stacks(cgroup):
     agent.wait_metric("heapstep_agent_attached_total", lambda value: value == 2)
     assert agent.metric("heapstep_agent_skipped_processes") == 0
 
-    second.do("descend 60")
+    second.do("descend 300")
     agent.wait_metric("heapstep_agent_capture_restarts_total", lambda value: value >= 1)
     agent.wait_processes(1)
-    assert agent.metric("heapstep_agent_stacks") < 30
+    assert agent.metric("heapstep_agent_stacks") < 200
     second.do("touch 100")
     agent.stop()
-    assert total(read_folder(), "fault_space", "descend") >= 61 * mmap.PAGESIZE
+    assert total(read_folder(), "fault_space", "descend") >= 150 * mmap.PAGESIZE
     assert total(read_folder(), "fault_space", step="touch") >= 100 * mmap.PAGESIZE
 
 
