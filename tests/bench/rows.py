@@ -1,0 +1,261 @@
+"""The measurements. Each prints its table, and says how it stands against the project's goals."""
+
+import statistics
+import subprocess
+import sys
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tracers
+from harness import HEAPSTEP, Recording, attach, process_scope, run
+from markdown import figure, print_table
+from slowdown import Cell, measure
+from targets import ESTIMATE, MARKERS, WORKLOADS, Workload
+from tracers import Heapstep, Tracer
+
+Grid = dict[tuple[str, str], Cell]
+# These stand in the goals, so even a quick run repeats them.
+HEADLINE_CELLS = {
+    *((tracer.name, "python") for tracer in (tracers.EXACT, tracers.SAMPLED, tracers.PRELOADED, tracers.MEMLEAK)),
+    *((tracer.name, "ping-pong") for tracer in (tracers.SCHEDULER, tracers.BOTH_SCHEDULER_TOOLS)),
+}
+
+
+@dataclass
+class Run:
+    workloads: Sequence[str]
+    tracer_words: Sequence[str]
+    seconds: float
+    repeats: int
+    headline_repeats: int
+    goals: list[list[str]] = field(default_factory=list)
+    failures: int = 0
+
+    @contextmanager
+    def surviving(self, cell: Cell | None = None) -> Iterator[None]:
+        """One failure must not cost the other figures; it shows in the table and in the exit status."""
+        try:
+            with process_scope():
+                yield
+        except (AssertionError, RuntimeError, OSError):
+            traceback.print_exc()
+            self.failures += 1
+            if cell:
+                cell.obstacle = "the measurement failed"
+
+    def judge(
+        self, what: str, value: float, unit: str, required: float, aim: float | None, flaws: Sequence[str] = ()
+    ) -> None:
+        """A goal is an upper limit, unless its aim is above what it requires."""
+        sign = -1 if aim is not None and aim > required else 1
+        verdict = "**missed**" if sign * value > sign * required else "required"
+        if aim is not None and sign * value <= sign * aim:
+            verdict = "aim"
+        if flaws:
+            verdict = f"**missed**: {', '.join(flaws)}"
+        limits = ["" if limit is None else f"{limit:.2g}{unit}" for limit in (required, aim)]
+        self.goals.append([what, figure(value) + unit, *limits, verdict])
+
+    def grid(self, names: Sequence[str], candidates: Sequence[Tracer], bystander: bool = False) -> Grid:
+        """Each pass measures every cell once, so that a slow minute does not fall on one tracer."""
+        chosen = [each for each in candidates if any(word in each.name for word in self.tracer_words)]
+        cells: Grid = defaultdict(Cell)
+        for repeat in range(self.headline_repeats):
+            for name in (name for name in names if name in self.workloads):
+                for tracer in chosen:
+                    is_headline = bystander or (tracer.name, name) in HEADLINE_CELLS
+                    # Two copies of one program differ by a few percent, by where their memory falls.
+                    for _ in range((3 if tracer.is_cheap else 1) if is_headline else repeat < self.repeats):
+                        print(f"pass {repeat + 1}: {name}, {tracer.name}", file=sys.stderr)
+                        with self.surviving(cell := cells[tracer.name, name]):
+                            measure(cell, WORKLOADS[name], tracer, self.seconds, bystander)
+        return dict(cells)
+
+
+def describe_ratio(cell: Cell) -> str:
+    spread = f" ({figure(min(cell.ratios))}-{figure(max(cell.ratios))})" if len(cell.ratios) > 1 else ""
+    return figure(cell.ratio) + spread
+
+
+def print_grid(title: str, cells: Grid, describe: Callable[[Cell], str] = describe_ratio) -> None:
+    notes: dict[str, int] = {}
+
+    def text(cell: Cell) -> str:
+        remarks = [f"not run: {cell.obstacle}"] if cell.obstacle else cell.flaws
+        marks = "".join(f" [{notes.setdefault(remark, len(notes) + 1)}]" for remark in remarks)
+        return ("-" if cell.obstacle else describe(cell)) + marks
+
+    rows, columns = (list(dict.fromkeys(key[axis] for key in cells)) for axis in (0, 1))
+    body = [[row, *(text(cells[row, column]) if (row, column) in cells else "-" for column in columns)] for row in rows]
+    if body:
+        print_table(title, ["", *columns], body, [f"[{number}] {note}" for note, number in notes.items()])
+
+
+def describe_claim(cell: Cell) -> str:
+    claims = [outcome.claimed_percent for outcome in cell.outcomes]
+    claimed = "none" if None in claims else f"{statistics.median(claims):,.0f}%"
+    return f"{claimed} / {100 * (cell.ratio - 1):,.0f}%"
+
+
+def describe_recorder(cell: Cell) -> str:
+    return f"{statistics.median(outcome.recorder_cpu_percent for outcome in cell.outcomes):.0f}%"
+
+
+def print_own_costs(title: str, cells: Grid) -> None:
+    own = {key: cell for key, cell in cells.items() if cell.outcomes and cell.outcomes[0].recorder_cpu_percent}
+    print_grid(f"{title}: overhead as heapstep reported it / as measured", own, describe_claim)
+    print_grid(f"{title}: the recorder's own share of a CPU", own, describe_recorder)
+
+
+def judge_share(this: Run, what: str, ours: Cell | None, theirs: Cell | None, required: float, aim: float) -> None:
+    if ours and theirs and ours.ratios and theirs.ratios:
+        this.judge(what, (ours.ratio - 1) / (theirs.ratio - 1), "", required, aim, ours.flaws)
+
+
+def heap(this: Run) -> None:
+    cells = this.grid([name for name in WORKLOADS if name != "ping-pong"], tracers.HEAP_TRACERS)
+    print_grid("Heap tracing: time, against the untraced run", cells)
+    print_own_costs("Heap tracing", cells)
+    memleak = cells.get((tracers.MEMLEAK.name, "python"))
+    for tracer, required, aim in (tracers.EXACT, 1 / 3, 1 / 5), (tracers.SAMPLED, 1 / 7, 1 / 10):
+        what = f"{tracer.name} on python: time added, against memleak's"
+        judge_share(this, what, cells.get((tracer.name, "python")), memleak, required, aim)
+    judge_auto(this, cells)
+    if (cell := cells.get((tracers.PRELOADED.name, "python"))) and cell.ratios:
+        this.judge("`preload` on python: slowdown", 100 * (cell.ratio - 1), "%", 8, 2, cell.flaws)
+
+
+def judge_auto(this: Run, cells: Grid) -> None:
+    if automatic := {
+        name: cell for (tracer, name), cell in cells.items() if tracer == tracers.AUTO.name and cell.ratios
+    }:
+        worst = max(automatic, key=lambda name: automatic[name].ratio)
+        what = f"`auto` over 2 s: slowdown of {worst}, the worst of {', '.join(automatic)}"
+        this.judge(what, 100 * (automatic[worst].ratio - 1), "%", 15, 10, automatic[worst].flaws)
+
+
+def sched(this: Run) -> None:
+    cells = this.grid(["ping-pong", "redis"], tracers.SCHEDULER_TRACERS)
+    print_grid("Scheduler tracing: time, against the untraced run", cells)
+    print_own_costs("Scheduler tracing", cells)
+    ours, theirs = (cells.get((each.name, "ping-pong")) for each in (tracers.SCHEDULER, tracers.BOTH_SCHEDULER_TOOLS))
+    judge_share(this, "Scheduler on ping-pong: time added, against runqlat and offcputime", ours, theirs, 1, 1 / 2)
+    automatic = this.grid(["ping-pong"], [tracers.AUTO])
+    print_grid("Scheduler tracing within a budget: time, against the untraced run", automatic)
+    judge_auto(this, automatic)
+
+
+def cpu(this: Run) -> None:
+    print_grid("CPU sampling: time, against the untraced run", this.grid(["python", "halide"], tracers.CPU_TRACERS))
+
+
+def bystander(this: Run) -> None:
+    cells = this.grid(["malloc-1", "ping-pong"], [tracers.EXACT], bystander=True)
+    print_grid("A process that is not the target: time, against no tracer on the machine", cells)
+
+
+def markers(this: Run) -> None:
+    cell = Cell()
+    for _ in range(this.headline_repeats):
+        measure(cell, MARKERS, Heapstep("markers", options=["--heap", "off"]), this.seconds)
+    this.judge("A marker step, begin and end", 1e6 * statistics.median(cell.added_seconds), " µs", 1, 0.5, cell.flaws)
+
+
+def seconds_for(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def latency(this: Run) -> None:
+    starts, stops = [], []
+    target = WORKLOADS["redis"].start()
+    for _ in range(this.headline_repeats):
+        recording = Recording("-p", target.pid)
+        starts.append(seconds_for(recording.wait_attached))
+        target.time_round(this.seconds)
+        stops.append(seconds_for(recording.stop))
+    this.judge("From start to `Attached`, on redis", statistics.median(starts), " s", 1, 0.3)
+    this.judge("From Ctrl-C to exit, on redis", statistics.median(stops), " s", 1, 0.3)
+
+
+def error(this: Run) -> None:
+    runs, truth, rows = 100, 400_000_000, []
+    for tracer in tracers.SAMPLED, tracers.PRELOADED:
+        target = ESTIMATE.start(env=tracer.env)
+        recording = attach(target.pid, tracer.options)
+        target.perform(runs)
+        report = recording.stop().report
+        errors = [100 * (report.step(f"run {n}")["allocated_bytes"] / truth - 1) for n in range(runs)]
+        mean, deviation, worst = statistics.mean(errors), statistics.stdev(errors), max(map(abs, errors))
+        rows.append([tracer.name, f"{mean:+.2f}% ± {deviation / runs**0.5:.2f}%", f"{deviation:.1f}%"])
+        what = f"{tracer.name}: worst error of {runs} estimates of 400 MB"
+        this.judge(what, worst, "%", 15, None, tracers.flaws_of(report))
+    print_table(f"Error of {runs} estimates of 400 MB", ["", "Mean, with its standard error", "Deviation"], rows)
+
+
+@dataclass
+class Usage:
+    seconds: float
+    peak_mib: float
+
+
+USAGE_FILE = Path("usage.txt")
+# A child's own rusage would include the memory of the Python that forked it.
+TIME = ["/usr/bin/time", "-f", "%e %M", "-o", USAGE_FILE]
+
+
+def last_usage() -> Usage:
+    seconds, kib = USAGE_FILE.read_text().split()
+    return Usage(float(seconds), int(kib) / 1024)
+
+
+def record_rounds(workload: Workload, rounds: int) -> Recording:
+    """As a command, which is paused rather than lose events."""
+    options = ["--heap", "exact", "--sched", "off", "-F", "0"]
+    recording = Recording(*options, "--", *workload.command, env=workload.env, wrapper=TIME)
+    recording.send(f"{rounds}\n")
+    return recording.wait()
+
+
+def heap_events(recording: Recording) -> int:
+    return recording.report["heap"]["allocations"] + recording.report["heap"]["frees"]
+
+
+def read_trace(trace: Path) -> dict[str, Usage]:
+    commands = {"`report`": ["report", trace]}
+    for name in "pprof-heap", "allocation-records", "perfetto", "ndjson", "html":
+        commands[f"`export --to {name}`"] = ["export", trace, "--to", name, "-o", "-"]
+    usages = {}
+    for name, arguments in commands.items():
+        run(*TIME, HEAPSTEP, *arguments, stdout=subprocess.DEVNULL)
+        usages[name] = last_usage()
+    return usages
+
+
+def scaling(this: Run) -> None:
+    usages, events = [], []
+    for rounds in 25, 250:
+        recording = record_rounds(WORKLOADS["python"], rounds)
+        usages.append({"`record`": last_usage()} | read_trace(recording.trace))
+        events.append(heap_events(recording))
+    short, long = usages
+    print_table(
+        f"A trace of {events[0]:,} heap events, and one of {events[1]:,}",
+        ["", "Seconds", "Seconds, longer", "Peak MiB", "Peak MiB, longer"],
+        [
+            [name, *map(figure, (short[name].seconds, long[name].seconds, short[name].peak_mib, long[name].peak_mib))]
+            for name in short
+        ],
+    )
+    flaws = tracers.flaws_of(recording.report)
+    this.judge("Trace size for each heap event", recording.trace.stat().st_size / events[1], " bytes", 6, 3, flaws)
+    this.judge("`report`, events a second", events[1] / long["`report`"].seconds / 1e6, " million", 5, 20)
+
+
+ROWS = {row.__name__: row for row in (heap, sched, cpu, bystander, markers, latency, error, scaling)}
