@@ -12,6 +12,9 @@
 #include "target/holder.h"
 #include "target/proc.h"
 
+enum {
+    MAX_ADOPTING_PASSES = 4
+};
 #define LAZY_REFRESH_NS (10 * NS_PER_S)
 
 static struct process *add_process(struct capture *capture, pid_t pid, uint32_t slot,
@@ -50,6 +53,19 @@ static int check_adoptable(const struct capture *capture, pid_t pid, struct proc
     return 0;
 }
 
+/* A thread not yet adopted can start another behind the iterator, so it runs until the counts agree. */
+static int adopt_threads(struct capture *capture, const struct process *process)
+{
+    for (int pass = 0; pass < MAX_ADOPTING_PASSES; pass++) {
+        TRY(programs_adopt(capture->programs, process->pid, process->slot));
+        struct proc_status status;
+        if (proc_read_status(process->pid, &status) < 0 ||
+            status.thread_count == process->state->thread_count)
+            break;
+    }
+    return 0;
+}
+
 struct process *follow_adopt(struct capture *capture, pid_t pid, const struct target_options *options)
 {
     struct proc_status status;
@@ -79,7 +95,7 @@ struct process *follow_adopt(struct capture *capture, pid_t pid, const struct ta
     if (result == 0)
         result = pump_start(capture);
     if (result == 0)
-        result = programs_adopt(capture->programs, pid, process->slot);
+        result = adopt_threads(capture, process);
     if (result < 0 || !state->thread_count) {
         if (result == 0)
             result = fail(-ESRCH, "process %d has exited, or is traced already", pid);

@@ -24,7 +24,8 @@ __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_
 
 static struct heapstep_bpf *open_skeleton(void)
 {
-    /* Named outright, or libbpf would search modules for a type that is missing, which needs CAP_SYS_ADMIN. */
+    /* Named outright, or libbpf would search modules for a type that is missing, which needs CAP_SYS_ADMIN.
+     */
     LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
     return heapstep_bpf__open_opts(&options);
 }
@@ -329,13 +330,7 @@ static int visit_tasks(const struct programs *programs, const struct bpf_link *i
 
 int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot)
 {
-    /* A thread not yet adopted can start another behind the iterator, so go on until a pass finds none. */
-    const volatile int32_t *count = &programs->processes[slot].thread_count;
-    for (int pass = 0, before = -1; pass < 4 && *count != before; pass++) {
-        before = *count;
-        TRY(visit_tasks(programs, programs->skeleton->links.adopt_threads, (uint32_t)pid, slot));
-    }
-    return 0;
+    return visit_tasks(programs, programs->skeleton->links.adopt_threads, (uint32_t)pid, slot);
 }
 
 int programs_release(struct programs *programs, uint32_t slot)

@@ -62,6 +62,8 @@ static void parse_field(struct proc_status *status, const char *key, const char 
         status->is_zombie = *value == 'Z' || *value == 'X';
     } else if (strcmp(key, "Tgid") == 0) {
         status->pid = status->innermost_pid = (pid_t)number;
+    } else if (strcmp(key, "Threads") == 0) {
+        status->thread_count = (int)number;
     } else if (strcmp(key, "PPid") == 0) {
         status->parent_pid = (pid_t)number;
     } else if (strcmp(key, "NStgid") == 0 && strchr(value, '\t')) {

@@ -23,6 +23,7 @@ struct proc_status {
     char name[64];
     pid_t pid, parent_pid;
     pid_t innermost_pid; /* its pid in its own namespace */
+    int thread_count;
     bool is_zombie, has_memory;
     struct memory_reading memory;
 };
