@@ -229,7 +229,7 @@ def heap_events(recording: Recording) -> int:
 
 def read_trace(trace: Path) -> dict[str, Usage]:
     commands = {"`report`": ["report", trace]}
-    for name in "pprof-heap", "allocation-records", "perfetto", "ndjson", "html":
+    for name in "pprof-heap", "allocation-records", "perfetto":
         commands[f"`export --to {name}`"] = ["export", trace, "--to", name, "-o", "-"]
     usages = {}
     for name, arguments in commands.items():
