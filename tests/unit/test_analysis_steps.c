@@ -173,6 +173,19 @@ TEST(time_after_the_scheduler_was_dropped_has_no_state)
     assert_reported(s, "/steps/0/blocked_ns", "null");
 }
 
+TEST(a_missing_switch_is_repaired_and_counted)
+{
+    SCENARIO(s);
+    preempt_for(s, 5, "rival");
+    EMIT(s, SWITCH_OUT, .sched = {.state = THREAD_RUNNABLE});
+    s->now += 10;
+    EMIT(s, SAMPLE);
+    s->now += 100;
+    assert_times(&finish(s)->threads.items[0]->times, 100, 15, 0);
+    assert_reported(s, "/quality/missed_switches", "1");
+    assert_reported(s, "/quality/warnings", "[]");
+}
+
 struct timeline {
     struct observer observer;
     uint64_t end, steps;
@@ -213,6 +226,7 @@ TEST(times_add_up_whatever_events_are_missing)
     assert_int_equal(times_wall(&finish(s)->threads.items[0]->times), s->now);
     assert_int_equal(timeline.end, s->now);
     assert_int_equal(timeline.steps, begun);
+    assert_true(has_warning(s, "context switches were not seen"));
 }
 
 TEST(the_step_filter_keeps_only_that_steps_work)
@@ -319,6 +333,7 @@ int main(void)
         cmocka_unit_test(percentiles_are_within_one_percent),
         cmocka_unit_test(a_wake_before_the_sleep_means_nothing),
         cmocka_unit_test(time_after_the_scheduler_was_dropped_has_no_state),
+        cmocka_unit_test(a_missing_switch_is_repaired_and_counted),
         cmocka_unit_test(times_add_up_whatever_events_are_missing),
         cmocka_unit_test(the_step_filter_keeps_only_that_steps_work),
         cmocka_unit_test(the_worst_step_of_each_cause_is_explained),

@@ -208,6 +208,14 @@ static void warn_of_steps(struct analysis *analysis)
              OVERFLOW_STEP_NAME);
 }
 
+static void warn_of_missed_switches(struct analysis *analysis)
+{
+    uint64_t missed = analysis->results.quality.missed_switches;
+    if (missed >= 20 && missed * 100 > analysis->results.run_queue_delays.count)
+        WARN(analysis, "%s context switches were not seen, so some time is under the wrong state.",
+             format_count(missed).text);
+}
+
 static void warn_of_empty_filter(struct analysis *analysis)
 {
     const struct results *results = &analysis->results;
@@ -269,6 +277,7 @@ void quality_refresh(struct analysis *analysis)
     warn_of_heap(analysis);
     warn_of_unseen_heap(analysis);
     warn_of_steps(analysis);
+    warn_of_missed_switches(analysis);
     vector_for_each(id, &analysis->quality.warnings) {
         const char *text = catalog_string(analysis->results.catalog, *id), *damage = analysis->quality.damage;
         if (!damage || strcmp(text, damage) != 0)

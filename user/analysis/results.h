@@ -230,6 +230,7 @@ struct quality {
     uint64_t heap_dropped_at; /* when `auto` first dropped a process's allocator probes, or 0 */
     uint64_t lost_events, lost[LOSS_CAUSE_COUNT];
     uint64_t stacks, truncated_stacks; /* events with a stack, and those whose stack is short */
+    uint64_t missed_switches; /* a thread turned up in another state than its last event left it in */
     uint64_t gaps, gap_time, paused;
     double overhead_percent;
     uint64_t tracer_cpu, probe_hits;

@@ -52,7 +52,8 @@ struct thread_track {
     struct span_fact span;  /* its present state */
     struct times clock;     /* unfiltered, up to `settled_at` */
     uint64_t settled_at;
-    bool matches; /* the filter, under its present name */
+    bool has_switched; /* so its state is known, not taken from its start */
+    bool matches;      /* the filter, under its present name */
     struct table heap_sites, other_sites;
     uint32_t site_count;
 };

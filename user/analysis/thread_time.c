@@ -95,8 +95,17 @@ static void enter(struct analysis *analysis, struct thread_track *track, struct 
     track->span = span;
 }
 
+/* A busy kernel now and then skips a tracepoint's programs, and no counter of its own tells of that. */
+static void expect_state(struct analysis *analysis, const struct thread_track *track, bool is_running)
+{
+    if ((track->span.state == THREAD_RUNNING) != is_running && track->has_switched &&
+        analysis->results.quality.has_sched && !track->owner->has_sched_ended && is_selected(analysis, track))
+        analysis->results.quality.missed_switches++;
+}
+
 void thread_time_seen_running(struct analysis *analysis, struct thread_track *track)
 {
+    expect_state(analysis, track, true);
     enter(analysis, track, (struct span_fact){.state = THREAD_RUNNING, .cpu = track->span.cpu});
 }
 
@@ -140,6 +149,10 @@ bool thread_time_on_sched(struct analysis *analysis, struct thread_track *track,
 {
     if (track->thread.has_exited || track->owner->has_sched_ended)
         return false;
+    if (event->type != EVENT_WAKE) {
+        expect_state(analysis, track, event->type == EVENT_SWITCH_OUT);
+        track->has_switched = true;
+    }
     if (event->type == EVENT_SWITCH_OUT) {
         switch_out(analysis, track, event);
     } else if (event->type == EVENT_SWITCH_IN) {

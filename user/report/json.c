@@ -72,6 +72,7 @@ json_object *json_quality(const struct results *results)
     JSON_ADD(object, "events", JSON_COUNT(results->event_count));
     JSON_ADD(object, "lost_events", JSON_COUNT(quality->lost_events));
     JSON_ADD(object, "lost", lost);
+    JSON_ADD(object, "missed_switches", JSON_IF(quality->has_sched, JSON_COUNT(quality->missed_switches)));
     JSON_ADD(object, "gaps", JSON_COUNT(quality->gaps));
     JSON_ADD(object, "gap_ns", JSON_COUNT(quality->gap_time));
     JSON_ADD(object, "stacks", JSON_COUNT(quality->stacks));

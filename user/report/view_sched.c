@@ -145,6 +145,9 @@ void view_sched(struct page *page)
     size_t idle = 0;
     thread_list threads = busy_threads(page->results, &idle);
     print_threads(page, &threads, idle);
+    if (page->results->quality.missed_switches)
+        page_line(page, "  Context switches not seen: %s. Each leaves a moment under the wrong state.",
+                  COUNT(page->results->quality.missed_switches));
     print_rivals(page);
     print_blocked(page, &threads);
     if (threads.count > 1)
