@@ -240,7 +240,8 @@ def read_trace(trace: Path) -> dict[str, Usage]:
 
 def scaling(this: Run) -> None:
     usages, events = [], []
-    for rounds in 25, 250:
+    # Ten times the events, of which Python's start-up makes as many as five rounds.
+    for rounds in 15, 195:
         recording = record_rounds(WORKLOADS["python"], rounds)
         usages.append({"`record`": last_usage()} | read_trace(recording.trace))
         events.append(heap_events(recording))
