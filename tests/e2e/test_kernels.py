@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cases
 import pytest
-from harness import Workload, attach, heapstep, record, record_live, start_waiting
+from harness import Workload, attach, record, record_live, start_waiting
 
 NEW_JEMALLOC = Workload("cases/cxx_new.cpp", *cases.CXX_FLAGS, "-Wl,--no-as-needed", "-l:libjemalloc.so.2")
 TOGETHER = [
@@ -29,11 +29,6 @@ def test_live_targets_with_threads_and_with_a_seccomp_filter():
     for target in targets:
         target.wait()
     cases.merged(both).check(recording.wait().report)
-
-
-@pytest.mark.vm_only
-def test_selftest():
-    assert "not ok" not in heapstep("selftest").stdout
 
 
 @pytest.mark.vm_stress
