@@ -58,7 +58,9 @@ static void export_somehow(struct trace_reader *reader, uint64_t choice)
     FUZZ_CHECK(count > 0);
     AUTO(export_list_free) struct export_list list = {0};
     export_list_add(&list, __start_registry_exports[choice % count], "/dev/null");
-    FUZZ_CHECK(export_list_open(&list, NULL) == 0 && export_list_write(&list, reader, NULL) == 0);
+    FUZZ_CHECK(export_list_open(&list, NULL) == 0);
+    int result = export_list_write(&list, reader, NULL);
+    FUZZ_CHECK(result == 0 || result == -ENODATA /* the trace did not measure what the format shows */);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
