@@ -37,7 +37,8 @@ def test_diff_finds_the_one_change_across_a_rebuild(old, new):
 
 
 def test_check_against_a_baseline(old, new):
-    heapstep("check", "--baseline", old, "--max-increase", "allocations=0%", new)
+    assert heapstep("check", "--baseline", old, "--max-increase", "allocations=0%", new).stderr == ""
+    assert "do nothing to a saved trace" in heapstep("check", *STEP, "--max", "allocations=1000000", new).stderr
     text = heapstep("check", "--baseline", old, "--max-increase", "handle:live_bytes=50", new, status=1).stdout
     assert "cache_put" in text
     assert "parse" not in text

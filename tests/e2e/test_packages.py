@@ -106,3 +106,4 @@ def test_the_static_binary_needs_only_proc_and_sys(tmp_path):
 
     in_bare_root("--step", "batch", "--", "/workload", "b")
     assert_one_batch(in_bare_root("report", "heapstep.data", "-f", "json"))
+    assert "# Totals: pass:" in in_bare_root("selftest").stdout

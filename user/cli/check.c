@@ -107,6 +107,8 @@ static int run(int argc, char **argv)
         error_set("check takes one trace, or one command after `--`; a second trace goes after --baseline");
         return error_report(VERDICT_UNMEASURED);
     }
+    if (is_file && recording_has_options(recording))
+        log_warning("options such as --step and --heap set up a recording, and do nothing to a saved trace");
     if (!is_file && recording_set_target(recording, &operands) < 0) {
         error_set("%s; or give a trace, as in `heapstep check --max peak_bytes=64M " DEFAULT_TRACE "`",
                   error_message());

@@ -20,6 +20,8 @@ DEFINE_GUARD(struct recording *, recording_destroy)
 struct option_group recording_options(struct recording *recording);
 /* Takes the command after `--`, and further pids as `pidof` prints them; checks that there is one target. */
 int recording_set_target(struct recording *recording, const struct operands *operands);
+/* Whether any option of those, but for -q and -v, has been given. */
+bool recording_has_options(const struct recording *recording);
 bool recording_is_command(const struct recording *recording);
 
 struct recording_hooks {

@@ -46,8 +46,14 @@ void recording_destroy(struct recording *recording)
     free(recording);
 }
 
+static struct recording *with_options(struct recording *recording)
+{
+    recording->has_options = true;
+    return recording;
+}
+
 #define OPTION(name) static int name(void *settings, __attribute__((unused)) const char *value)
-#define RECORDING ((struct recording *)settings)
+#define RECORDING with_options(settings)
 
 OPTION(add_pids)
 {
@@ -232,6 +238,11 @@ struct option_group recording_options(struct recording *recording)
         {NULL},
     };
     return (struct option_group){options, recording};
+}
+
+bool recording_has_options(const struct recording *recording)
+{
+    return recording->has_options;
 }
 
 bool recording_is_command(const struct recording *recording)

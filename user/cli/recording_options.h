@@ -15,7 +15,7 @@ struct recording {
     VECTOR(char *) command; /* ends with NULL */
     uint64_t duration_ns;
     int heap_mode, sample_hz, stop_halide_thread;
-    bool has_max_overhead;
+    bool has_options, has_max_overhead;
     struct probe_request *probes;
     struct capture_options capture;
     struct target_options target;
