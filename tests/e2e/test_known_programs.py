@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import cases
 import pytest
 from harness import PYTHON, Process, attach, record, run
 
@@ -107,3 +108,13 @@ def test_a_running_python_with_default_options():
     status = dict(re.findall(r"(Vm\w+):\s+(\d+)", Path(f"/proc/{target.pid}/status").read_text()))
     memory = report.process(target.pid)["memory"]
     assert (memory["size"], memory["text"]) == (int(status["VmSize"]), int(status["VmExe"]))
+
+
+@pytest.mark.soak
+def test_ten_million_live_blocks_take_under_64_bytes_each():
+    blocks = 10_000_000
+    # The figure is the larger of heapstep's peak and its command's, which is 32 bytes a block.
+    recording = record(cases.CHURN, 0, blocks, wrapper=["/usr/bin/time", "-f", "%M", "-o", "peak_kib"], timeout=600)
+    recording.report.assert_exact()
+    assert recording.report.totals("site_kept") == (blocks, 24 * blocks, 24 * blocks)
+    assert int(Path("peak_kib").read_text()) * 1024 < 64 * blocks

@@ -9,7 +9,7 @@
 /* libbpf's reader tells neither how far it has got nor how full a ring is, and ordering needs both. */
 struct ring_reader {
     uint64_t *consumer;
-    const uint64_t *producer; /* the data follows a page later, mapped twice so that no record wraps */
+    const uint64_t *producer; /* the data follows a page later */
     const char *data;
     uint64_t size, scanned, complete_until;
     VECTOR(const struct record *) queue; /* by time */
@@ -27,16 +27,24 @@ enum {
     RELEASE_EVERY = 4096
 };
 
+/* The kernel repeats the data after itself, so that no record wraps. One record's worth of that is enough. */
+static size_t mapped_size(const struct ring_reader *reader, size_t page_size)
+{
+    const size_t longest =
+        BPF_RINGBUF_HDR_SZ + sizeof(struct stack_copy_record) + (size_t)COPY_LARGE_PAGES * COPY_PAGE;
+    return page_size + reader->size + MIN(reader->size, roundup(longest, page_size));
+}
+
 static int map_ring(struct ring_reader *reader, int fd, size_t page_size)
 {
     void *consumer = mmap(NULL, page_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (consumer == MAP_FAILED)
         return fail_errno("cannot map a ring buffer");
     reader->consumer = consumer;
-    char *producer = mmap(NULL, page_size + 2 * reader->size, PROT_READ, MAP_SHARED, fd, (off_t)page_size);
+    char *producer = mmap(NULL, mapped_size(reader, page_size), PROT_READ, MAP_SHARED, fd, (off_t)page_size);
     if (producer == MAP_FAILED)
         return fail_errno("cannot map a ring buffer");
-    madvise(producer, page_size + 2 * reader->size, MADV_DONTFORK);
+    madvise(producer, mapped_size(reader, page_size), MADV_DONTFORK);
     reader->producer = (const uint64_t *)producer;
     reader->data = producer + page_size;
     return 0;
@@ -63,7 +71,7 @@ void rings_destroy(struct rings *rings)
         if (reader->consumer)
             munmap(reader->consumer, rings->page_size);
         if (reader->producer)
-            munmap((void *)reader->producer, rings->page_size + 2 * reader->size);
+            munmap((void *)reader->producer, mapped_size(reader, rings->page_size));
         vector_free(&reader->queue);
     }
     free(rings);
