@@ -1,6 +1,7 @@
 """Rules for every pytest suite: what runs where, no skips, and no process left behind."""
 
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,10 @@ def pytest_configure():
     # Under sudo, heapstep would run commands as the caller, who cannot enter root's temporary folders.
     for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "DEBUGINFOD_URLS", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"):
         os.environ.pop(name, None)
+    # A background job, or one under nohup, starts with these ignored, and every child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def belongs_here(item, expression):
