@@ -11,21 +11,22 @@ struct {
     __type(value, struct probe_scratch);
 } scratches SEC(".maps");
 
+/* An array of programs serves one kind of attachment only. */
 struct {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, __u32);
-} no_programs SEC(".maps");
+} no_programs SEC(".maps"), no_sessions SEC(".maps");
 
 /*
  * From Linux 6.13, a uprobe program may be given a per-CPU stack although it can be preempted; tasks
  * then overwrite each other's locals and the kernel panics. A program that contains a tail call keeps
  * the thread's stack. This one always fails. Every uprobe program must have it.
  */
-static __always_inline void refuse_private_stack(void *context)
+static __always_inline void refuse_private_stack(void *context, void *empty_array)
 {
-    bpf_tail_call(context, &no_programs, 0);
+    bpf_tail_call(context, empty_array, 0);
 }
 
 static __always_inline __u64 read_register(__u32 dwarf_number)
@@ -140,12 +141,12 @@ static __always_inline bool hit_init(struct hit *hit, void *context)
     return hit->scratch;
 }
 
-/* Returns whether the return probe is wanted. */
-static __always_inline bool handle_instruction(const struct hit *hit)
+static __always_inline void handle_instruction(const struct hit *hit)
 {
     switch (hit->site->action) {
     case ACTION_ALLOC:
-        return heap_enter(hit);
+        heap_enter(hit);
+        break;
     case ACTION_ALLOC_RETURN:
         heap_return(hit, WALK_FROM_CALLER);
         break;
@@ -160,7 +161,8 @@ static __always_inline bool handle_instruction(const struct hit *hit)
     case ACTION_MUNMAP:
     case ACTION_MREMAP:
     case ACTION_BRK:
-        return region_enter(hit);
+        region_enter(hit);
+        break;
     case ACTION_REPORT:
         step_report(hit);
         break;
@@ -180,7 +182,6 @@ static __always_inline bool handle_instruction(const struct hit *hit)
     default:
         break;
     }
-    return false;
 }
 
 static __always_inline __u32 trap_cost(const struct hit *hit, bool is_return)
@@ -197,7 +198,7 @@ enum {
     LONGEST_EMULATED_INSTRUCTION = 6
 };
 
-static __always_inline bool handle(void *context, bool is_return)
+static __always_inline bool handle(void *context, bool is_return, bool is_session)
 {
     struct hit hit;
     __u64 began = cost_begin();
@@ -207,8 +208,10 @@ static __always_inline bool handle(void *context, bool is_return)
     hit.subject.thread->probe_ip = REGS_IP(hit.regs);
     hit.subject.thread->probe_reach = is_return ? 0 : LONGEST_EMULATED_INSTRUCTION;
     bool wants_return = false;
-    if (!is_return)
-        wants_return = handle_instruction(&hit) && hit.site->flags & SITE_RETURN_PROBE;
+    if (!is_return && is_session)
+        wants_return = hit.site->action == ACTION_ALLOC ? heap_enter(&hit) : region_enter(&hit);
+    else if (!is_return)
+        handle_instruction(&hit);
     else if (hit.site->action == ACTION_ALLOC)
         heap_return(&hit, WALK_FROM_RETURN);
     else
@@ -222,16 +225,16 @@ static __always_inline bool handle(void *context, bool is_return)
 SEC("uprobe")
 int on_instruction(void *context)
 {
-    refuse_private_stack(context);
-    handle(context, false);
+    refuse_private_stack(context, &no_programs);
+    handle(context, false, false);
     return 0;
 }
 
 SEC("uprobe")
 int on_return(void *context)
 {
-    refuse_private_stack(context);
-    handle(context, true);
+    refuse_private_stack(context, &no_programs);
+    handle(context, true, false);
     return 0;
 }
 
@@ -239,8 +242,8 @@ int on_return(void *context)
 SEC("uprobe")
 int on_session(struct user_registers *context)
 {
-    refuse_private_stack(context);
+    refuse_private_stack(context, &no_sessions);
     /* The kfunc that tells which end this is has changed its signature; the two addresses tell it too. */
     bool is_return = bpf_get_func_ip(context) != REGS_IP(context);
-    return handle(context, is_return) || is_return ? 0 : 1;
+    return handle(context, is_return, true) || is_return ? 0 : 1;
 }

@@ -8,6 +8,7 @@ import pytest
 from harness import Workload, attach, record, record_live, start_waiting
 
 NEW_JEMALLOC = Workload("cases/cxx_new.cpp", *cases.CXX_FLAGS, "-Wl,--no-as-needed", "-l:libjemalloc.so.2")
+THROWING_FAMILY = Workload("throwing_family.cc")
 TOGETHER = [
     cases.FAILED_CALLS, cases.REALLOC_CORNERS, cases.NESTED_CALLS, cases.CXX_NEW, cases.BAD_ALLOC, cases.FORK_EXEC,
     cases.DEEP_STACK, cases.SHORT_LIVED, cases.STACK_KINDS, cases.REALLOC_RACE, cases.SPAWNERS, cases.SANDBOXED,
@@ -39,3 +40,9 @@ def test_threads_that_are_preempted_in_probes_and_exit_while_sampled(mode):
     report = (record if mode == "launched" else record_live)(cases.THREAD_STORM.program, options=options).report
     cases.THREAD_STORM.check(report)
     assert report.samples("allocate") > 0
+
+
+@pytest.mark.vm
+def test_a_step_probed_in_two_processes_gets_no_return_probe():
+    step = record(THROWING_FAMILY, options=["--step", "thrower", "--heap", "off"]).report.step("thrower")
+    assert (step["count"], step["abnormal"]) == (20, 10)

@@ -1,6 +1,6 @@
 /*
- * Answers each line with "done". "keep N" allocates N blocks of 100 bytes, and "drop" frees all that are kept.
- * "crowd N" makes the next N blocks fall in one cell of the sampler's table.
+ * Answers each line with "done". "keep N" allocates N blocks of 100 bytes, and "drop" frees all that are
+ * kept. "crowd N" makes the next N blocks fall in one cell of the sampler's table.
  */
 #include <stdio.h>
 

@@ -57,10 +57,10 @@ static void choose_uprobe_programs(struct heapstep_bpf *skeleton, enum uprobe_st
     __auto_type all = &skeleton->progs;
     bool is_session = style == UPROBES_SESSION;
     bpf_program__set_autoload(all->on_session, is_session);
-    bpf_program__set_autoload(all->on_instruction, !is_session);
+    bpf_program__set_autoload(all->on_instruction, true);
     bpf_program__set_autoload(all->on_return, !is_session);
     bpf_program__set_expected_attach_type(all->on_session, (enum bpf_attach_type)ATTACH_UPROBE_SESSION);
-    if (style == UPROBES_MULTI) {
+    if (style != UPROBES_CLASSIC) {
         bpf_program__set_expected_attach_type(all->on_instruction, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
         bpf_program__set_expected_attach_type(all->on_return, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
     }
@@ -69,10 +69,10 @@ static void choose_uprobe_programs(struct heapstep_bpf *skeleton, enum uprobe_st
 static struct uprobe_programs loaded_uprobe_programs(const struct heapstep_bpf *skeleton,
                                                      enum uprobe_style style)
 {
-    if (style == UPROBES_SESSION)
-        return (struct uprobe_programs){style, bpf_program__fd(skeleton->progs.on_session), -1};
-    return (struct uprobe_programs){style, bpf_program__fd(skeleton->progs.on_instruction),
-                                    bpf_program__fd(skeleton->progs.on_return)};
+    __auto_type all = &skeleton->progs;
+    return (struct uprobe_programs){
+        style, bpf_program__fd(all->on_instruction),
+        bpf_program__fd(style == UPROBES_SESSION ? all->on_session : all->on_return)};
 }
 
 static void choose_optional_programs(struct heapstep_bpf *skeleton, const struct capture_options *options)

@@ -6,7 +6,7 @@
 
 struct uprobe_programs {
     enum uprobe_style style;
-    int on_instruction, on_return; /* with session links the first does both */
+    int on_instruction, on_return; /* with session links, the second handles both ends of a call */
 };
 
 struct programs {

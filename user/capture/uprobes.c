@@ -73,12 +73,19 @@ static int keep(link_list *links, int link)
     return link;
 }
 
-static int attach_ends(struct uprobe_link_request request, const uprobe_points *points, link_list *links)
+enum selection {
+    ALL_POINTS,
+    WITH_RETURN_PROBE,
+    WITHOUT_RETURN_PROBE
+};
+
+static int attach_some(struct uprobe_link_request request, const uprobe_points *points,
+                       enum selection selection, link_list *links)
 {
     AUTO_FREE uint64_t *offsets = xcalloc(3 * points->count, sizeof(*offsets));
     uint64_t *semaphores = offsets + points->count, *cookies = semaphores + points->count;
     vector_for_each(point, points) {
-        if (request.is_return && !point->has_return_probe)
+        if (selection != ALL_POINTS && point->has_return_probe != (selection == WITH_RETURN_PROBE))
             continue;
         offsets[request.count] = point->file_offset;
         semaphores[request.count] = point->semaphore_offset;
@@ -97,17 +104,20 @@ static int attach_ends(struct uprobe_link_request request, const uprobe_points *
 static int attach(struct uprobe_programs programs, struct uprobe_link_request request,
                   const uprobe_points *points, link_list *links)
 {
-    static const unsigned attach_types[] = {
-        [UPROBES_MULTI] = ATTACH_UPROBE_MULTI, [UPROBES_SESSION] = ATTACH_UPROBE_SESSION};
-    request.attach_type = attach_types[programs.style];
-    if (programs.style != UPROBES_SESSION) {
-        request.program = programs.on_return;
-        request.is_return = true;
-        TRY(attach_ends(request, points, links));
-    }
+    bool is_session = programs.style == UPROBES_SESSION;
+    unsigned plain_type = programs.style == UPROBES_CLASSIC ? 0 : ATTACH_UPROBE_MULTI;
+    /*
+     * A session link is only for the places where a return probe is safe. When another process hits one,
+     * the kernel skips the program, and takes its silence as a wish for the return probe.
+     */
+    request.program = programs.on_return;
+    request.attach_type = is_session ? ATTACH_UPROBE_SESSION : plain_type;
+    request.is_return = !is_session;
+    TRY(attach_some(request, points, WITH_RETURN_PROBE, links));
     request.program = programs.on_instruction;
+    request.attach_type = plain_type;
     request.is_return = false;
-    return attach_ends(request, points, links);
+    return attach_some(request, points, is_session ? WITHOUT_RETURN_PROBE : ALL_POINTS, links);
 }
 
 int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, const uprobe_points *points,
