@@ -44,7 +44,9 @@ echo "$checkout" >"$state/checkout"
 
 options=(--run "$(realpath "$kernel")" --force-9p --cpus 2 --memory 2G --rwdir "/run/heapstep-vm=$state")
 [[ -z ${VM_APPEND:-} ]] || options+=(--append "$VM_APPEND")
-[[ -z ${VM_VERBOSE:-} ]] || options+=(--verbose)
+# The console is kept, as only it tells why a guest died.
+options+=(--verbose)
+[[ -n ${VM_VERBOSE:-} ]] || options+=(--append quiet)
 [[ -z ${VM_OUT:-} ]] || options+=(--rwdir "/run/heapstep-out=$(realpath "$VM_OUT")")
 if [[ -n $root ]]; then
     mkdir -p "$root$checkout"
@@ -59,11 +61,15 @@ if [[ ! -r /dev/kvm || ! -w /dev/kvm || -n $root ]]; then
     options+=(--disable-kvm --append "mitigations=off no5lvl norandmaps")
 fi
 
+keep_console() {
+    if [[ -n ${VM_VERBOSE:-} ]]; then tee "$state/console"; else cat >"$state/console"; fi
+}
+
 boot_and_run() {
     local deadline=$((SECONDS + BOOT_SECONDS))
     # Through a pipe, as QEMU's two outputs would overwrite each other in a file.
     timeout --kill-after=10 "${VM_TIMEOUT:-$((3 * BOOT_SECONDS))}" vng "${options[@]}" \
-        --exec "bash /run/heapstep-vm/guest.sh" </dev/null > >(cat) 2>&1 &
+        --exec "bash /run/heapstep-vm/guest.sh" </dev/null > >(keep_console) 2>&1 &
     guest=$!
     touch "$state/output"
     tail --pid="$guest" -s 0.2 -n +1 -f "$state/output" &
@@ -78,8 +84,10 @@ boot_and_run() {
 # Now and then a boot fails before the command starts. Only that is tried again.
 for attempt in 1 2 3; do
     boot_and_run
+    [[ ! -s $state/status ]] || break
+    tail -n 80 "$state/console" >&2
     [[ ! -e $state/started ]] || break
-    echo "The guest did not boot (attempt $attempt); VM_VERBOSE=1 shows why." >&2
+    echo "The guest did not boot (attempt $attempt)." >&2
 done
 
 [[ -e $state/started ]] || exit 125
