@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cases
 import pytest
-from harness import HEAPSTEP, Process, Recording, attach, record, report, run, start_waiting
+from harness import HEAPSTEP, Process, Recording, attach, record, report, run, start_waiting, wait_until
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups"]
@@ -97,6 +97,8 @@ def test_a_full_disk_stops_the_trace_and_not_the_target():
     target = start_waiting(cases.CHURN, 2_000_000)
     wrapper = ["nsenter", f"--target={holder.pid}", "--mount", "--wd"]
     recording = attach(target.pid, ["--heap", "exact"], trace="small/heapstep.data", wrapper=wrapper)
+    # The flood's first chunk may be the one that does not fit.
+    wait_until(lambda: report(trace)["processes"], "the first flush")
     target.send()
     assert "No space left" in recording.wait(125).stderr
     target.wait_for("done\n").wait()
