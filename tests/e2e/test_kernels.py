@@ -46,3 +46,9 @@ def test_threads_that_are_preempted_in_probes_and_exit_while_sampled(mode):
 def test_a_step_probed_in_two_processes_gets_no_return_probe():
     step = record(THROWING_FAMILY, options=["--step", "thrower", "--heap", "off"]).report.step("thrower")
     assert (step["count"], step["abnormal"]) == (20, 10)
+
+
+def test_markers_at_the_end_of_a_page():
+    report = record(Workload("marker_at_page_end.c")).report
+    report.assert_exact()
+    assert (report.step("edge")["count"], report.step("edge")["abnormal"]) == (6, 0)

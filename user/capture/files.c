@@ -19,6 +19,10 @@ enum {
     LARGEST_AWAITED_CONVERSION = 8 << 20
 };
 
+enum {
+    LONG_NOP_SIZE = 10
+};
+
 struct files {
     struct programs *programs;
     struct output *output;
@@ -232,7 +236,9 @@ static void install_sites(struct files *files, struct file_plan *plan)
         for (size_t i = 0; i < SITE_OPERAND_COUNT; i++)
             uses_ip |= probe->site.operands[i].source == OPERAND_REGISTER &&
                        probe->site.operands[i].base == REGISTER_IP;
-        if (probe->has_long_nop && !uses_ip && traps->long_nop < traps->emulated) {
+        /* The kernel refuses a long nop that crosses into the next page. */
+        bool fits_page = (probe->file_offset + 1) % COPY_PAGE + LONG_NOP_SIZE < COPY_PAGE;
+        if (probe->has_long_nop && fits_page && !uses_ip && traps->long_nop < traps->emulated) {
             probe->file_offset++;
             probe->site.flags |= SITE_LONG_NOP;
         }

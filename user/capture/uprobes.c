@@ -17,6 +17,11 @@ enum {
 };
 #define QUIET_NS (2 * NS_PER_S)
 
+/* The kernel's own errno, which the C library has no text for. */
+enum {
+    KERNEL_ENOTSUPP = 524
+};
+
 struct uprobes {
     struct programs *programs;
     struct worker *closer;
@@ -141,6 +146,8 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
     if (result >= 0)
         return 0;
     close_all(uprobes, links);
+    if (result == -KERNEL_ENOTSUPP)
+        return fail(result, "the kernel cannot probe one of the instructions");
     return fail(result, "%s",
                 result == -EMFILE ? "too many open files; raise `ulimit -n`" : strerror(-result));
 }
