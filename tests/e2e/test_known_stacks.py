@@ -147,6 +147,16 @@ def test_lines_and_inlined_frames_by_build_id():
     assert_has_source_details(record("./server", wrapper=wrapper))
 
 
+def test_lines_and_inlined_frames_from_debuginfod():
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", NAMED).stdout)[1]
+    folder = Path("store/buildid", build_id)
+    folder.mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", NAMED, folder / "debuginfo")
+    run("objcopy", "--strip-all", NAMED, "server")
+    settings = {"DEBUGINFOD_URLS": Path("store").resolve().as_uri(), "DEBUGINFOD_CACHE_PATH": Path("cache").resolve()}
+    assert_has_source_details(record("./server", env=settings))
+
+
 def test_a_stripped_binary_shows_file_and_offset():
     run("objcopy", "--strip-all", NAMED, "server")
     (site,) = (site for site in record("./server").report["heap"]["sites"] if site["allocated_bytes"] == 43210)

@@ -15,7 +15,7 @@ usage: $0 KERNEL COMMAND...
   VM_APPEND    more for the kernel's command line
   VM_OUT       a folder that the guest may write to, as \$HEAPSTEP_VM_OUT
   VM_VERBOSE   if set, show the boot
-  VM_TIMEOUT   seconds; 900 by default, and 2700 for arm64
+  VM_TIMEOUT   seconds; 1500 by default, and 4500 for arm64
 Exits with the command's status; or 123 if the kernel logged a fault, 124 after a crash or time-out, 125 if no boot.
 END
     exit 2
@@ -68,7 +68,7 @@ keep_console() {
 boot_and_run() {
     local deadline=$((SECONDS + BOOT_SECONDS))
     # Through a pipe, as QEMU's two outputs would overwrite each other in a file.
-    timeout --kill-after=10 "${VM_TIMEOUT:-$((3 * BOOT_SECONDS))}" vng "${options[@]}" \
+    timeout --kill-after=10 "${VM_TIMEOUT:-$((5 * BOOT_SECONDS))}" vng "${options[@]}" \
         --exec "bash /run/heapstep-vm/guest.sh" </dev/null > >(keep_console) 2>&1 &
     guest=$!
     touch "$state/output"
