@@ -31,7 +31,7 @@ def only_stack(report, frame):
 
 def test_every_frame_is_there_once():
     report = record(cases.STACK_KINDS.program).report
-    assert report["quality"]["truncated_stacks"] == 0
+    assert not any(site["truncated"] for site in report["heap"]["sites"])
     assert only_stack(report, "under_256_frames")[:259] == ["site_leaf", *["descend"] * 256, "under_256_frames", "main"]
     assert only_stack(report, "under_large_frames")[:6] == [
         "site_leaf",
