@@ -137,7 +137,7 @@ def test_stacks_are_whole_through_musl_which_has_no_unwind_tables(program):
     (site,) = result.sites("batch")
     assert (site["allocations"], site["stack"][0]) == (1000, "use_block")
     assert site["stack"].index("main") < len(site["stack"]) - 2
-    assert not any(site["truncated"] for site in result["heap"]["sites"])
+    assert result["quality"]["truncated_stacks"] == 0
 
 
 def test_the_loaders_start_is_outermost():
