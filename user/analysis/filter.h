@@ -11,7 +11,6 @@
 #include "base/vector.h"
 
 #define NO_STEP_NAME "(no step)"
-#define OVERFLOW_STEP_NAME "(other steps)"
 
 struct filter {
     VECTOR(uint32_t) pids;

@@ -45,7 +45,7 @@ static string_id intern_kind(struct capture *capture, const char *name)
     if (known)
         return *known;
     if (kinds->count == MAX_KINDS)
-        return catalog_add_string(capture->catalog, "(other steps)");
+        return catalog_add_string(capture->catalog, OVERFLOW_STEP_NAME);
     return *(string_id *)table_insert(kinds, hash, NULL) = catalog_add_string(capture->catalog, name);
 }
 

@@ -63,6 +63,9 @@ enum step_scope {
     STEP_SCOPE_PROCESS = 1
 };
 
+/* The kind of the steps whose own names no longer fit. Capture and analysis each have a limit. */
+#define OVERFLOW_STEP_NAME "(other steps)"
+
 enum step_ending {
     STEP_RETURNED = 0,
     STEP_ABNORMAL = 1,  /* its frame or thread is gone: an exception, a longjmp, an exit */

@@ -22,7 +22,6 @@ static struct map_entry parse_line(char *line)
 {
     struct map_entry entry = {.start = next_number(&line, 16)};
     entry.end = next_number(&line, 16);
-    entry.is_writable = line[1] == 'w';
     entry.is_executable = line[2] == 'x';
     line += strlen("rwxp ");
     entry.file_offset = next_number(&line, 16);

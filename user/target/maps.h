@@ -10,7 +10,7 @@
 struct map_entry {
     uint64_t start, end, file_offset, inode;
     dev_t device;
-    bool is_executable, is_writable;
+    bool is_executable;
     char *path; /* as the process sees it, without " (deleted)"; "" or "[name]" if there is no file */
 };
 
