@@ -26,15 +26,15 @@ def check_allocations(report):
 
 def check_times(report, output):
     readings = [line.split() for line in output.splitlines()]
-    for kind, idle in (("function_step", "runnable_ns"), ("contended", "runnable_ns"), ("sleep", "blocked_ns")):
+    for kind in ("function_step", "contended", "sleep"):
         step = report.step(kind)
-        wall, cpu = (sum(int(words[column]) for words in readings if words[0] == kind) for column in (1, 2))
+        wall, cpu, runnable = (sum(int(words[i]) for words in readings if words[0] == kind) for i in (1, 2, 3))
+        # A thread's CPU clock stands still while a hypervisor has its CPU, so a loop is on CPU for all the rest.
+        on_cpu, blocked = (cpu, wall - runnable - cpu) if kind == "sleep" else (wall - runnable, 0)
+        expected = {"wall_ns": wall, "on_cpu_ns": on_cpu, "runnable_ns": runnable, "blocked_ns": blocked}
+        assert {key: step[key] for key in expected} == pytest.approx(expected, abs=0.03 * wall), kind
         assert step["wall_ns"] == step["on_cpu_ns"] + step["runnable_ns"] + step["blocked_ns"]
-        assert step["wall_ns"] == pytest.approx(wall, rel=0.03), kind
-        assert step["on_cpu_ns"] == pytest.approx(cpu, abs=0.03 * wall), kind
-        # On a busy machine, a sleeper also waits for a CPU when it wakes.
-        waited = 3 * UNIT_MS * 1e6 if kind == "sleep" else wall - cpu
-        assert step[idle] == pytest.approx(waited, abs=0.03 * wall), kind
+        assert step["on_cpu_ns"] <= cpu + report["quality"]["stolen_ns"] + 0.03 * wall, kind
     assert report.step("outer")["wall_ns"] >= report.step("sleep")["wall_ns"]
     walls = [step["wall_ns"] for step in report["steps"] if step["kind"] != "(no step)"]
     assert walls == sorted(walls, reverse=True)

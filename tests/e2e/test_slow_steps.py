@@ -54,6 +54,7 @@ def test_thread_totals_agree_with_the_kernels(pool):
     threads = {thread["tid"]: thread for thread in result["threads"]}
     told = [[int(word) for word in words[1:]] for words in lines if words[0] == "thread"]
     assert len(told) == 4
+    assert 0 <= result["quality"]["stolen_ns"] <= stolen
     for tid, on_cpu, runnable in told:
         # A thread runs, and can be preempted, for a moment after it has told its times.
         assert 0.95 * on_cpu < threads[tid]["on_cpu_ns"] < 1.05 * on_cpu + 2e6 + stolen

@@ -138,6 +138,27 @@ TEST(wild_events_and_hostile_names_break_no_output)
     }
 }
 
+TEST(stolen_time_is_told_once_it_matters)
+{
+    const struct {
+        uint64_t busy_ms, stolen_ms;
+        bool is_told;
+    } cases[] = {{1000, 250, true}, {100000, 250, false}, {40, 10, false}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        SCENARIO(s);
+        EMIT(
+            s, COST,
+            .cost = {.machine_busy_ns = cases[i].busy_ms * MS, .machine_stolen_ns = cases[i].stolen_ms * MS});
+        finish(s);
+        AUTO_FREE char *text = view_text(s, VIEW_SUMMARY);
+        assert_int_equal(strstr(text, "hypervisor") != NULL, cases[i].is_told);
+        if (cases[i].is_told) {
+            assert_contains(text, "25%");
+            assert_reported(s, "/quality/stolen_ns", "250000000");
+        }
+    }
+}
+
 TEST(an_empty_trace_breaks_no_output)
 {
     GUARD(scenario_destroy) struct scenario *s = scenario_create_empty(NULL, (struct trace_info){0});
@@ -255,6 +276,7 @@ int main(void)
         cmocka_unit_test(labels_lead_with_the_users_code),
         cmocka_unit_test(histograms_look_like_bpftraces),
         cmocka_unit_test(wild_events_and_hostile_names_break_no_output),
+        cmocka_unit_test(stolen_time_is_told_once_it_matters),
         cmocka_unit_test(an_empty_trace_breaks_no_output),
         cmocka_unit_test(a_full_disk_is_an_error),
         cmocka_unit_test(diff_matches_sites_across_rebuilds),

@@ -137,6 +137,7 @@ static void fill(struct sample *s, struct event *e, struct memory_reading *readi
     case EVENT_COST:
         e->cost.probe_ns = number(s), e->cost.target_cpu_ns = number(s);
         e->cost.tracer_cpu_ns = number(s), e->cost.probe_hits = number(s);
+        e->cost.machine_busy_ns = number(s), e->cost.machine_stolen_ns = number(s);
         break;
     case EVENT_WARNING:
         e->warning.text = string(s), e->warning.heap_incomplete = below(s, 2);

@@ -41,6 +41,8 @@ static void note_cost(struct quality *quality, const struct event *event)
     uint64_t probes = event->cost.probe_ns, target = event->cost.target_cpu_ns;
     quality->tracer_cpu = event->cost.tracer_cpu_ns;
     quality->probe_hits = event->cost.probe_hits;
+    quality->machine_busy = event->cost.machine_busy_ns;
+    quality->machine_stolen = event->cost.machine_stolen_ns;
     quality->has_cost = target > probes || !probes;
     quality->overhead_percent = target > probes ? 100.0 * (double)probes / (double)(target - probes) : 0;
 }

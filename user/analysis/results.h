@@ -234,7 +234,8 @@ struct quality {
     uint64_t gaps, gap_time, paused;
     double overhead_percent;
     uint64_t tracer_cpu, probe_hits;
-    VECTOR(char *) warnings; /* whole sentences, which may hold a target's raw text */
+    uint64_t machine_busy, machine_stolen; /* over the whole trace; stolen time counts as on CPU */
+    VECTOR(char *) warnings;               /* whole sentences, which may hold a target's raw text */
 };
 
 struct results {

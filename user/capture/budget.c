@@ -153,6 +153,9 @@ void budget_report(struct capture *capture)
     cost->target_cpu_ns = cpu_ns;
     cost->tracer_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     cost->probe_hits = hits;
+    struct machine_times now = proc_machine_times(), start = capture->machine_at_start;
+    cost->machine_busy_ns = now.busy_ns - MIN(now.busy_ns, start.busy_ns);
+    cost->machine_stolen_ns = now.stolen_ns - MIN(now.stolen_ns, start.stolen_ns);
 }
 
 void budget_settle(struct capture *capture, struct process *process)

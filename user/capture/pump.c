@@ -51,6 +51,7 @@ int pump_start(struct capture *capture)
     struct utsname system;
     uname(&system);
     capture->output.start = capture->output.latest = output_now(&capture->output);
+    capture->machine_at_start = proc_machine_times();
     capture->info = (struct trace_info){
         .start_epoch_ns = clock_read_ns(CLOCK_REALTIME),
         .sample_period_ns = options->sample_hz ? NS_PER_S / options->sample_hz : 0,

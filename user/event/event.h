@@ -230,6 +230,7 @@ struct event {
         /* Running totals over all targets. The overhead is probe_ns / (target_cpu_ns - probe_ns). */
         struct {
             uint64_t probe_ns, target_cpu_ns, tracer_cpu_ns, probe_hits;
+            uint64_t machine_busy_ns, machine_stolen_ns; /* of all CPUs; the first includes the second */
         } cost;
         struct {
             string_id text; /* whole sentences: what happened, and what to do */

@@ -187,7 +187,9 @@ static struct event_fields describe(const struct catalog *catalog, const struct 
         return LINE("cost", EVENTS_COST, duration("probe_ns", event->cost.probe_ns),
                     duration("target_cpu_ns", event->cost.target_cpu_ns),
                     duration("tracer_cpu_ns", event->cost.tracer_cpu_ns),
-                    number("probe_hits", event->cost.probe_hits));
+                    number("probe_hits", event->cost.probe_hits),
+                    duration("machine_busy_ns", event->cost.machine_busy_ns),
+                    duration("machine_stolen_ns", event->cost.machine_stolen_ns));
     case EVENT_WARNING:
         return LINE("warning", EVENTS_QUALITY, string(catalog, "message", event->warning.text),
                     flag("heap_incomplete", event->warning.heap_incomplete),

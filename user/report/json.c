@@ -79,6 +79,7 @@ json_object *json_quality(const struct results *results)
     JSON_ADD(object, "truncated_stacks", JSON_COUNT(quality->truncated_stacks));
     JSON_ADD(object, "overhead_percent", JSON_IF(quality->has_cost, json_decimal(quality->overhead_percent)));
     JSON_ADD(object, "tracer_cpu_ns", JSON_IF(quality->has_cost, JSON_COUNT(quality->tracer_cpu)));
+    JSON_ADD(object, "stolen_ns", JSON_IF(quality->machine_busy, JSON_COUNT(quality->machine_stolen)));
     JSON_ADD(object, "paused_ns", JSON_COUNT(quality->paused));
     JSON_ADD(object, "warnings", warnings);
     return object;

@@ -1,5 +1,6 @@
 #include "report/trust.h"
 
+#include "base/clock.h"
 #include "report/page.h"
 
 char *trust_subject(const struct results *results)
@@ -52,6 +53,15 @@ static char *overhead(const struct quality *quality)
                                          : xasprintf("overhead about %.0f%%", quality->overhead_percent);
 }
 
+/* The kernel counts it in ticks of 10 ms, so a little means nothing. */
+static char *stolen_time(const struct quality *quality)
+{
+    if (quality->machine_stolen < 50 * NS_PER_MS || quality->machine_stolen < quality->machine_busy / 50)
+        return xstrdup("");
+    return xasprintf("; the hypervisor took %s of CPU time",
+                     PERCENT(quality->machine_stolen, quality->machine_busy));
+}
+
 char *trust_sentence(const struct results *results)
 {
     const struct quality *quality = &results->quality;
@@ -63,6 +73,7 @@ char *trust_sentence(const struct results *results)
         quality->truncated_stacks * 100 > quality->stacks
             ? xasprintf("; %s of stacks cut short", PERCENT(quality->truncated_stacks, quality->stacks))
             : xstrdup("");
-    return xasprintf("%s; %s event%s lost; %s%s%s", exact, COUNT(quality->lost_events),
-                     PLURAL(quality->lost_events), cost, held, stacks);
+    AUTO_FREE char *stolen = stolen_time(quality);
+    return xasprintf("%s; %s event%s lost; %s%s%s%s", exact, COUNT(quality->lost_events),
+                     PLURAL(quality->lost_events), cost, held, stacks, stolen);
 }

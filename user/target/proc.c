@@ -145,6 +145,28 @@ uint64_t proc_cpu_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
 }
 
+struct machine_times proc_machine_times(void)
+{
+    enum {
+        COLUMN_IDLE = 3,
+        COLUMN_IO_WAIT = 4,
+        COLUMN_STEAL = 7
+    };
+    struct machine_times times = {0};
+    GUARD(fclose) FILE *file = fopen("/proc/stat", "re");
+    char line[256], *rest = line + strlen("cpu");
+    if (!file || !fgets(line, sizeof(line), file) || strncmp(line, "cpu ", strlen("cpu ")) != 0)
+        return times;
+    for (int column = 0; column <= COLUMN_STEAL; column++) {
+        uint64_t time = strtoull(rest, &rest, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+        if (column != COLUMN_IDLE && column != COLUMN_IO_WAIT)
+            times.busy_ns += time;
+        if (column == COLUMN_STEAL)
+            times.stolen_ns = time;
+    }
+    return times;
+}
+
 size_t proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
 {
     struct iovec local = {bytes, size}, remote = {(void *)address, size};

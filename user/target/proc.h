@@ -37,5 +37,12 @@ bool proc_exits_alone(pid_t tid);
 void proc_add_descendants(pid_list *pids);
 /* 0 once it has been reaped. */
 uint64_t proc_cpu_ns(pid_t pid);
+
+/* Over all CPUs, since boot. `busy_ns` includes `stolen_ns`, the time that a hypervisor took. */
+struct machine_times {
+    uint64_t busy_ns, stolen_ns;
+};
+
+struct machine_times proc_machine_times(void);
 /* Returns how many bytes it could read, from the start. */
 size_t proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);

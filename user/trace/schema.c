@@ -113,8 +113,9 @@ const struct field *const schema_fields[TRACE_MAX_TYPES] = {
     [EVENT_LOSS] = FIELDS(NUMBER(1, loss.count), ENUM(2, loss.cause, LOSS_CAUSE_COUNT - 1)),
     [EVENT_GAP] = interval,
     [EVENT_PAUSE] = interval,
-    [EVENT_COST] = FIELDS(DELTA(1, cost.probe_ns), DELTA(2, cost.target_cpu_ns), DELTA(3, cost.tracer_cpu_ns),
-                          DELTA(4, cost.probe_hits)),
+    [EVENT_COST] =
+        FIELDS(DELTA(1, cost.probe_ns), DELTA(2, cost.target_cpu_ns), DELTA(3, cost.tracer_cpu_ns),
+               DELTA(4, cost.probe_hits), DELTA(5, cost.machine_busy_ns), DELTA(6, cost.machine_stolen_ns)),
     [EVENT_WARNING] =
         FIELDS(STRING(1, warning.text), FLAG(2, warning.heap_incomplete), FLAG(3, warning.steps_incomplete)),
     [EVENT_END] = FIELDS(ENUM(1, end.reason, END_FAILURE)),

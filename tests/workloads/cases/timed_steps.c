@@ -1,6 +1,8 @@
-// Steps of each sort with known allocations. Prints "KIND WALL_NS CPU_NS" for each, by its own clocks.
+// Steps of each sort with known allocations. Prints "KIND WALL_NS CPU_NS RUNNABLE_NS" for each, as the kernel
+// tells.
 #include "family.h"
 #include "heapstep.h"
+#include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -20,6 +22,17 @@ static long now(clockid_t clock)
     return time.tv_sec * 1000 * MS + time.tv_nsec;
 }
 
+// The second figure of schedstat. Reading it through stdio would allocate.
+static long run_delay(void)
+{
+    char text[96] = "", *second;
+    int file = open("/proc/thread-self/schedstat", O_RDONLY);
+    CHECK(read(file, text, sizeof text - 1) > 0);
+    close(file);
+    strtol(text, &second, 10);
+    return strtol(second, NULL, 10);
+}
+
 static void compute(long duration)
 {
     for (long end = now(CLOCK_THREAD_CPUTIME_ID) + duration; now(CLOCK_THREAD_CPUTIME_ID) < end;)
@@ -29,10 +42,11 @@ static void compute(long duration)
 // The clocks are read inside the step, so that a wait just outside it is in neither figure.
 #define TIMED(kind, work)                                                                                    \
     do {                                                                                                     \
-        long wall = now(CLOCK_MONOTONIC), cpu = now(CLOCK_THREAD_CPUTIME_ID);                                \
+        long wall = now(CLOCK_MONOTONIC), cpu = now(CLOCK_THREAD_CPUTIME_ID), delay = run_delay();           \
         work;                                                                                                \
         cpu = now(CLOCK_THREAD_CPUTIME_ID) - cpu;                                                            \
-        printf("%s %ld %ld\n", kind, now(CLOCK_MONOTONIC) - wall, cpu);                                      \
+        delay = run_delay() - delay;                                                                         \
+        printf("%s %ld %ld %ld\n", kind, now(CLOCK_MONOTONIC) - wall, cpu, delay);                           \
     } while (0)
 
 static void allocate(int count, size_t size, int kept)
