@@ -61,6 +61,23 @@ static void add_entry(struct inference *inference, uint64_t address)
         table_insert(&inference->entries, address, NULL);
 }
 
+/* Whether any of the bytes could be a call, or a lea from the ip, that leads to code without rules. */
+static bool may_name_entries(const struct inference *inference, uint64_t start, uint64_t end)
+{
+    const struct code *code = &inference->code;
+    for (uint64_t address = start; address + 1 + sizeof(int32_t) <= MIN(end, code->end); address++) {
+        const uint8_t *bytes = code->bytes + (address - code->start);
+        bool is_lea = address > start && bytes[-1] == 0x8d && (bytes[0] & 0xc7) == 0x05;
+        if (bytes[0] != 0xe8 && !is_lea)
+            continue;
+        int32_t distance;
+        memcpy(&distance, bytes + 1, sizeof(distance));
+        if (needs_rules(inference, address + 1 + sizeof(distance) + (uint64_t)distance))
+            return true;
+    }
+    return false;
+}
+
 /* What has a name, is called, or has its address taken. */
 static void find_entries(struct inference *inference)
 {
@@ -70,9 +87,20 @@ static void find_entries(struct inference *inference)
         if (symbols[i].is_function && !strstr(symbols[i].name, ".cold"))
             add_entry(inference, symbols[i].address);
     struct instruction instruction;
-    for (uint64_t next = inference->code.start; next < inference->code.end;
-         next += MAX(instruction.length, 1)) {
-        if (!code_decode(&inference->code, next, &instruction))
+    for (uint64_t next = inference->code.start, checked_until = 0; next < inference->code.end;) {
+        /* Decoding is slow, and in a file that has rules for most of its code, seldom finds anything. */
+        const struct interval *function =
+            next < checked_until ? NULL : cfi_function_at(inference->binary, next);
+        if (function) {
+            checked_until = function->end;
+            if (!may_name_entries(inference, next, function->end)) {
+                next = function->end;
+                continue;
+            }
+        }
+        bool is_decoded = code_decode(&inference->code, next, &instruction);
+        next += MAX(instruction.length, 1);
+        if (!is_decoded)
             continue;
         if (instruction.flow == FLOW_CALL)
             add_entry(inference, instruction.target);
@@ -234,6 +262,8 @@ static void collect_ranges(const struct inference *inference, struct unwind_infe
 {
     for (uint64_t address = inference->code.start; address < inference->code.end;) {
         const struct visit *visit = table_find(&inference->visits, address);
+        const struct interval *function = visit ? NULL : cfi_function_at(inference->binary, address);
+        address = function ? MIN(function->end, inference->code.end) - 1 : address;
         struct known_range range = {address, address + (visit ? visit->length : 1)};
         /* A handler returns to the trampoline's first byte, so the byte before it is looked up. */
         size_t trampoline_size = signal_trampoline_size(&inference->code, range.end);
