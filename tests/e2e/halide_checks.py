@@ -1,6 +1,7 @@
 """Tests that hold for every Halide. A subclass gives the fixture `halide`, which says where one is."""
 
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ KEEP = ["--halide-thread", "keep"]
 class Halide(NamedTuple):
     python: Path
     include: Path
+    has_instances: bool
 
 
 def own_report(text):
@@ -36,10 +38,20 @@ def assert_stages_are_sampled(funcs):
     assert min(samples.values()) > 0 and max(samples, key=samples.get) == "heavy", samples
 
 
-def record_runs(program, runs, options=()):
+def record_runs(program, runs, options=(), arguments=()):
     Path("runs").write_text(f"{runs}\n")
     with open("runs") as file:
-        return record(program, options=options, stdin=file)
+        return record(program, *arguments, options=options, stdin=file)
+
+
+def warnings_of(recording):
+    return " ".join(recording.report["quality"]["warnings"])
+
+
+def state_offset(program):
+    """Where the file holds the first values of the profiler's state."""
+    listing = run("objdump", "-F", "-D", "-j", ".data", program).stdout
+    return int(re.search(r"<_ZZ25halide_profiler_get_stateE1s> \(File Offset: (\w+)\)", listing)[1], 16)
 
 
 def thread_count(process):
@@ -58,6 +70,7 @@ class HalideChecks:
             "parallel": ["parallel.o"],
             "plain": ["plain.o"],
             "collected": ["serial.o", "-Wl,--gc-sections"],
+            "stripped": ["serial.o", "-s"],
             "in_library": [folder / "libstages.so"],
         }.items():
             run("gcc", "halide_main.o", *inputs, "-lm", "-o", name, cwd=folder)
@@ -99,6 +112,35 @@ class HalideChecks:
         assert funcs.keys() == {"parallel loop heavy", "(serial code)"}
         assert all(func["samples"] > 0 and func["peak_bytes"] is None for func in funcs.values())
         assert "profile" in heapstep("report", recording.trace, "--view", "halide").stdout
+
+    @pytest.mark.parametrize("name", ["serial", "parallel"])
+    def test_runs_at_the_same_time_are_told_apart_or_warned_of(self, halide, programs, name):
+        recording = record_runs(programs / name, 20, arguments=["twice"])
+        runs, funcs = only_pipeline(recording)
+        assert runs == recording.report.step("stages")["count"] == 40
+        can_be_told_apart = halide.has_instances and name == "serial"
+        assert ("at the same time" not in warnings_of(recording)) == can_be_told_apart
+        if can_be_told_apart:
+            assert {stage: funcs[stage]["peak_bytes"] for stage in STAGES} == PEAK_BYTES
+            assert funcs["heavy"]["allocations"] == 40
+            assert_stages_are_sampled(funcs)
+
+    def test_an_unknown_layout_gets_a_message_and_no_func_names(self, halide, programs):
+        # The layouts are told by where the sampling period stands. Here it stands nowhere.
+        program = Path(shutil.copy(programs / "serial", "altered"))
+        with program.open("r+b") as file:
+            file.seek(state_offset(program) + (40 if halide.has_instances else 8))
+            file.write(b"\x07")
+        recording = record_runs(program.resolve(), 5)
+        runs, funcs = only_pipeline(recording)
+        assert (runs, list(funcs)) == (5, ["(serial code)"])
+        assert "a layout that heapstep does not know" in warnings_of(recording)
+        assert "threads 2" in recording.stdout
+
+    def test_a_stripped_program_is_told_what_would_help(self, programs):
+        recording = record_runs(programs / "stripped", 1)
+        assert recording.report["halide"] == []
+        assert "seems to use halide, but its symbols are stripped" in warnings_of(recording)
 
     @pytest.mark.parametrize(("options", "threads"), [([], 2), (["--halide-thread", "stop"], 1)])
     def test_a_live_target_keeps_its_thread_unless_asked(self, programs, options, threads):

@@ -188,7 +188,8 @@ def _headers_digest():
 def _for_target(command):
     if not _ARM64_ROOT:
         return command
-    return [f"aarch64-linux-gnu-{command[0]}", *command[1:], f"-L{_ARM64_ROOT}/usr/lib/aarch64-linux-gnu"]
+    libraries = [f"-Wl,--sysroot={_ARM64_ROOT}", f"-L{_ARM64_ROOT}/usr/lib/aarch64-linux-gnu"]
+    return [f"aarch64-linux-gnu-{command[0]}", *command[1:], *libraries]
 
 
 class Workload(os.PathLike):

@@ -10,4 +10,4 @@ from harness import PYTHON
 class TestHalide14(HalideChecks):
     @pytest.fixture(scope="class")
     def halide(self):
-        return Halide(Path(PYTHON), Path("/usr/include/halide14"))
+        return Halide(Path(PYTHON), Path("/usr/include/halide14"), has_instances=False)

@@ -8,4 +8,5 @@ class TestHalide21(HalideChecks):
     @pytest.fixture(scope="class")
     def halide(self, tools):
         folder = tools.virtualenv("halide", "halide==21.0.0", "numpy==2.4.6", "imageio==2.39.0", "pillow==13.0.0")
-        return Halide(folder / "bin/python", next(folder.glob("lib/*/site-packages/halide/include")))
+        include = next(folder.glob("lib/*/site-packages/halide/include"))
+        return Halide(folder / "bin/python", include, has_instances=True)

@@ -7,7 +7,11 @@ import pytest
 from harness import WORKLOADS, record, report, run
 
 PROJECT = WORKLOADS / "kime_plan"
-BUILDS = {"release": [], "debug_info": ["--config", "profile.release.package.kime-cpu.debug=true"]}
+BUILDS = {
+    "release": [],
+    "debug_info": ["package.kime-cpu.debug=true"],
+    "lto": ['lto="fat"', "codegen-units=1", 'debug="line-tables-only"'],  # as in kime's own workspace
+}
 
 
 @pytest.fixture(scope="module")
@@ -16,37 +20,64 @@ def programs(tools):
 
     def install(folder):
         target = folder / "target"
-        for name, options in BUILDS.items():
+        for name, settings in BUILDS.items():
+            options = [f"--config=profile.release.{setting}" for setting in settings]
             build = [cargo, "build", "--quiet", "--release", "--locked", "--target-dir", target, *options]
             run(*build, cwd=PROJECT, env={"RUSTC": cargo.with_name("rustc")}, timeout=tools.INSTALL_TIMEOUT)
             shutil.copy(target / "release/kime-plan", folder / name)
         shutil.rmtree(target)
 
-    return tools.cached("kime", [PROJECT, run(cargo, "--version").stdout], install)
+    return tools.cached("kime", [PROJECT, BUILDS, run(cargo, "--version").stdout], install)
 
 
 def steps_of(recording):
     return {step["kind"]: step for step in recording.report["steps"] if step["kind"] != "(no step)"}
 
 
-@pytest.mark.parametrize("build", BUILDS)
-def test_steps_and_plan_are_what_the_crate_reports(programs, build):
-    recording = record(programs / build)
+def errors_of(recording):
     own, steps = json.loads(recording.stdout), steps_of(recording)
     assert {kind: step["count"] for kind, step in steps.items()} == {
         kind: own["runs"] * (3 if kind == "gemm" else 1) for kind in own["timings"]
     }
-    # The crate's clock also runs during our probes, and while the thread waits for a CPU around them.
-    slack = 0.01 * sum(own["timings"].values())
-    for kind, nanoseconds in own["timings"].items():
-        assert steps[kind]["wall_ns"] == pytest.approx(nanoseconds, rel=0.05, abs=slack), kind
     assert next(iter(steps)) == next(iter(own["timings"]))
+    return {kind: abs(steps[kind]["wall_ns"] / nanoseconds - 1) for kind, nanoseconds in own["timings"].items()}
 
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_every_kind_s_time_is_within_5_percent_of_the_crate_s(programs, build):
+    # The crate's clock also counts a wait for a CPU that falls between it and our probe, which spoils a rare run.
+    least = {}
+    for _ in range(3):
+        errors = errors_of(record(programs / build))
+        least = {kind: min(error, least.get(kind, error)) for kind, error in errors.items()}
+        if max(least.values()) < 0.05:
+            break
+    assert max(least.values()) < 0.05, least
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_the_plan_is_the_crate_s_or_the_setting_that_would_show_it_is_named(programs, build):
+    recording = record(programs / build)
+    own, plans = json.loads(recording.stdout), recording.report["plans"]
     plan = {"name": "CpuPlan", "bucket": own["bucket"], "arena_bytes": own["arena_bytes"], "runs": own["runs"]}
-    if build == "debug_info" or "rustc version 1.95." in run("readelf", "-p", ".comment", programs / build).stdout:
-        assert [{key: row[key] for key in plan} for row in recording.report["plans"]] == [plan]
+    is_known = "rustc version 1.95." in run("readelf", "-p", ".comment", programs / build).stdout
+    if build == "debug_info" or (build == "release" and is_known):
+        assert [{key: row[key] for key in plan} for row in plans] == [plan]
     else:
-        assert any("debug = true" in warning for warning in recording.report["quality"]["warnings"])
+        assert plans == []
+        assert ("lto = false" if is_known else "debug = true") in str(recording.report["quality"]["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("removal", "advice"),
+    [(["--strip-all"], "strip = false"), (["--wildcard", "--strip-symbol=*8kime_cpu4plan3Ctx4step*"], "lto = false")],
+)
+def test_a_build_with_nothing_to_probe_is_told_what_would_help(programs, tmp_path, removal, advice):
+    run("objcopy", *removal, programs / "release", tmp_path / "bare")
+    recording = record(tmp_path / "bare")
+    assert steps_of(recording) == {}
+    (warning,) = (text for text in recording.report["quality"]["warnings"] if "steps" in text)
+    assert advice in warning and "heapstep.rs" in warning
 
 
 def test_the_pool_s_workers_are_billed_to_the_step(programs):

@@ -126,6 +126,26 @@ bool binary_is_go(const struct binary *binary)
     return binary->is_go;
 }
 
+bool binary_section_has_text(const struct binary *binary, const char *name, const char *text)
+{
+    enum {
+        CHUNK = 1 << 16
+    };
+    struct section section;
+    if (!elf_file_find_section(binary->file, name, &section))
+        return false;
+    AUTO_FREE char *chunk = xcalloc(1, CHUNK);
+    for (uint64_t done = 0; done < section.header.sh_size; done += CHUNK - strlen(text)) {
+        size_t size = elf_file_read(binary->file, section.header.sh_offset + done, chunk,
+                                    MIN(section.header.sh_size - done, (uint64_t)CHUNK));
+        if (memmem(chunk, size, text, strlen(text)))
+            return true;
+        if (size < CHUNK)
+            break;
+    }
+    return false;
+}
+
 const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address, unsigned flags)
 {
     vector_for_each(segment, &binary->segments)

@@ -30,6 +30,7 @@ const char *binary_build_id(const struct binary *binary); /* hexadecimal; "" if 
 const char *binary_soname(const struct binary *binary);   /* "" if none */
 bool binary_has_interpreter(const struct binary *binary);
 bool binary_is_go(const struct binary *binary);
+bool binary_section_has_text(const struct binary *binary, const char *name, const char *text);
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
 /* What to subtract from a run-time address in the executable mapping [start, ...) of `file_offset`. */
 bool binary_load_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, uint64_t *bias);
@@ -47,6 +48,8 @@ const struct symbol *binary_symbols(struct binary *binary, size_t *count);
 /* Prefers an exported symbol, in its default version. */
 const struct symbol *binary_find_symbol(struct binary *binary, const char *name);
 const struct symbol *binary_function_at(struct binary *binary, uint64_t address);
+/* Whether the only functions with symbols are the exported ones. */
+bool binary_is_stripped(struct binary *binary);
 bool binary_imports(struct binary *binary, const char *name);
 
 /* A C++ or Rust name without parameters or hash, or else a copy of `name`. The caller frees it. */

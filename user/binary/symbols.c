@@ -180,6 +180,16 @@ const struct symbol *binary_symbols(struct binary *binary, size_t *count)
     return symbols->list;
 }
 
+bool binary_is_stripped(struct binary *binary)
+{
+    size_t count;
+    const struct symbol *symbols = binary_symbols(binary, &count);
+    for (size_t i = 0; i < count; i++)
+        if (symbols[i].is_function && !symbols[i].is_exported)
+            return false;
+    return true;
+}
+
 /* The slot of that name, or else NULL and in `key` the place for it. */
 static uint32_t *find_name(const struct symbols *symbols, const char *name, uint64_t *key)
 {

@@ -37,7 +37,7 @@ struct halide {
     struct table totals;   /* a pipeline or Func to its struct totals, as last sent */
     struct table profiled; /* a set of pipelines' names */
     unsigned group;
-    bool has_jit;
+    bool has_jit, has_warned_of_overlap;
 };
 
 void halide_forget(struct process *process)
@@ -273,6 +273,14 @@ static const struct halide_code *code_at(const struct halide *halide, const stru
     return NULL;
 }
 
+static bool is_running_pipeline(const struct halide *halide, const struct thread *thread)
+{
+    for (size_t i = 0; thread && i < thread->steps.count; i++)
+        if (thread->steps.items[i].group == halide->group)
+            return true;
+    return false;
+}
+
 /* The profiler has one current Func for many threads, so the stack must show that this one works for Halide.
  */
 static struct place place_of(const struct catalog *catalog, const struct process *process,
@@ -287,10 +295,28 @@ static struct place place_of(const struct catalog *catalog, const struct process
         place.is_in_halide |= code || (halide->has_jit && !location->module);
         place.code = code && code->pipeline ? code : NULL;
     }
-    const struct thread *thread = table_find_pointer(&process->threads, sample->tid);
-    for (size_t i = 0; thread && i < thread->steps.count; i++)
-        place.is_in_halide |= thread->steps.items[i].group == halide->group;
+    place.is_in_halide |= is_running_pipeline(halide, table_find_pointer(&process->threads, sample->tid));
     return place;
+}
+
+/* Only a call's own thread, and only in the per-instance layout, can be told from those of other calls. */
+static void warn_if_runs_overlap(struct capture *capture, const struct process *process, uint32_t tid)
+{
+    struct halide *halide = process->halide;
+    if (halide->has_warned_of_overlap ||
+        (process->state->halide.layout == HALIDE_INSTANCE &&
+         is_running_pipeline(halide, table_find_pointer(&process->threads, tid))))
+        return;
+    unsigned runs = 0;
+    table_for_each(struct thread *, thread, &process->threads)
+        runs += is_running_pipeline(halide, *thread);
+    halide->has_warned_of_overlap = runs > 1;
+    if (runs > 1)
+        output_warn(&capture->output, WARN_ONLY,
+                    "Halide pipelines ran at the same time in %s, and its profiler does not tell their "
+                    "threads apart, "
+                    "so Funcs' figures may be mixed up. For exact ones, run one pipeline at a time.",
+                    process->name);
 }
 
 void halide_name_sample(struct capture *capture, struct process *process, struct event *sample)
@@ -304,6 +330,8 @@ void halide_name_sample(struct capture *capture, struct process *process, struct
     struct place place = place_of(capture->catalog, process, sample);
     if (!place.is_in_halide || sample->sample.mode == CPU_PROBE)
         return;
+    if (current.pipeline)
+        warn_if_runs_overlap(capture, process, sample->tid);
 
     /* The symbol wins if the profiler speaks of another pipeline. A multi-target build adds a suffix to the
      * name. */

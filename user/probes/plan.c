@@ -13,6 +13,18 @@ static void plan_heap(struct planner *planner, const struct probe_request *reque
         plan_standard_allocators(planner);
 }
 
+static void plan_preset(struct planner *planner, const struct preset *preset)
+{
+    struct binary *binary = planner->binary;
+    if (preset->is_in(binary))
+        preset->plan(planner);
+    else if (preset->telltale && !*binary_soname(binary) && binary_is_stripped(binary) &&
+             binary_section_has_text(binary, ".rodata", preset->telltale))
+        planner_warn(planner,
+                     "%s seems to use %s, but its symbols are stripped, so those steps are not shown. %s.",
+                     binary_path(binary), preset->name, preset->advice_if_stripped);
+}
+
 void probe_plan_init(struct probe_plan *plan, const struct probe_request *request, struct binary *binary)
 {
     *plan = (struct probe_plan){0};
@@ -26,8 +38,8 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
     vector_for_each(choice, &request->presets) {
         bool is_wanted =
             request->has_preset_option ? choice->is_asked_for : !choice->preset->is_on_request_only;
-        if (is_wanted && choice->preset->is_in(binary))
-            choice->preset->plan(&(struct planner){plan, binary, group});
+        if (is_wanted)
+            plan_preset(&(struct planner){plan, binary, group}, choice->preset);
         group++;
     }
     vector_for_each(spec, &request->steps)

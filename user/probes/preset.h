@@ -11,6 +11,8 @@ struct preset {
     bool is_on_request_only; /* otherwise it applies wherever it is found, unless --preset is given */
     bool (*is_in)(struct binary *binary);
     void (*plan)(struct planner *planner); /* called only for a file that it is in */
+    /* Optional: a constant that gives the runtime away in a stripped program, and what to do then. */
+    const char *telltale, *advice_if_stripped;
 };
 
 DECLARE_REGISTRY(struct preset, presets);

@@ -174,5 +174,7 @@ static const struct preset halide = {
     .summary = "pipeline runs, and time and memory for each Func",
     .is_in = is_in,
     .plan = plan,
+    .telltale = ", which is beyond the max (", /* of the runtime's bounds errors */
+    .advice_if_stripped = "Link it without -s, or install its debug file",
 };
 REGISTER(presets, halide);

@@ -55,21 +55,6 @@ static bool is_in(struct binary *binary)
     return false;
 }
 
-static bool file_has_text(struct binary *binary, const char *text)
-{
-    enum {
-        CHUNK = 1 << 20
-    };
-    AUTO_FREE char *chunk = xcalloc(1, CHUNK);
-    for (off_t offset = 0;; offset += CHUNK - (off_t)strlen(text)) {
-        ssize_t size = pread(binary_fd(binary), chunk, CHUNK, offset);
-        if (size > 0 && memmem(chunk, (size_t)size, text, strlen(text)))
-            return true;
-        if (size < CHUNK)
-            return false;
-    }
-}
-
 static void label_step(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels)
 {
     const struct rust_enum *steps = probe->context;
@@ -113,7 +98,7 @@ static struct expression field_of(unsigned argument, uint32_t offset, uint32_t s
 static void assume_steps(struct planner *planner, bool is_known_build, struct rust_enum *steps)
 {
     *steps = (struct rust_enum){.tag_size = 1};
-    if (file_has_text(planner->binary, known_crate)) {
+    if (binary_section_has_text(planner->binary, ".rodata", known_crate)) {
         for (; steps->count < ARRAY_SIZE(kinds); steps->count++) {
             steps->variants[steps->count].tag = steps->count;
             strcpy(steps->variants[steps->count].name, kinds[steps->count].variant);
@@ -191,8 +176,8 @@ static void plan_runs(struct planner *planner, struct debug_info *info, bool is_
 
 static void plan(struct planner *planner)
 {
-    bool is_known_build =
-        file_has_text(planner->binary, known_crate) && file_has_text(planner->binary, known_compiler);
+    bool is_known_build = binary_section_has_text(planner->binary, ".rodata", known_crate) &&
+                          binary_section_has_text(planner->binary, ".comment", known_compiler);
     struct debug_info *info = debug_info_open_source(planner->binary);
     plan_steps(planner, info, is_known_build);
     plan_runs(planner, info, is_known_build);
@@ -204,5 +189,8 @@ static const struct preset kime = {
     .summary = "the steps of kime-cpu's plans, with each plan's bucket and arena",
     .is_in = is_in,
     .plan = plan,
+    .telltale = "kime-cpu-",
+    .advice_if_stripped =
+        "Build it with `strip = false` in the Cargo profile, or mark steps with heapstep.rs",
 };
 REGISTER(presets, kime);

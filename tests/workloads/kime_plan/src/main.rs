@@ -2,11 +2,11 @@
 use kime_cpu::CpuBackend;
 use kime_tensor::{BatchBuf, Buckets, DType, Epilogue, Executor, Graph, HostTensor, Op, Outputs, Rows};
 
-const WIDTH: usize = 256;
+const WIDTH: usize = 768;
 const VOCABULARY: usize = 64;
-const TOKENS: u32 = 250;
+const TOKENS: u32 = 1000;
 const THREADS: usize = 2;
-const RUNS: usize = 8;
+const RUNS: usize = 4;
 const SHAPES: [&[usize]; 5] =
     [&[VOCABULARY, WIDTH], &[WIDTH], &[3 * WIDTH, WIDTH], &[8 * WIDTH, WIDTH], &[WIDTH, 4 * WIDTH]];
 
@@ -20,7 +20,7 @@ fn encoder() -> Graph {
     graph.push(Op::LayerNorm { x: hidden, w: 1, b: None, eps: 1e-5, out: normed });
     graph.push(gemm(normed, 2, Epilogue::None, qkv));
     graph.push(Op::Rope { qkv, theta: 10000.0 });
-    graph.push(Op::Attention { qkv, window: None, out: attended });
+    graph.push(Op::Attention { qkv, window: Some(64), out: attended });
     graph.push(gemm(attended, 3, Epilogue::None, wide));
     graph.push(Op::GeGlu { x: wide, out: gated });
     graph.push(gemm(gated, 4, Epilogue::Accumulate, hidden));
