@@ -122,6 +122,7 @@ enum unwind_flags {
     UNWIND_LINK_SAVED = 1 << 1, /* arm64: the return address is at CFA + saved_offset + 8; else in x30 */
     UNWIND_FP_LOST = 1 << 2,    /* the caller's fp is somewhere that this rule cannot express */
     UNWIND_GENERATED = 1 << 3,  /* set by BPF: the rule for JIT code */
+    UNWIND_SAVED_LOW = 1 << 4,  /* saved_offset counts from CFA - cfa_offset instead */
 };
 
 /* On x86-64 the return address is always at CFA - 8. */

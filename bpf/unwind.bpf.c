@@ -166,8 +166,8 @@ static __always_inline void leave_signal_frame(struct walk *walk)
 
 static __always_inline void leave_frame(struct walk *walk, __u64 cfa)
 {
-    __u64 saved = cfa + walk->rule.saved_offset;
     __u8 flags = walk->rule.flags;
+    __u64 saved = cfa + walk->rule.saved_offset - (flags & UNWIND_SAVED_LOW ? walk->rule.cfa_offset : 0);
     /* Only a function that has called nothing can have an empty frame, or its return address in x30. */
     bool is_leaf = !CALL_PUSHES && !(flags & UNWIND_LINK_SAVED);
     if (cfa < walk->sp + !is_leaf || (is_leaf && !walk->is_interrupted)) {

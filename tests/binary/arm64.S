@@ -131,6 +131,16 @@ function holds_data
 1:  .word 0xd65f03c0
 end holds_data
 
+begin has_megabyte_frame
+    sub sp, sp, #0x100, lsl #12
+    .cfi_def_cfa_offset 1048576
+    stp x29, x30, [sp, #16]
+    .cfi_offset x29, -1048560
+    .cfi_offset x30, -1048552
+    rule has_megabyte_frame, FROM_SP, 1048576, (FP_SAVED | LINK_SAVED | SAVED_LOW), 16
+    brk #0
+end has_megabyte_frame
+
 begin returns_through_x15
     .cfi_return_column x15
     rule returns_through_x15, UNSUPPORTED

@@ -19,6 +19,7 @@
 #define FP_SAVED 1
 #define LINK_SAVED 2
 #define FP_LOST 4
+#define SAVED_LOW 16
 
     .section .rodata.expectations, "a"
     .balign 4

@@ -14,7 +14,7 @@ struct location {
         LOCATION_SAVED, /* at CFA + offset */
         LOCATION_OTHER
     } kind;
-    int16_t offset;
+    int64_t offset;
 };
 
 struct conversion {
@@ -39,7 +39,7 @@ static struct location locate(Dwarf_Frame *frame, int number)
     if (count != 2 || operations[0].atom != DW_OP_call_frame_cfa || operations[1].atom != DW_OP_plus_uconst)
         return (struct location){LOCATION_OTHER};
     int64_t offset = (int64_t)operations[1].number;
-    return (struct location){offset == (int16_t)offset ? LOCATION_SAVED : LOCATION_OTHER, (int16_t)offset};
+    return (struct location){offset == (int32_t)offset ? LOCATION_SAVED : LOCATION_OTHER, (int32_t)offset};
 }
 
 /* The linker's expression: sp + 8 + (((ip & 15) >= threshold) << 3). */
@@ -60,14 +60,26 @@ static struct unwind_rule plt_rule(Dwarf_Frame *frame)
     return (struct unwind_rule){.kind = UNWIND_PLT, .cfa_offset = threshold};
 }
 
+/* A large frame on arm64 has its saved registers at the bottom, too far from the CFA for 16 bits. */
+static bool set_saved_offset(struct unwind_rule *rule, int64_t from_cfa)
+{
+    bool is_far = from_cfa != (int16_t)from_cfa;
+    int64_t offset = from_cfa + (is_far ? rule->cfa_offset : 0);
+    if (offset != (int16_t)offset)
+        return false;
+    rule->saved_offset = (int16_t)offset;
+    rule->flags = (rule->flags & ~UNWIND_SAVED_LOW) | (is_far ? UNWIND_SAVED_LOW : 0);
+    return true;
+}
+
 static void describe_fp(struct conversion *conversion, struct location fp, struct unwind_rule *rule)
 {
     if (fp.kind == LOCATION_UNCHANGED)
         return;
     bool is_below_sp = rule->kind == UNWIND_FROM_SP && rule->cfa_offset < -fp.offset;
     if (fp.kind == LOCATION_SAVED && !is_below_sp) {
-        rule->flags |= UNWIND_FP_SAVED;
-        rule->saved_offset = fp.offset;
+        bool fits = set_saved_offset(rule, fp.offset);
+        rule->flags |= fits ? UNWIND_FP_SAVED : UNWIND_FP_LOST;
         conversion->fp_was_on_stack = true;
     } else if (fp.kind != LOCATION_SAVED || !conversion->fp_was_on_stack) {
         /* Below sp it was popped, which gcc does not say; unless it was saved there, in the red zone. */
@@ -76,15 +88,14 @@ static void describe_fp(struct conversion *conversion, struct location fp, struc
 }
 
 /* On arm64 one offset serves both registers, which a frame record holds side by side. */
-static bool describe_link(struct location link, struct unwind_rule *rule)
+static bool describe_link(struct location link, struct location fp, struct unwind_rule *rule)
 {
-    if (link.kind != LOCATION_SAVED || link.offset < INT16_MIN + 8)
+    if (link.kind != LOCATION_SAVED)
         return link.kind == LOCATION_UNCHANGED;
-    if (rule->flags & UNWIND_FP_SAVED && rule->saved_offset != link.offset - 8)
+    if (rule->flags & UNWIND_FP_SAVED && fp.offset != link.offset - 8)
         rule->flags = UNWIND_FP_LOST;
     rule->flags |= UNWIND_LINK_SAVED;
-    rule->saved_offset = (int16_t)(link.offset - 8);
-    return true;
+    return set_saved_offset(rule, link.offset - 8);
 }
 
 static struct unwind_rule rule_of(struct conversion *conversion, Dwarf_Frame *frame, int return_register,
@@ -110,8 +121,9 @@ static struct unwind_rule rule_of(struct conversion *conversion, Dwarf_Frame *fr
         return unsupported;
     struct unwind_rule rule = {.kind = base == architecture->sp ? UNWIND_FROM_SP : UNWIND_FROM_FP,
                                .cfa_offset = (int32_t)offset};
-    describe_fp(conversion, locate(frame, architecture->fp), &rule);
-    return !has_link || describe_link(return_address, &rule) ? rule : unsupported;
+    struct location fp = locate(frame, architecture->fp);
+    describe_fp(conversion, fp, &rule);
+    return !has_link || describe_link(return_address, fp, &rule) ? rule : unsupported;
 }
 
 /* Addresses must not decrease. A row replaces one at the same address. */
