@@ -57,6 +57,7 @@ static struct target_options options_of(const struct rule *rule)
                                    .heap_mode = modes[rule->heap],
                                    .heap_interval = rule->heap_interval,
                                    .max_overhead_percent = rule->max_overhead,
+                                   .budget_setting = "max_overhead",
                                    .govern_steps = true,
                                    .ignore_children = true, /* each is selected, or not, by the rules */
                                    .allow_unmatched = true,

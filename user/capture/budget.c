@@ -54,16 +54,16 @@ static void step_down_sched(struct capture *capture, struct process *process, do
         process->state->flags |= PROCESS_NO_WAIT_STACKS;
         output_warn(&capture->output, WARN_ONLY,
                     "%s waits so often that its waits' stacks were dropped to stay within %g%%; "
-                    "raise --max-overhead to keep them.",
-                    process->name, allowed);
+                    "raise %s to keep them.",
+                    process->name, allowed, process->options->budget_setting);
         return;
     }
     process->state->flags |= PROCESS_NO_SCHED;
     note_about(capture, process, EVENT_SCHED_END);
     output_warn(&capture->output, WARN_ONLY,
                 "%s waits so often that scheduler tracing was dropped to stay within %g%%; "
-                "raise --max-overhead, or give --heap off, to keep it.",
-                process->name, allowed);
+                "raise %s to keep it.",
+                process->name, allowed, process->options->budget_setting);
 }
 
 /* `percent` is what the account alone has been adding to the process's CPU time. */
@@ -81,8 +81,9 @@ static void step_down(struct capture *capture, struct process *process, unsigned
         output_warn(&capture->output, account == GROUP_REGIONS ? WARN_ONLY : WARN_STEPS,
                     "The probes of %s fired too often in %s, and were dropped to stay within %g%%; their "
                     "figures stop there. "
-                    "Choose a coarser step, or raise --max-overhead.",
-                    probe_request_group_name(process->options->probes, account), process->name, allowed);
+                    "Choose a coarser step, or raise %s.",
+                    probe_request_group_name(process->options->probes, account), process->name, allowed,
+                    process->options->budget_setting);
     }
 }
 

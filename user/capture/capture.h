@@ -7,14 +7,14 @@
 #include "probes/probes.h"
 
 struct capture_options {
-    uint64_t buffer_bytes;   /* the heap ring; the others follow it. 0: the default */
-    uint32_t sample_hz;      /* 0: no CPU samples */
-    uint32_t fault_period;   /* one page fault in this many has its stack taken; 0: none */
-    uint32_t sched_period;   /* 0: off; 1: every wait; N: one wait in N, with its three events */
-    uint32_t poll_ms;        /* how often the rings are read when they are quiet. 0: the default */
-    uint32_t memory_ms;      /* how often the memory fields are read. 0: the default */
-    bool names_at_once;      /* name each stack before its first event, though that stalls the reader */
-    bool symbols_only;       /* read no DWARF, which saves memory, but gives no lines or inlined frames */
+    uint64_t buffer_bytes; /* the heap ring; the others follow it. 0: the default */
+    uint32_t sample_hz;    /* 0: no CPU samples */
+    uint32_t fault_period; /* one page fault in this many has its stack taken; 0: none */
+    uint32_t sched_period; /* 0: off; 1: every wait; N: one wait in N, with its three events */
+    uint32_t poll_ms;      /* how often the rings are read when they are quiet. 0: the default */
+    uint32_t memory_ms; /* between readings of memory, and at least between those of cost. 0: the default */
+    bool names_at_once; /* name each stack before its first event, though that stalls the reader */
+    bool symbols_only;  /* read no DWARF, which saves memory, but gives no lines or inlined frames */
     bool starts_with_target; /* the trace begins, and the consumer starts, once the first target's files are
                                 read */
     /* For trace_info. */
@@ -30,6 +30,7 @@ struct target_options {
     enum heap_mode heap_mode;
     uint64_t heap_interval;
     double max_overhead_percent; /* if not 0, sampled heap probes are dropped to keep within it */
+    const char *budget_setting;  /* what the user calls that */
     bool govern_steps;           /* so are steps and scheduler tracing */
     bool stop_halide_thread;
     bool ignore_children; /* follow new threads, but not new processes */

@@ -160,6 +160,13 @@ static struct file *add(struct files *files, struct binary *binary, uint64_t ide
     return file_retain(file);
 }
 
+static uint64_t identity_of(const struct stat *status)
+{
+    const uint64_t facts[] = {status->st_dev, status->st_ino, (uint64_t)status->st_size,
+                              (uint64_t)status->st_mtim.tv_sec, (uint64_t)status->st_mtim.tv_nsec};
+    return hash_bytes(facts, sizeof(facts));
+}
+
 static struct file *open_descriptor(struct files *files, int fd, const char *path, pid_t tid)
 {
     struct stat status;
@@ -167,9 +174,7 @@ static struct file *open_descriptor(struct files *files, int fd, const char *pat
         fail_errno("cannot inspect %s", path);
         return NULL;
     }
-    const uint64_t facts[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                              (uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec};
-    uint64_t identity = hash_bytes(facts, sizeof(facts));
+    uint64_t identity = identity_of(&status);
     struct file *file = find(files, identity);
     if (file)
         return file;
@@ -182,15 +187,19 @@ struct file *files_open_mapped(struct files *files, pid_t tid, const struct map_
     if (strcmp(entry->path, "[vdso]") == 0) {
         /* Every process of our architecture has the same one as we do. */
         const uint64_t identity = 0;
-        struct file *file = find(files, identity);
+        struct file *vdso = find(files, identity);
         const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
-        return file || !own
-                   ? file
+        return vdso || !own
+                   ? vdso
                    : add(files, binary_open_memory(own, entry->end - entry->start, entry->path), identity);
     }
+    struct stat status;
+    struct file *file = maps_stat_file(tid, entry, &status) ? find(files, identity_of(&status)) : NULL;
+    if (file)
+        return file;
     errno = 0;
     AUTO_CLOSE int fd = maps_open_file(tid, entry);
-    struct file *file = fd < 0 ? NULL : open_descriptor(files, fd, entry->path, tid);
+    file = fd < 0 ? NULL : open_descriptor(files, fd, entry->path, tid);
     /* A JIT may map a file that is not ELF, and a mapping may just have gone. Neither hides a probe. */
     int cause = fd < 0 ? -fd : errno;
     if (!file &&

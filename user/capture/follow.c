@@ -57,7 +57,7 @@ static int check_adoptable(const struct capture *capture, pid_t pid, struct proc
 static int adopt_threads(struct capture *capture, const struct process *process)
 {
     for (int pass = 0; pass < MAX_ADOPTING_PASSES; pass++) {
-        TRY(programs_adopt(capture->programs, process->pid, process->slot));
+        TRY(programs_adopt(capture->programs, process->pid, process->slot, pass > 0));
         struct proc_status status;
         if (proc_read_status(process->pid, &status) < 0 ||
             status.thread_count == process->state->thread_count)
@@ -90,8 +90,8 @@ struct process *follow_adopt(struct capture *capture, pid_t pid, const struct ta
     process->dropped_groups = options->lazy_libraries ? 1ULL << GROUP_PROCESS : 0;
     process->heap_mode = process->granted_mode =
         options->heap_mode == HEAP_AUTO ? HEAP_EXACT : options->heap_mode;
-    /* Its unwind rules are in place before its first stack is taken. */
-    result = space_refresh(capture, process, true);
+    /* Its unwind rules are in place before its first stack is taken, at the price of a second look later. */
+    result = options->lazy_libraries ? 0 : space_refresh(capture, process, true);
     if (result == 0)
         result = pump_start(capture);
     if (result == 0)

@@ -168,9 +168,8 @@ static int attach(struct programs *programs, const struct capture_options *optio
         if (bpf_program__autoload(tracepoints[i]))
             TRY(keep_link(programs, tracepoints[i], bpf_program__attach(tracepoints[i])));
     __auto_type iterators = &programs->skeleton->links;
-    iterators->adopt_threads = bpf_program__attach(all->adopt_threads);
     iterators->release_threads = bpf_program__attach(all->release_threads);
-    if (!iterators->adopt_threads || !iterators->release_threads)
+    if (!iterators->release_threads)
         return fail_errno("cannot attach a BPF task iterator");
     TRY(attach_perf_events(programs, all->on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
                            options->sample_hz ? NS_PER_S / options->sample_hz : 0));
@@ -328,9 +327,16 @@ static int visit_tasks(const struct programs *programs, const struct bpf_link *i
     return 0;
 }
 
-int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot)
+DEFINE_GUARD(struct bpf_link *, bpf_link__destroy)
+
+int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot, bool is_thorough)
 {
-    return visit_tasks(programs, programs->skeleton->links.adopt_threads, (uint32_t)pid, slot);
+    union bpf_iter_link_info scope = {.task.pid = is_thorough ? 0 : (uint32_t)pid};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &scope, .link_info_len = sizeof(scope));
+    GUARD(bpf_link__destroy)
+    struct bpf_link *iterator = bpf_program__attach_iter(programs->skeleton->progs.adopt_threads, &options);
+    return iterator ? visit_tasks(programs, iterator, (uint32_t)pid, slot)
+                    : fail_errno("cannot attach a BPF task iterator");
 }
 
 int programs_release(struct programs *programs, uint32_t slot)

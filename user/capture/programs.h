@@ -33,6 +33,9 @@ uint32_t programs_next_id(struct programs *programs);
 int programs_take_slot(struct programs *programs);
 /* Clears the slot, and forgets its sampled blocks. */
 void programs_return_slot(struct programs *programs, uint32_t slot);
-/* Starts or stops tracing the threads of a process; each yields a record. */
-int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot);
+/*
+ * Starts or stops tracing the threads of a process; each yields a record. Walking just its own threads is
+ * quick, but ends early if one exits meanwhile. A thorough walk visits all of the machine's.
+ */
+int programs_adopt(struct programs *programs, pid_t pid, uint32_t slot, bool is_thorough);
 int programs_release(struct programs *programs, uint32_t slot);

@@ -22,6 +22,7 @@
 
 #define BUDGET_EVERY_NS (10 * NS_PER_MS)
 #define ACCOUNT_EVERY_NS NS_PER_S
+#define REAP_EVERY_NS NS_PER_S
 
 _Static_assert((int)LOST_COUNT == (int)LOSS_CAUSE_COUNT && (int)LOST_UNREADABLE == (int)LOSS_UNREADABLE,
                "causes of loss");
@@ -204,10 +205,10 @@ static void do_chores(struct capture *capture)
     if (is_due(&capture->next_reading, now, capture->options.memory_ms * NS_PER_MS))
         vector_for_each(process, &capture->processes)
             readings_take(capture, *process);
-    if (is_due(&capture->next_account, now, ACCOUNT_EVERY_NS)) {
+    if (is_due(&capture->next_account, now, MAX(ACCOUNT_EVERY_NS, capture->options.memory_ms * NS_PER_MS)))
         budget_report(capture);
+    if (is_due(&capture->next_reaping, now, REAP_EVERY_NS))
         reap_unreported(capture);
-    }
 }
 
 /* The command's first process stays held once its libraries are in, until capture_release(). */

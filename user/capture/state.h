@@ -142,7 +142,7 @@ struct capture {
     uint64_t reported_losses[LOST_COUNT];
     uint64_t finished_probe_ns, finished_cpu_ns, finished_hits; /* of the processes that are gone */
     struct machine_times machine_at_start;
-    uint64_t next_reading, next_account, next_budget, last_cgroup_scan;
+    uint64_t next_reading, next_account, next_reaping, next_budget, last_cgroup_scan;
     struct output output;
 };
 

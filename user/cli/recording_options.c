@@ -27,7 +27,9 @@ struct recording *recording_create(void)
         .stop_halide_thread = UNSET,
         .probes = probe_request_create(),
         .capture = {.starts_with_target = true, .sched_period = 1, .fault_period = FAULT_PERIOD},
-        .target = {.heap_interval = DEFAULT_HEAP_INTERVAL, .max_overhead_percent = DEFAULT_MAX_OVERHEAD},
+        .target = {.heap_interval = DEFAULT_HEAP_INTERVAL,
+                   .max_overhead_percent = DEFAULT_MAX_OVERHEAD,
+                   .budget_setting = "--max-overhead"},
         .launch = {.hold = true},
     };
     return recording;

@@ -37,7 +37,8 @@ static struct map_entry parse_line(char *line)
 
 int maps_read(pid_t pid, map_entries *entries)
 {
-    GUARD(fclose) FILE *file = fopen(proc_path(pid, "maps").text, "re");
+    struct proc_buffer buffer;
+    GUARD(fclose) FILE *file = proc_open(pid, "maps", &buffer);
     if (!file)
         return proc_fail(pid, "read the memory map of");
     AUTO_FREE char *line = NULL;
@@ -90,10 +91,20 @@ static int open_by_name(pid_t pid, const struct map_entry *entry)
     return root_fd < 0 ? root_fd : maps_open_in_root(root_fd, entry->path);
 }
 
-int maps_open_file(pid_t pid, const struct map_entry *entry)
+static struct proc_path link_to_file(pid_t pid, const struct map_entry *entry)
 {
     AUTO_FREE char *name = xasprintf("map_files/%" PRIx64 "-%" PRIx64, entry->start, entry->end);
-    AUTO_CLOSE int path_fd = open(proc_path(pid, name).text, O_PATH | O_CLOEXEC);
+    return proc_path(pid, name);
+}
+
+bool maps_stat_file(pid_t pid, const struct map_entry *entry, struct stat *status)
+{
+    return stat(link_to_file(pid, entry).text, status) == 0 && status->st_ino == entry->inode;
+}
+
+int maps_open_file(pid_t pid, const struct map_entry *entry)
+{
+    AUTO_CLOSE int path_fd = open(link_to_file(pid, entry).text, O_PATH | O_CLOEXEC);
     /* map_files needs CAP_CHECKPOINT_RESTORE, and the mapping may have been split since it was listed. */
     AUTO_CLOSE int fd = path_fd < 0 ? open_by_name(pid, entry) : reopen_regular(path_fd, entry->path);
     if (fd < 0)

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/vector.h"
 
@@ -25,5 +25,7 @@ int maps_open_root(pid_t pid);
 /* Opens the very file that is mapped, though it be deleted or replaced; never one outside the root by name.
  */
 int maps_open_file(pid_t pid, const struct map_entry *entry);
+/* Cheaper, but may fail where that succeeds. */
+bool maps_stat_file(pid_t pid, const struct map_entry *entry, struct stat *status);
 /* Opens a regular file for reading. No link or `..` leads out of the root. */
 int maps_open_in_root(int root_fd, const char *path);

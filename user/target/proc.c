@@ -22,6 +22,14 @@ struct proc_path proc_fd_path(int fd)
     return path;
 }
 
+FILE *proc_open(pid_t pid, const char *name, struct proc_buffer *buffer)
+{
+    FILE *file = fopen(proc_path(pid, name).text, "re");
+    if (file)
+        setvbuf(file, buffer->bytes, _IOFBF, sizeof(buffer->bytes));
+    return file;
+}
+
 int proc_fail(pid_t pid, const char *action)
 {
     if (errno == ENOENT || errno == ESRCH)
@@ -52,7 +60,11 @@ static uint64_t *memory_field(struct memory_reading *memory, const char *key)
 
 static void parse_field(struct proc_status *status, const char *key, const char *value)
 {
-    uint64_t number = strtoull(value, NULL, 10), *field = memory_field(&status->memory, key);
+    /* The agent reads this file for every process that it meets, and most lines are of no use. */
+    if (!strchr("VRNSTP", *key))
+        return;
+    uint64_t number = strtoull(value, NULL, 10);
+    uint64_t *field = *key == 'V' || *key == 'R' ? memory_field(&status->memory, key) : NULL;
     if (field) {
         *field += number;
         status->has_memory = true;
@@ -74,7 +86,8 @@ static void parse_field(struct proc_status *status, const char *key, const char 
 int proc_read_status(pid_t tid, struct proc_status *status)
 {
     *status = (struct proc_status){.memory.pagesize = (uint64_t)getpagesize()};
-    GUARD(fclose) FILE *file = fopen(proc_path(tid, "status").text, "re");
+    struct proc_buffer buffer;
+    GUARD(fclose) FILE *file = proc_open(tid, "status", &buffer);
     if (!file)
         return proc_fail(tid, "inspect");
     AUTO_FREE char *line = NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/vector.h"
@@ -16,6 +17,13 @@ struct proc_path {
 struct proc_path proc_path(pid_t pid, const char *name);
 /* A path by which one of our own descriptors can be opened again. */
 struct proc_path proc_fd_path(int fd);
+
+/* Left to itself, stdio reads /proc a kilobyte at a time. The buffer must outlive the file. */
+struct proc_buffer {
+    char bytes[4096];
+};
+
+FILE *proc_open(pid_t pid, const char *name, struct proc_buffer *buffer);
 /* Explains errno after a failed `action` on a process: -ESRCH if it has gone. */
 int proc_fail(pid_t pid, const char *action);
 
