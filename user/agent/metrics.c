@@ -11,6 +11,7 @@
 struct page {
     FILE *out;
     const char *family;
+    char bounds[TIME_BOUND_COUNT][16]; /* in seconds; printing a double for every bucket is slow */
 };
 
 static void begin(struct page *page, const char *family, const char *type, const char *help)
@@ -53,7 +54,7 @@ static void put_labelled(const struct page *page, const char *earlier, const cha
                          uint64_t value)
 {
     AUTO_FREE char *labels = with_label(earlier, name, text);
-    put(page, labels, (double)value);
+    fprintf(page->out, "%s{%s} %" PRIu64 "\n", page->family, labels, value);
 }
 
 static void put_histogram(const struct page *page, const char *labels, const struct time_histogram *histogram)
@@ -61,8 +62,8 @@ static void put_histogram(const struct page *page, const char *labels, const str
     uint64_t total = 0;
     for (size_t i = 0; i < TIME_BOUND_COUNT; i++) {
         total += histogram->counts[i];
-        fprintf(page->out, "%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", page->family, labels,
-                (double)time_bounds_ns[i] / NS_PER_S, total);
+        fprintf(page->out, "%s_bucket{%s,le=\"%s\"} %" PRIu64 "\n", page->family, labels, page->bounds[i],
+                total);
     }
     total += histogram->counts[TIME_BOUND_COUNT];
     fprintf(page->out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", page->family, labels, total);
@@ -241,6 +242,8 @@ void metrics_write(FILE *out, const struct stats *stats, const struct config *co
                    const struct destination_counts *counts)
 {
     struct page page = {.out = out};
+    for (size_t i = 0; i < TIME_BOUND_COUNT; i++)
+        snprintf(page.bounds[i], sizeof(page.bounds[i]), "%g", (double)time_bounds_ns[i] / NS_PER_S);
     write_services(&page, stats);
     write_destinations(&page, config, counts);
     write_capture(&page, stats);
