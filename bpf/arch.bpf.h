@@ -137,8 +137,15 @@ static __always_inline bool call_is_unfinished(const struct user_registers *regs
     return address == return_address;
 }
 
-/* For a thread in the kernel. The ip is on the breakpoint or just past it, depending on how far the kernel
- * is. */
+/* What the kernel makes of a probed long nop: lea -128(%rsp), %rsp; call. */
+static __always_inline bool is_optimized_probe(__u64 address)
+{
+    __u64 bytes = 0;
+    bpf_probe_read_user(&bytes, 6, (void *)address);
+    return bytes == 0xe88024648d48;
+}
+
+/* For a thread in the kernel. The ip is on the probe or just past it, depending on how far the kernel is. */
 static __always_inline bool is_in_probe_trap(const struct user_registers *regs)
 {
     const int uretprobe_syscall = 335, uprobe_syscall = 336, int3 = 0xcc;
@@ -147,7 +154,8 @@ static __always_inline bool is_in_probe_trap(const struct user_registers *regs)
         return syscall == uretprobe_syscall || syscall == uprobe_syscall;
     __u8 bytes[2] = {0};
     bpf_probe_read_user(bytes, sizeof(bytes), (void *)regs->ip - 1);
-    return bytes[0] == int3 || bytes[1] == int3;
+    return bytes[0] == int3 || bytes[1] == int3 || is_optimized_probe(regs->ip) ||
+           is_optimized_probe(regs->ip - LONG_NOP_SIZE);
 }
 
 #endif

@@ -95,7 +95,8 @@ enum site_flags {
 };
 
 enum {
-    SITE_OPERAND_COUNT = 6
+    SITE_OPERAND_COUNT = 6,
+    LONG_NOP_SIZE = 10
 };
 
 struct probe_site {

@@ -194,9 +194,11 @@ static __always_inline __u32 trap_cost(const struct hit *hit, bool is_return)
     return hit->site->flags & SITE_STEPPED ? traps->stepped : traps->emulated;
 }
 
-enum {
-    LONGEST_EMULATED_INSTRUCTION = 6
-};
+static __always_inline __u32 longest_instruction(const struct probe_site *site)
+{
+    const __u32 conditional_jump = 6;
+    return site->flags & SITE_LONG_NOP ? LONG_NOP_SIZE : conditional_jump;
+}
 
 static __always_inline bool handle(void *context, bool is_return, bool is_session)
 {
@@ -206,7 +208,7 @@ static __always_inline bool handle(void *context, bool is_return, bool is_sessio
         return bpf_get_attach_cookie(context) == CALIBRATION_RETURN_COOKIE;
     hit.subject.thread->probe_sp = hit.regs->sp;
     hit.subject.thread->probe_ip = REGS_IP(hit.regs);
-    hit.subject.thread->probe_reach = is_return ? 0 : LONGEST_EMULATED_INSTRUCTION;
+    hit.subject.thread->probe_reach = is_return ? 0 : longest_instruction(hit.site);
     bool wants_return = false;
     if (!is_return && is_session)
         wants_return = hit.site->action == ACTION_ALLOC ? heap_enter(&hit) : region_enter(&hit);

@@ -5,19 +5,24 @@
 /* Once a probe's handler has run, the registers no longer show the trap, but the thread has not moved on. */
 static __always_inline bool is_leaving_probe(const struct thread *thread, const struct user_registers *regs)
 {
-    return regs->sp == thread->probe_sp && current_syscall(regs) < 0 &&
+    __u64 pushed = thread->probe_sp - regs->sp; /* the kernel may have emulated a push */
+    return pushed <= CALL_PUSHES && current_syscall(regs) < 0 &&
            REGS_IP(regs) - thread->probe_ip <= thread->probe_reach;
 }
 
 static __always_inline enum sample_mode mode_of(const struct bpf_perf_event_data *context,
-                                                const struct thread *thread, struct task_struct *task)
+                                                struct thread *thread, struct task_struct *task)
 {
     const struct user_registers *regs = task_registers(task);
     if (REGS_IP(regs) - trampoline_page(task) < COPY_PAGE)
         return SAMPLE_PROBE;
-    if (REGS_IN_USER_MODE(&context->regs))
-        return SAMPLE_USER;
-    if (is_leaving_probe(thread, regs) || is_in_probe_trap(regs))
+    bool is_leaving = is_leaving_probe(thread, regs);
+    /* A timer that fires on the way out of a trap is served in user mode. A loop there counts only once. */
+    if (REGS_IN_USER_MODE(&context->regs)) {
+        thread->probe_sp = 0;
+        return is_leaving ? SAMPLE_PROBE : SAMPLE_USER;
+    }
+    if (is_leaving || is_in_probe_trap(regs))
         return SAMPLE_PROBE;
     return current_syscall(regs) >= 0 ? SAMPLE_SYSCALL : SAMPLE_FAULT;
 }

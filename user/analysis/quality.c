@@ -3,7 +3,8 @@
 #include "base/units.h"
 
 enum {
-    WARNINGS_MAX = 100
+    WARNINGS_MAX = 100,
+    SAMPLES_FOR_COST = 100
 };
 
 static void note_warning(struct analysis *analysis, const struct event *event)
@@ -36,9 +37,15 @@ static void note_heap_mode(struct analysis *analysis, const struct event *event)
     quality->heap_mode = MAX(quality->heap_mode, mode);
 }
 
-static void note_cost(struct quality *quality, const struct event *event)
+static void note_cost(struct quality *quality, const struct quality_track *track, const struct event *event)
 {
     uint64_t probes = event->cost.probe_ns, target = event->cost.target_cpu_ns;
+    /* Once the probes dominate, the rest is a small difference of estimates; the samples count it directly.
+     */
+    if (track->samples >= SAMPLES_FOR_COST && track->probe_samples > track->samples / 2) {
+        probes = track->probe_samples;
+        target = MAX(track->samples, probes + 1);
+    }
     quality->tracer_cpu = event->cost.tracer_cpu_ns;
     quality->probe_hits = event->cost.probe_hits;
     quality->machine_busy = event->cost.machine_busy_ns;
@@ -74,7 +81,7 @@ void quality_on_event(struct analysis *analysis, const struct event *event)
         quality->paused += event->interval.duration;
         break;
     case EVENT_COST:
-        note_cost(quality, event);
+        note_cost(quality, track, event);
         break;
     case EVENT_WARNING:
         note_warning(analysis, event);

@@ -95,6 +95,8 @@ static void leave_cpu_clue(const struct analysis *analysis, struct step *step, c
 bool samples_on_cpu(struct analysis *analysis, struct thread_track *thread, const struct event *event)
 {
     struct results *results = &analysis->results;
+    analysis->quality.samples++;
+    analysis->quality.probe_samples += event->sample.mode == CPU_PROBE;
     struct open_step *open = billed_step(thread);
     if (open && !analysis->forgetful)
         leave_cpu_clue(analysis, &open->step, event);

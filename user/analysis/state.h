@@ -67,6 +67,7 @@ struct quality_track {
     VECTOR(string_id) warnings;
     char *damage;
     uint64_t warnings_left_out, gaps[GAP_NOT_PROBED + 1], stepped_down_at;
+    uint64_t samples, probe_samples; /* whatever the filter */
     bool has_sched_ended, has_end, has_failed, has_allocator, heap_incomplete, steps_incomplete;
 };
 

@@ -19,10 +19,6 @@ enum {
     LARGEST_AWAITED_CONVERSION = 8 << 20
 };
 
-enum {
-    LONG_NOP_SIZE = 10
-};
-
 struct files {
     struct programs *programs;
     struct output *output;
