@@ -333,6 +333,18 @@ def test_two_more_capabilities_reach_another_users_process(public_path):
     assert_one_exact_batch(recording.stop())
 
 
+def test_a_deleted_binary_takes_one_more_capability_which_is_named(public_path):
+    program = shutil.copy(FAULTS, public_path)
+    target = Process(program, "r").wait_for("ready\n")
+    os.unlink(program)
+    held, trace = ["bpf", "perfmon", "sys_ptrace", "dac_read_search"], public_path / "trace"
+    without = attach(target.pid, trace=trace, wrapper=as_nobody(*held)).stop()
+    assert "CAP_CHECKPOINT_RESTORE" in str(without.report["quality"]["warnings"])
+    recording = attach(target.pid, OPTIONS, trace=trace, wrapper=as_nobody(*held, "checkpoint_restore"))
+    run_batch(target)
+    assert_one_exact_batch(recording.stop())
+
+
 @pytest.mark.parametrize("capability", ["bpf", "perfmon"])
 def test_with_too_few_capabilities_it_says_so_and_starts_nothing(public_path, capability):
     program, workload = shutil.copy(HEAPSTEP, public_path), shutil.copy(FAULTS, public_path)

@@ -178,6 +178,22 @@ static struct file *open_descriptor(struct files *files, int fd, const char *pat
     return add(files, binary_open(fd, path, MAX(root_fd, -1)), identity);
 }
 
+/* A JIT may map a file that is not ELF, and a mapping may just have gone. Neither hides a probe. */
+static void warn_if_hidden(struct files *files, const char *path, int cause)
+{
+    char *failure;
+    if (cause == ENOKEY)
+        failure = xasprintf("%s was deleted or replaced; run as root, or with CAP_CHECKPOINT_RESTORE", path);
+    else if (cause == EMFILE || cause == ENFILE || cause == EACCES || cause == EPERM || cause == ENOMEM)
+        failure = xasprintf("%s could not be opened (%s); %s", path, strerror(cause),
+                            cause == EMFILE ? "raise the limit with `ulimit -n`" : "see `heapstep doctor`");
+    else
+        return;
+    free(files->failure);
+    files->failure = failure;
+    output_warn(files->output, WARN_HEAP | WARN_STEPS, "A file was not probed: %s.", failure);
+}
+
 struct file *files_open_mapped(struct files *files, pid_t tid, const struct map_entry *entry)
 {
     if (strcmp(entry->path, "[vdso]") == 0) {
@@ -196,16 +212,8 @@ struct file *files_open_mapped(struct files *files, pid_t tid, const struct map_
     errno = 0;
     AUTO_CLOSE int fd = maps_open_file(tid, entry);
     file = fd < 0 ? NULL : open_descriptor(files, fd, entry->path, tid);
-    /* A JIT may map a file that is not ELF, and a mapping may just have gone. Neither hides a probe. */
-    int cause = fd < 0 ? -fd : errno;
-    if (!file &&
-        (cause == EMFILE || cause == ENFILE || cause == EACCES || cause == EPERM || cause == ENOMEM)) {
-        free(files->failure);
-        files->failure =
-            xasprintf("%s could not be opened (%s); %s", entry->path, strerror(cause),
-                      cause == EMFILE ? "raise the limit with `ulimit -n`" : "see `heapstep doctor`");
-        output_warn(files->output, WARN_HEAP | WARN_STEPS, "A file was not probed: %s.", files->failure);
-    }
+    if (!file)
+        warn_if_hidden(files, entry->path, fd < 0 ? -fd : errno);
     return file;
 }
 

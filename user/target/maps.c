@@ -102,10 +102,8 @@ bool maps_stat_file(pid_t pid, const struct map_entry *entry, struct stat *statu
     return stat(link_to_file(pid, entry).text, status) == 0 && status->st_ino == entry->inode;
 }
 
-int maps_open_file(pid_t pid, const struct map_entry *entry)
+static int open_same_file(pid_t pid, const struct map_entry *entry, int path_fd)
 {
-    AUTO_CLOSE int path_fd = open(link_to_file(pid, entry).text, O_PATH | O_CLOEXEC);
-    /* map_files needs CAP_CHECKPOINT_RESTORE, and the mapping may have been split since it was listed. */
     AUTO_CLOSE int fd = path_fd < 0 ? open_by_name(pid, entry) : reopen_regular(path_fd, entry->path);
     if (fd < 0)
         return fd;
@@ -114,4 +112,15 @@ int maps_open_file(pid_t pid, const struct map_entry *entry)
     if (fstat(fd, &status) < 0 || status.st_ino != entry->inode)
         return fail(-ESTALE, "%s is no longer the file that process %d has mapped", entry->path, pid);
     return TAKE_FD(fd);
+}
+
+int maps_open_file(pid_t pid, const struct map_entry *entry)
+{
+    /* map_files needs CAP_CHECKPOINT_RESTORE, and the mapping may have been split since it was listed. */
+    AUTO_CLOSE int path_fd = open(link_to_file(pid, entry).text, O_PATH | O_CLOEXEC);
+    bool was_forbidden = path_fd < 0 && errno == EPERM;
+    int fd = open_same_file(pid, entry, path_fd);
+    if (was_forbidden && (fd == -ENOENT || fd == -ESTALE))
+        return fail(-ENOKEY, "%s was deleted or replaced", entry->path);
+    return fd;
 }

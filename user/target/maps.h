@@ -22,7 +22,9 @@ void maps_free(map_entries *entries);
 
 /* The process's root folder. */
 int maps_open_root(pid_t pid);
-/* Opens the very file that is mapped, though it be deleted or replaced; never one outside the root by name.
+/*
+ * Opens the very file that is mapped, though it be deleted or replaced; never one outside the root by name.
+ * -ENOKEY if it takes CAP_CHECKPOINT_RESTORE.
  */
 int maps_open_file(pid_t pid, const struct map_entry *entry);
 /* Cheaper, but may fail where that succeeds. */
