@@ -132,6 +132,16 @@ def test_a_cut_trace_warns(protos, trace, tmp_path):
     assert not parse(protos, "Timings", exported).complete
 
 
+def test_an_export_that_a_cut_leaves_empty_names_the_cut(trace, tmp_path):
+    def opens(length):
+        (tmp_path / "cut").write_bytes(trace.read_bytes()[:length])
+        return heapstep("report", "cut", status=None).returncode == 0
+
+    assert any(map(opens, range(100, 2000, 20)))
+    refused = heapstep("export", "cut", "--to", "pprof-heap", "-o", "heap.pb.gz", status=None)
+    assert refused.returncode != 0 and "cut is unfinished" in refused.stderr, refused
+
+
 def test_record_exports_equal_later_ones(tmp_path):
     names = ["allocation-records", "tfrecord", "step-stats", "timings"]
     recording = record(STEPS, 5, options=[f"--export={name}={name}" for name in names])

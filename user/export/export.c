@@ -171,6 +171,9 @@ int export_list_write(struct export_list *list, struct trace_reader *reader, con
         /* A FIFO's reader waits for the close. */
         output_file_destroy(TAKE(request->output));
     }
+    /* It may be why there was nothing to export. */
+    if (failure && !has_warned && trace_reader_damage(reader))
+        log_warning("%s", trace_reader_damage(reader));
     return failure ? fail(failure, "%s", failures) : 0;
 }
 
