@@ -8,7 +8,7 @@ bench:
 	+$(Q)$(SUBMAKE) all bench-programs
 	$(Q)HEAPSTEP_BUILD=$(BUILD) PYTHONPATH=tests/e2e /usr/bin/python3 -B tests/bench/main.py $(BENCH)
 
-bench-programs: $(BUILD)/bench/loops $(BUILD)/bench/blur
+bench-programs: $(BUILD)/bench/loops $(BUILD)/bench/blur $(BUILD)/inspect-binary
 
 $(BUILD)/bench/loops: tests/bench/loops.c user/preload/heapstep.h
 	@echo "  CC      $<"

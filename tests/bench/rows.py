@@ -22,6 +22,7 @@ Grid = dict[tuple[str, str], Cell]
 # These stand in the goals, so even a quick run repeats them.
 HEADLINE_CELLS = {
     *((tracer.name, "python") for tracer in (tracers.EXACT, tracers.SAMPLED, tracers.PRELOADED, tracers.MEMLEAK)),
+    *((tracer.name, "python") for tracer in (tracers.TRAPS_OF_EXACT, tracers.TRAPS_OF_SAMPLED)),
     *((tracer.name, "ping-pong") for tracer in (tracers.SCHEDULER, tracers.BOTH_SCHEDULER_TOOLS)),
 }
 
@@ -67,7 +68,7 @@ class Run:
         cells: Grid = defaultdict(Cell)
         for repeat in range(self.headline_repeats):
             for name in (name for name in names if name in self.workloads):
-                for tracer in chosen:
+                for tracer in (each for each in chosen if each.only_on in (None, name)):
                     is_headline = bystander or (tracer.name, name) in HEADLINE_CELLS
                     # Two copies of one program differ by a few percent, by where their memory falls.
                     for _ in range((3 if tracer.is_cheap else 1) if is_headline else repeat < self.repeats):
@@ -122,7 +123,12 @@ def heap(this: Run) -> None:
     print_grid("Heap tracing: time, against the untraced run", cells)
     print_own_costs("Heap tracing", cells)
     memleak = cells.get((tracers.MEMLEAK.name, "python"))
-    for tracer, required, aim in (tracers.EXACT, 1 / 3, 1 / 5), (tracers.SAMPLED, 1 / 7, 1 / 10):
+    for tracer, required, aim in (
+        (tracers.EXACT, 1 / 3, 1 / 5),
+        (tracers.TRAPS_OF_EXACT, 1 / 3, 1 / 5),
+        (tracers.SAMPLED, 1 / 7, 1 / 10),
+        (tracers.TRAPS_OF_SAMPLED, 1 / 7, 1 / 10),
+    ):
         what = f"{tracer.name} on python: time added, against memleak's"
         judge_share(this, what, cells.get((tracer.name, "python")), memleak, required, aim)
     judge_auto(this, cells)
@@ -229,7 +235,7 @@ def heap_events(recording: Recording) -> int:
 
 def read_trace(trace: Path) -> dict[str, Usage]:
     commands = {"`report`": ["report", trace]}
-    for name in "pprof-heap", "allocation-records", "perfetto":
+    for name in "pprof-heap", "allocation-records", "perfetto", "html", "ndjson":
         commands[f"`export --to {name}`"] = ["export", trace, "--to", name, "-o", "-"]
     usages = {}
     for name, arguments in commands.items():

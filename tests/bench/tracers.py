@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from harness import BUILD, TIMEOUT, Process, Report, attach, wait_until
+from harness import BUILD, TIMEOUT, Process, Report, attach, run, wait_until
 from targets import Command, Environment, Target
 
 PRELOAD = {"LD_PRELOAD": str(BUILD / "libheapstep-preload.so")}
@@ -43,6 +43,7 @@ class Tracer:
     least_seconds: float = 0
     # Its cost is near the machine's noise, and it leaves no backlog to work off in a pause.
     is_cheap: bool = False
+    only_on: str | None = None
 
     def trace(self, target: Target) -> AbstractContextManager[Outcome]:
         return nullcontext(Outcome())
@@ -163,6 +164,26 @@ class Bpftrace(Tracer):
 
 
 @dataclass
+class EmptyProbes(Tracer):
+    """The kernel's traps alone: programs that do nothing, on the instructions that heapstep picks."""
+
+    has_return_probe: bool = False
+
+    @contextmanager
+    def trace(self, target: Target) -> Iterator[Outcome]:
+        library = target.allocator()
+        listing = run(BUILD / "inspect-binary", "placements", library).stdout
+        places = re.findall(r"^emulated (malloc|free) (\w+) (\w+)$", listing, re.MULTILINE)
+        probes = [f"uprobe:{library}:{name}+{int(at, 16) - int(start, 16)}" for name, start, at in places]
+        if len(probes) != 2:
+            raise CannotRun("malloc or free has no emulated instruction to probe")
+        probes += [f"uretprobe:{library}:malloc"] if self.has_return_probe else []
+        script = 'BEGIN { printf("attached\\n"); } END { printf("ended\\n"); } ' + " ".join(f"{p} {{}}" for p in probes)
+        with peer("bin/bpftrace", "-p", target.pid, "-e", script, ready="attached", proof="ended"):
+            yield Outcome()
+
+
+@dataclass
 class SchedulerTools(Tracer):
     """Tools of libbpf-tools, all at once."""
 
@@ -188,6 +209,8 @@ AUTO = Heapstep("`auto`", options=["--heap", "auto"], least_seconds=2)
 PRELOADED = Heapstep("`preload`", options=["--heap", "preload"], env=PRELOAD, is_cheap=True)
 SCHEDULER = Heapstep("heapstep, scheduler", options=["--heap", "off", "-F", "0"])
 MEMLEAK = Memleak("memleak")
+TRAPS_OF_EXACT = EmptyProbes("the traps of `exact` alone", only_on="python", has_return_probe=True)
+TRAPS_OF_SAMPLED = EmptyProbes("the traps of `sampled` alone", only_on="python")
 BOTH_SCHEDULER_TOOLS = SchedulerTools("runqlat and offcputime", tools=["runqlat", "offcputime"])
 
 HEAP_TRACERS = [
@@ -196,6 +219,8 @@ HEAP_TRACERS = [
     AUTO,
     PRELOADED,
     Tracer("`preload`, untraced", env=PRELOAD, is_cheap=True),
+    TRAPS_OF_EXACT,
+    TRAPS_OF_SAMPLED,
     MEMLEAK,
     Bpftrace("bpftrace"),
     Launcher("heaptrack", wrapper=["heaptrack", "-o", "heaptrack"], output="heaptrack.*"),
