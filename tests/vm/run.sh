@@ -59,6 +59,10 @@ options+=("--qemu-opts=-virtfs local,path=$root/usr,mount_tag=usr,$share"
 if [[ ! -r /dev/kvm || ! -w /dev/kvm || -n $root ]]; then
     # Page-table isolation and five-level paging are slow to emulate, and code that moves is translated again.
     options+=(--disable-kvm --append "mitigations=off no5lvl norandmaps")
+    if [[ -z $root ]]; then
+        qemu=$("$here/qemu.sh")
+        options+=(--qemu "$qemu")
+    fi
 fi
 
 keep_console() {
