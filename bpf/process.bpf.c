@@ -82,14 +82,28 @@ static __always_inline void add_child(const struct subject *parent, struct task_
         bpf_map_push_elem(&free_slots, &slot, 0);
 }
 
-SEC("tp_btf/task_newtask")
-int on_new_task(__u64 *arguments)
+/*
+ * From Linux 7.0 these tracepoints can be preempted, and the kernel then skips that program for every other
+ * task on the CPU. So each hook has two spares, which act only on what the earlier ones have missed.
+ */
+#define HOOK(tracepoint, name, handler)                                                                      \
+    SEC("tp_btf/" #tracepoint) int name(__u64 *arguments)                                                    \
+    {                                                                                                        \
+        return handler(arguments);                                                                           \
+    }
+#define HOOK_WITH_SPARES(tracepoint, name, handler)                                                          \
+    HOOK(tracepoint, name, handler)                                                                          \
+    HOOK(tracepoint, name##_2, handler)                                                                      \
+    HOOK(tracepoint, name##_3, handler)
+
+static __always_inline int handle_new_task(const __u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
     __u64 clone_flags = arguments[1];
     struct subject parent;
-    if (!subject_find_current(&parent))
+    if (!subject_find_current(&parent) || parent.thread->last_child == task->start_time + task->pid)
         return 0;
+    parent.thread->last_child = task->start_time + task->pid;
     if (clone_flags & CLONE_THREAD)
         add_thread(parent.control, task, parent.thread->slot, 0, 0, false);
     else if (!(parent.process->flags & PROCESS_IGNORE_CHILDREN))
@@ -97,14 +111,16 @@ int on_new_task(__u64 *arguments)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *arguments)
+HOOK_WITH_SPARES(task_newtask, on_new_task, handle_new_task)
+
+static __always_inline int handle_exec(const __u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
     __u32 former_key = arguments[1], key = task->pid;
     struct subject subject;
-    if (!subject_find(&subject, former_key))
+    if (!subject_find(&subject, former_key) || subject.thread->last_exec == task->self_exec_id)
         return 0;
+    subject.thread->last_exec = task->self_exec_id;
     subject.process->image = next_id(subject.control);
     subject.process->is_unloading = false;
     __builtin_memset(&subject.process->halide, 0, sizeof(subject.process->halide));
@@ -126,6 +142,8 @@ int on_exec(__u64 *arguments)
     bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
     return 0;
 }
+
+HOOK_WITH_SPARES(sched_process_exec, on_exec, handle_exec)
 
 SEC("tp_btf/task_rename")
 int on_rename(__u64 *arguments)
@@ -165,8 +183,7 @@ static __always_inline void remove_thread(const struct subject *subject, struct 
     bpf_ringbuf_submit(record, is_urgent ? BPF_RB_FORCE_WAKEUP : wakeup_flag(subject->control, RING_PROCESS));
 }
 
-SEC("tp_btf/sched_process_exit")
-int on_task_exit(__u64 *arguments)
+static __always_inline int handle_exit(const __u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
     struct subject subject;
@@ -179,6 +196,8 @@ int on_task_exit(__u64 *arguments)
     remove_thread(&subject, task);
     return 0;
 }
+
+HOOK_WITH_SPARES(sched_process_exit, on_task_exit, handle_exit)
 
 /* Visits the tasks of the reader's pid namespace, whose ids user space can then use as they are. */
 SEC("iter/task")

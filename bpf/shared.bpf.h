@@ -33,7 +33,8 @@ struct thread {
     __u8 is_wait_traced, waker_is_idle;
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
     __u64 hold_time;
-    __u64 probe_sp, probe_ip; /* where it last hit a probe */
+    __u64 last_child, last_exec; /* by which the spare hooks know what has been handled */
+    __u64 probe_sp, probe_ip;    /* where it last hit a probe */
     __u32 waker_tid;
     __u32 probe_reach; /* how far past probe_ip the kernel may move it */
     char waker_name[TASK_NAME_SIZE];

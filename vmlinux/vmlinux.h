@@ -212,6 +212,7 @@ struct task_struct {
     struct sched_entity se;
     unsigned int __state, flags, ptrace;
     int on_cpu, pid, tgid, exit_code;
+    __u64 start_time, self_exec_id;
     unsigned int in_iowait : 1, in_execve : 1;
     char comm[16];
     unsigned long min_flt, maj_flt;

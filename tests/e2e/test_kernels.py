@@ -9,6 +9,7 @@ from harness import Workload, attach, record, record_live, start_waiting
 
 NEW_JEMALLOC = Workload("cases/cxx_new.cpp", *cases.CXX_FLAGS, "-Wl,--no-as-needed", "-l:libjemalloc.so.2")
 THROWING_FAMILY = Workload("throwing_family.cc")
+SHORT_THREADS = Workload("cases/short_threads.c")
 TOGETHER = [
     cases.FAILED_CALLS, cases.REALLOC_CORNERS, cases.NESTED_CALLS, cases.CXX_NEW, cases.BAD_ALLOC, cases.FORK_EXEC,
     cases.DEEP_STACK, cases.SHORT_LIVED, cases.STACK_KINDS, cases.REALLOC_RACE, cases.SPAWNERS, cases.SANDBOXED,
@@ -40,6 +41,14 @@ def test_threads_that_are_preempted_in_probes_and_exit_while_sampled(mode):
     report = (record if mode == "launched" else record_live)(cases.THREAD_STORM.program, options=options).report
     cases.THREAD_STORM.check(report)
     assert report.samples("allocate") > 0
+
+
+@pytest.mark.vm_stress
+def test_no_thread_s_start_or_end_is_missed_while_another_s_is_preempted():
+    report = record(SHORT_THREADS, options=["--no-hold", "--heap", "off", "-F", "0"]).report
+    missing = 1 + 16 + 1600 - len(report["threads"])
+    # Without the spare hooks, about a hundred are missing. With them it takes three preemptions at once.
+    assert missing == 0 or (missing < 5 and "may have hidden" in str(report["quality"]["warnings"]))
 
 
 @pytest.mark.vm

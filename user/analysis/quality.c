@@ -40,8 +40,7 @@ static void note_heap_mode(struct analysis *analysis, const struct event *event)
 static void note_cost(struct quality *quality, const struct quality_track *track, const struct event *event)
 {
     uint64_t probes = event->cost.probe_ns, target = event->cost.target_cpu_ns;
-    /* Once the probes dominate, the rest is a small difference of estimates; the samples count it directly.
-     */
+    /* Once the probes dominate, the rest is a small difference of estimates, but samples count it. */
     if (track->samples >= SAMPLES_FOR_COST && track->probe_samples > track->samples / 2) {
         probes = track->probe_samples;
         target = MAX(track->samples, probes + 1);

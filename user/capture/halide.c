@@ -314,8 +314,7 @@ static void warn_if_runs_overlap(struct capture *capture, const struct process *
     if (runs > 1)
         output_warn(&capture->output, WARN_ONLY,
                     "Halide pipelines ran at the same time in %s, and its profiler does not tell their "
-                    "threads apart, "
-                    "so Funcs' figures may be mixed up. For exact ones, run one pipeline at a time.",
+                    "threads apart, so Funcs' figures may be mixed up. For exact ones, run one at a time.",
                     process->name);
 }
 

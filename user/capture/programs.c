@@ -158,11 +158,44 @@ static int attach_perf_events(struct programs *programs, const struct bpf_progra
     return 0;
 }
 
+static const struct bpf_program *task_hook(const struct programs *programs, size_t hook, size_t copy)
+{
+    __auto_type all = &programs->skeleton->progs;
+    const struct bpf_program *hooks[TASK_HOOK_COUNT][TASK_HOOK_COPIES] = {
+        {all->on_task_exit, all->on_task_exit_2, all->on_task_exit_3},
+        {all->on_exec, all->on_exec_2, all->on_exec_3},
+        {all->on_new_task, all->on_new_task_2, all->on_new_task_3},
+    };
+    return hooks[hook][copy];
+}
+
+bool programs_may_have_missed_task(struct programs *programs)
+{
+    bool has_missed = false;
+    for (size_t hook = 0; hook < TASK_HOOK_COUNT; hook++) {
+        size_t skipped_copies = 0;
+        for (size_t copy = 0; copy < TASK_HOOK_COPIES; copy++) {
+            struct bpf_prog_info info = {0};
+            bpf_obj_get_info_by_fd(bpf_program__fd(task_hook(programs, hook, copy)), &info,
+                                   &(__u32){sizeof(info)});
+            skipped_copies += info.recursion_misses > programs->hook_misses[hook][copy];
+            programs->hook_misses[hook][copy] = info.recursion_misses;
+        }
+        has_missed |= skipped_copies == TASK_HOOK_COPIES;
+    }
+    return has_missed;
+}
+
 static int attach(struct programs *programs, const struct capture_options *options)
 {
     __auto_type all = &programs->skeleton->progs;
-    const struct bpf_program *tracepoints[] = {all->on_task_exit, all->on_exec,   all->on_new_task,
-                                               all->on_rename,    all->on_switch, all->on_waking,
+    for (size_t hook = 0; hook < TASK_HOOK_COUNT; hook++) {
+        for (size_t copy = 0; copy < TASK_HOOK_COPIES; copy++) {
+            const struct bpf_program *program = task_hook(programs, hook, copy);
+            TRY(keep_link(programs, program, bpf_program__attach(program)));
+        }
+    }
+    const struct bpf_program *tracepoints[] = {all->on_rename, all->on_switch, all->on_waking,
                                                all->on_wakeup};
     for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++)
         if (bpf_program__autoload(tracepoints[i]))

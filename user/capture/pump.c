@@ -163,13 +163,27 @@ static void note_losses(struct capture *capture)
     }
 }
 
-/* If the record of a process's exit was lost, its count of threads still tells. */
+static void note_missed_tasks(struct capture *capture)
+{
+    if (!programs_may_have_missed_task(capture->programs))
+        return;
+    capture->may_have_missed_task = true;
+    output_warn(
+        &capture->output, WARN_HEAP | WARN_STEPS,
+        "The kernel may have hidden a fork, an exec or an exit, so a thread may be missing; record again.");
+}
+
+/* If the record of a process's exit was lost, its count of threads still tells; if the exit was, /proc does.
+ */
 static void reap_unreported(struct capture *capture)
 {
-    for (size_t i = capture->processes.count; capture->reported_losses[LOST_PROCESS] && i-- > 0;) {
+    note_missed_tasks(capture);
+    bool is_needed = capture->reported_losses[LOST_PROCESS] || capture->may_have_missed_task;
+    for (size_t i = capture->processes.count; is_needed && i-- > 0;) {
         struct process *process = capture->processes.items[i];
         bool was_empty = process->is_empty;
-        process->is_empty = process->state->thread_count <= 0;
+        process->is_empty = process->state->thread_count <= 0 ||
+                            (capture->may_have_missed_task && !proc_find_live_thread(process->pid, 0));
         if (!was_empty || !process->is_empty)
             continue;
         struct task_record exit = {{capture->output.latest, (uint32_t)process->pid, (uint16_t)process->slot,
@@ -263,6 +277,7 @@ int pump_drain(struct capture *capture)
         output_warn(&capture->output, WARN_HEAP | WARN_STEPS,
                     "The last events could not be read, as one was never finished.");
     note_losses(capture);
+    note_missed_tasks(capture);
     budget_report(capture);
     for (size_t i = capture->processes.count; i-- > 0;)
         follow_forget(capture, capture->processes.items[i]);

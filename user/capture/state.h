@@ -140,6 +140,7 @@ struct capture {
     bool is_released, command_has_exited, command_has_failed, command_is_reaped;
 
     uint64_t reported_losses[LOST_COUNT];
+    bool may_have_missed_task;
     uint64_t finished_probe_ns, finished_cpu_ns, finished_hits; /* of the processes that are gone */
     struct machine_times machine_at_start;
     uint64_t next_reading, next_account, next_reaping, next_budget, last_cgroup_scan;
