@@ -23,10 +23,12 @@ if [[ ! -e $root/qemu ]]; then
     mapfile -t packages < <(debian_closure qemu-system-x86)
     rm -rf "$root"
     debian_unpack "$root" "${packages[@]}"
-    # shellcheck disable=SC2016
-    printf '%s\n' '#!/bin/sh' 'usr=$(dirname "$0")/usr' 'lib=$usr/lib/x86_64-linux-gnu' \
-        'QEMU_MODULE_DIR=$lib/qemu exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib" \' \
-        '    "$usr/bin/qemu-system-x86_64" -L "$usr/share/qemu" -L "$usr/share/seabios" "$@"' |
-        install /dev/stdin "$root/qemu"
+    install /dev/stdin "$root/qemu" <<'END'
+#!/bin/sh
+usr=$(dirname "$0")/usr
+lib=$usr/lib/x86_64-linux-gnu
+QEMU_MODULE_DIR=$lib/qemu exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib" \
+    "$usr/bin/qemu-system-x86_64" -L "$usr/share/qemu" -L "$usr/share/seabios" "$@"
+END
 fi
 echo "$root/qemu"
