@@ -46,9 +46,9 @@ def test_steps_of_a_command():
     recording.report.assert_exact()
     check_allocations(recording.report)
     check_times(recording.report, recording.stdout)
-    # An emulated timer drops ticks.
-    expected_samples = 3 * UNIT_MS * (0.099 if IN_VM else 0.997)
-    assert recording.report.samples("function_step") == pytest.approx(expected_samples, rel=0.5 if IN_VM else 0.15)
+    # An emulated timer drops ticks, and all of them while the guest has no CPU of the host's.
+    share = recording.report.samples("function_step") / (3 * UNIT_MS * (0.099 if IN_VM else 0.997))
+    assert (0.25 if IN_VM else 0.85) < share < 1.15
 
 
 def test_steps_of_a_live_target():
