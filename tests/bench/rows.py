@@ -239,8 +239,11 @@ def read_trace(trace: Path) -> dict[str, Usage]:
         commands[f"`export --to {name}`"] = ["export", trace, "--to", name, "-o", "-"]
     usages = {}
     for name, arguments in commands.items():
-        run(*TIME, HEAPSTEP, *arguments, stdout=subprocess.DEVNULL)
-        usages[name] = last_usage()
+        repeats = []
+        for _ in range(9 if name == "`report`" else 1):  # it stands in the goals
+            run(*TIME, HEAPSTEP, *arguments, stdout=subprocess.DEVNULL)
+            repeats.append(last_usage())
+        usages[name] = sorted(repeats, key=lambda usage: usage.seconds)[len(repeats) // 2]
     return usages
 
 
