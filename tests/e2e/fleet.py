@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from cases import SERVICE
 from google.protobuf import descriptor_pb2, message_factory
-from harness import BUILD, ROOT, TIMEOUT, Process, Workload, process_scope, run, wait_until
+from harness import BUILD, ROOT, TIMEOUT, Process, process_scope, run, wait_until
 
 AGENT = BUILD / "heapstep-agent"
-SERVICE = Workload("fleet_service.c")
 PRELOAD = {"LD_PRELOAD": BUILD / "libheapstep-preload.so"}
 NO_PROXY = {"no_proxy": "*"}
 
@@ -78,9 +78,16 @@ def get(url):
         return reply.read().decode()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+_port_holders = []
+
+
+def reserve_port():
+    """A port that refuses connections until a server asks for it by number. No one who asks for port 0 gets it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _port_holders.append(holder)
+    return holder.getsockname()[1]
 
 
 def section(title, **keys):

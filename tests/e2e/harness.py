@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -23,6 +24,7 @@ MARKER_HEADER_FOLDER = ROOT / "user/preload"
 PYTHON = "/usr/bin/python3"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 IN_VM = "HEAPSTEP_IN_VM" in os.environ
+KERNEL_VERSION = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 TIMEOUT = 240 if IN_VM else 120
 
 
@@ -116,6 +118,11 @@ class Process:
 
     def signal(self, number):
         self.popen.send_signal(number)
+
+    def freeze(self):
+        """Sends SIGSTOP, and returns once every thread has stopped."""
+        self.signal(signal.SIGSTOP)
+        wait_until(lambda: os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT), "it to stop")
 
     def wait(self, status=0, timeout=TIMEOUT):
         """Closes its input, waits for its end, and checks its status unless that is None."""
@@ -267,6 +274,11 @@ class Report(dict):
         """Sums over every allocation stack that holds the frame."""
         return Totals.of(*self.sites(frame))
 
+    def heap_calls(self):
+        """The allocations and frees that were seen. A missed free is in `frees`, but no event showed it."""
+        heap = self["heap"]
+        return heap["allocations"] + heap["frees"] - heap["missed_frees"] + heap["unknown_frees"]
+
     def samples(self, frame):
         return sum(site["samples"] for site in self.sites(frame, "cpu"))
 
@@ -302,6 +314,14 @@ class Recording(Process):
 
     def wait_attached(self):
         return self.wait_for("Attached", "stderr")
+
+    def tracepoints(self):
+        """Those that it has a program attached to, as the kernel lists them."""
+        names = set()
+        for path in Path(f"/proc/{self.pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                names.update(re.findall(r"^tp_name:\t(.*)", path.read_text(), re.MULTILINE))
+        return names
 
     def stop(self, number=signal.SIGINT):
         self.signal(number)

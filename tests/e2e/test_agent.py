@@ -2,7 +2,6 @@
 
 import json
 import mmap
-import platform
 import re
 import shutil
 import signal
@@ -13,22 +12,22 @@ from pathlib import Path
 
 import pytest
 import yaml
+from cases import SERVICE
 from fleet import (
     AGENT,
     PRELOAD,
-    SERVICE,
     Agent,
     Service,
     cgroup_fixture,  # noqa: F401
-    free_port,
     get,
     move,
     read_folder,
+    reserve_port,
     section,
     total,
     write_config,
 )
-from harness import ROOT, Process, run, wait_until
+from harness import KERNEL_VERSION, ROOT, Process, run, wait_until
 from pytest import approx
 
 PACKAGING = ROOT / "packaging/agent"
@@ -77,8 +76,7 @@ def unit_capabilities():
     """Those that this kernel needs, as the unit tells."""
     unit = (PACKAGING / "heapstep-agent.service").read_text()
     always, on_older_kernels = re.findall(r"^AmbientCapabilities=(.*)", unit, re.MULTILINE)
-    version = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
-    is_newer = version >= (6, 10) and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
+    is_newer = KERNEL_VERSION >= (6, 10) and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2
     return set(always.split() + ([] if is_newer else [on_older_kernels]))
 
 
@@ -204,7 +202,7 @@ def test_prometheus_reads_the_metrics_past_stalled_clients(cgroup):
 
     scrape = {"job_name": "agent", "scrape_interval": "200ms", "static_configs": [{"targets": [address.netloc]}]}
     Path("prometheus.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
-    server = f"127.0.0.1:{free_port()}"
+    server = f"127.0.0.1:{reserve_port()}"
     prometheus = Process(
         "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", f"--web.listen-address={server}"
     )

@@ -19,9 +19,9 @@ from fleet import (
     Service,
     breaks_between_intervals,
     cgroup_fixture,  # noqa: F401
-    free_port,
     message,
     read_folder,
+    reserve_port,
     section,
     total,
     write_config,
@@ -158,7 +158,7 @@ def test_tls_tenants_and_credentials(cgroup, receiver):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_no_profile_is_lost_over_an_outage_with_a_restart(cgroup, receiver, stop):
-    port = free_port()
+    port = reserve_port()
     url = f"http://127.0.0.1:{port}"
     # The files come first, so a kill can leave them an interval ahead, but never behind.
     agent, service = start(cgroup, copy=dict(type="files", directory="copy"), down=dict(type="otlp", url=url))

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, IN_VM, ROOT, Process, Workload, run, wait_until
+from cases import SERVICE
+from harness import BUILD, IN_VM, ROOT, Process, run, wait_until
 
-SERVICE = Workload("fleet_service.c")
 UNITS = Path("/run/heapstep-units")
 PROFILES = Path("/var/lib/private/heapstep-agent/profiles")
 CONFIGURATION = "[agent]\ninterval = 2s\nscan_interval = 500ms\n[rule shop]\nunit = shop\nservice = {unit}\n"
@@ -49,7 +49,7 @@ def test_the_unit_profiles_another_user_s_service_under_systemd():
         assert systemd.returncode is None, systemd.stderr
         return any(b"main" in gzip.decompress(file.read_bytes()) for file in PROFILES.glob("*-shop.service-*.pb.gz"))
 
-    wait_until(has_named_stacks, "a profile of shop.service", timeout=90)
+    wait_until(has_named_stacks, "a profile of shop.service")
     assert [file.name for file in PROFILES.glob("*.pb.gz") if "shop.service" not in file.name] == []
     status = Path(f"/proc/{run('pidof', 'heapstep-agent').stdout.strip()}/status").read_text()
     assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status and "Uid:\t0" not in status
