@@ -9,6 +9,8 @@ NEED_ROOT = [ "$$(id -u)" = 0 ] || { echo "Tracing needs root. Run: sudo make $@
 # For a toolchain that did not come from Debian's packages: make CHECK_PACKAGES=no
 build-tools:
 	$(Q)$(if $(filter no,$(CHECK_PACKAGES)),,$(SETUP) check build)
+	$(Q)[ -n "$(BPF_ARCH)" ] || { \
+		echo "$(CC) is missing, or compiles for neither x86-64 nor arm64. Install it, or name another with CC=." >&2; exit 1; }
 
 DEMO := $(BUILD)/demo
 DEMO_COMMAND = $(BUILD)/heapstep -o $(DEMO)/heapstep.data --export allocation-records=$(DEMO)/allocations.pb \

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
 from harness import BUILD, ROOT, record, run
 
 
@@ -18,6 +19,15 @@ def test_plain_make_names_missing_packages_and_installs_nothing():
     result = run("make", "-C", "checkout", "build-tools", status=2)
     assert "Missing packages: heapstep-absent\n" in result.stderr
     assert "sudo packaging/setup.sh install build" in result.stderr and "Installing" not in result.stdout
+
+
+@pytest.mark.parametrize("compiler", ["heapstep-absent-gcc", "clang --target=riscv64-linux-gnu"])
+def test_no_bpf_is_built_for_a_guessed_architecture(compiler):
+    shutil.copytree(ROOT / "bpf", small_checkout() / "bpf")
+    shutil.copytree(ROOT / "vmlinux", "checkout/vmlinux")
+    result = run("make", "-C", "checkout", f"CC={compiler}", "BUILD=build", "build/bpf/sched.bpf.o", status=2)
+    assert f"{compiler} is missing, or compiles for neither x86-64 nor arm64" in result.stderr
+    assert not Path("checkout/build").exists()
 
 
 def test_even_a_failed_build_leaves_its_files_to_the_checkouts_owner():
