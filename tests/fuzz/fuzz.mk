@@ -13,8 +13,9 @@ fuzz_sources = $(filter-out %/main.c,$(wildcard $(patsubst %,user/%/*.c,base eve
 # Presets register themselves, so nothing would pull them out of an archive.
 fuzz_presets = $(filter user/probes/preset_%,$(call fuzz_sources,$(1)))
 
-.PHONY: fuzz
+.PHONY: fuzz fuzzers
 fuzz: $(FUZZ_NAMES:%=fuzz-%)
+fuzzers: $(FUZZ_NAMES:%=$(FUZZ)/fuzz_%)
 
 .SECONDEXPANSION:
 fuzz-%: $(FUZZ)/fuzz_% $$(FUZZ_SEEDS_$$*)

@@ -5,6 +5,7 @@ import re
 import socket
 from pathlib import Path
 
+import pinned
 import pytest
 from fleet import (
     PRELOAD,
@@ -12,8 +13,8 @@ from fleet import (
     Sample,
     Service,
     cgroup_fixture,  # noqa: F401
-    free_port,
     read_folder,
+    reserve_port,
     section,
     total,
     write_config,
@@ -24,11 +25,8 @@ CONTAINER = "0123456789abcdef" * 4
 
 
 @pytest.fixture(scope="module")
-def programs(tools):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GOFLAGS", "'-gcflags=all=-N -l'")  # 750 packages build sooner unoptimized
-        patch.setenv("CGO_ENABLED", "0")
-        return tools.go_build(Path(__file__).parent / "receivers", least=(1, 26))
+def programs():
+    return pinned.receivers()
 
 
 def profile_into(cgroup, **destination):
@@ -83,7 +81,7 @@ def read_collected(request):
 
 
 def test_the_collector_stores_every_sample(cgroup, programs):
-    port = free_port()
+    port = reserve_port()
     address = f"127.0.0.1:{port}"
     configuration = {
         "receivers": {"otlp": {"protocols": {"http": {"endpoint": address}}}},

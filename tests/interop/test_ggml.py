@@ -2,12 +2,13 @@
 
 import json
 
+import pinned
 from harness import WORKLOADS, record, run
 from step_events import step_ids
 
 
-def test_each_operator_is_one_step_named_after_its_tensor(tools):
-    prefix = tools.conda("llama", "llama.cpp=9222=cpu*")
+def test_each_operator_is_one_step_named_after_its_tensor():
+    prefix = pinned.llama()
     libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml-cpu", "-lggml-base"]
     run("gcc", "-O2", f"-I{prefix}/include", WORKLOADS / "ggml_graph.c", *libraries, "-o", "graph")
     recording = record("./graph")

@@ -1,33 +1,15 @@
 """A real CpuPlan of the crate kime-cpu, against what the crate itself says about it."""
 
 import json
-import shutil
 
+import pinned
 import pytest
-from harness import WORKLOADS, record, report, run
-
-PROJECT = WORKLOADS / "kime_plan"
-BUILDS = {
-    "release": [],
-    "debug_info": ["package.kime-cpu.debug=true"],
-    "lto": ['lto="fat"', "codegen-units=1", 'debug="line-tables-only"'],  # as in kime's own workspace
-}
+from harness import record, report, run
 
 
 @pytest.fixture(scope="module")
-def programs(tools):
-    cargo = tools.toolchain("cargo", (1, 90))
-
-    def install(folder):
-        target = folder / "target"
-        for name, settings in BUILDS.items():
-            options = [f"--config=profile.release.{setting}" for setting in settings]
-            build = [cargo, "build", "--quiet", "--release", "--locked", "--target-dir", target, *options]
-            run(*build, cwd=PROJECT, env={"RUSTC": cargo.with_name("rustc")}, timeout=tools.INSTALL_TIMEOUT)
-            shutil.copy(target / "release/kime-plan", folder / name)
-        shutil.rmtree(target)
-
-    return tools.cached("kime", [PROJECT, BUILDS, run(cargo, "--version").stdout], install)
+def programs():
+    return pinned.kime_plans()
 
 
 def steps_of(recording):
@@ -43,7 +25,7 @@ def errors_of(recording):
     return {kind: abs(steps[kind]["wall_ns"] / nanoseconds - 1) for kind, nanoseconds in own["timings"].items()}
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", pinned.KIME_BUILDS)
 def test_every_kind_s_time_is_within_5_percent_of_the_crate_s(programs, build):
     # The crate's clock also counts a wait for a CPU that falls between it and our probe, which spoils a rare run.
     least = {}
@@ -55,7 +37,7 @@ def test_every_kind_s_time_is_within_5_percent_of_the_crate_s(programs, build):
     assert max(least.values()) < 0.05, least
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", pinned.KIME_BUILDS)
 def test_the_plan_is_the_crate_s_or_the_setting_that_would_show_it_is_named(programs, build):
     recording = record(programs / build)
     own, plans = json.loads(recording.stdout), recording.report["plans"]

@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+import toolchains
 from harness import record, report
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
@@ -17,15 +18,15 @@ QUIET = (
 
 
 @pytest.fixture(scope="module")
-def browser(tools, tmp_path_factory):
+def browser(tmp_path_factory):
     options = webdriver.ChromeOptions()
-    options.binary_location = str(tools.toolchain("chromium"))
+    options.binary_location = str(toolchains.toolchain("chromium"))
     flags = [*QUIET.split(), "window-size=1200,1000", f"user-data-dir={tmp_path_factory.mktemp('chromium')}"]
     for flag in flags + (["no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     options.ignore_local_proxy_environment_variables()
-    with webdriver.Chrome(options=options, service=Service(str(tools.toolchain("chromedriver")))) as driver:
+    with webdriver.Chrome(options=options, service=Service(str(toolchains.toolchain("chromedriver")))) as driver:
         yield driver
 
 

@@ -3,14 +3,15 @@
 import json
 from pathlib import Path
 
+import pinned
 import pytest
 from harness import report, run
 from viewing import FILTER_NAMES, SHOWN_FUNCTION, SHOWN_STEP, SHOWN_THREAD, export, filters, hostile, two_phases
 
 
 @pytest.fixture(scope="module")
-def timeline(tools):
-    python = tools.virtualenv("perfetto", "perfetto==0.59.1", "protobuf==7.37.1") / "bin/python"
+def timeline():
+    python = pinned.perfetto_python()
     reader = Path(__file__).with_name("read_perfetto.py")
     return lambda trace, *options: json.loads(run(python, reader, export(trace, "perfetto", *options)).stdout)
 

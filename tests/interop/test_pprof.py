@@ -2,6 +2,7 @@
 
 import re
 
+import pinned
 import pytest
 from harness import record, report, run
 from viewing import (
@@ -18,8 +19,8 @@ from viewing import (
 
 
 @pytest.fixture(scope="module")
-def pprof(tools):
-    program = tools.go_install("github.com/google/pprof@v0.0.0-20260830191439-4932ad3515ea") / "pprof"
+def pprof():
+    program = pinned.pprof()
     return lambda *arguments: run(program, "-symbolize=none", *arguments).stdout
 
 

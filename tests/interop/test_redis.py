@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pinned
 import pytest
 from harness import ROOT, Process, attach, run
 
@@ -24,9 +25,9 @@ def documented_options():
 
 
 @pytest.fixture
-def grow(tools):
+def grow():
     """Returns a recording of a server as it grows, and the growth by its own count."""
-    programs = tools.conda("redis", "redis-server=8.8.0") / "bin"
+    programs = pinned.redis()
     socket = Path("redis.sock")
     server = Process(programs / "redis-server", "--port", 0, "--unixsocket", socket, "--save", "")
     server.wait_for("Ready to accept")

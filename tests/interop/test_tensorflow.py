@@ -5,7 +5,9 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import pinned
 import pytest
+import toolchains
 from harness import record, run
 
 SOURCES = Path(__file__).parent / "tensorflow"
@@ -26,8 +28,8 @@ def exported(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tensorflow(tools, exported):
-    python = tools.virtualenv("tensorflow", SOURCES / "requirements.txt") / "bin/python"
+def tensorflow(exported):
+    python = pinned.tensorflow_python()
     files = [exported.folder / "step-stats", exported.folder / "tfrecord"]
     return json.loads(run(python, SOURCES / "read_exports.py", *files, timeout=600).stdout)
 
@@ -71,12 +73,11 @@ def test_the_timeline_draws_a_titled_bar_for_each_step(tensorflow, exported):
     assert sum(bar["dur"] for bar in bars) == pytest.approx(step["wall_ns"] / 1000, abs=len(bars))
 
 
-def test_java_reads_allocation_records(tools, exported):
-    jars = tools.maven_classpath("org.tensorflow:tensorflow-core-api:0.5.0", "com.google.protobuf:protobuf-java:3.19.4")
-    program = [tools.toolchain("java"), "-cp", jars, SOURCES / "PrintRecords.java"]
+def test_java_reads_allocation_records(exported):
+    program = [toolchains.toolchain("java"), "-cp", pinned.tensorflow_jars(), SOURCES / "PrintRecords.java"]
     check_records(printed_records(run(*program, exported.folder / "allocation-records")), exported)
 
 
-def test_rust_reads_tfrecord(tools, exported):
-    program = tools.cargo_build(SOURCES / "rust") / "print-records"
+def test_rust_reads_tfrecord(exported):
+    program = pinned.tfrecord_printer()
     check_records(printed_records(run(program, exported.folder / "tfrecord")), exported)

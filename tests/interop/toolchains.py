@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 from harness import PYTHON, run
 
-HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heapstep"
-INSTALL_TIMEOUT = 1500
+INSTALL_TIMEOUT = 3600
 
 # sudo usually resets PATH, so these are searched as well.
 _USUAL_FOLDERS = ["~/.cargo/bin", "/usr/local/go/bin", "/usr/local/bin", "~/.local/bin", "/usr/bin"]
@@ -64,31 +63,33 @@ def cached(name, inputs, install):
     return folder
 
 
-def _install(program, *arguments, env=None, **keywords):
+def run_installer(program, *arguments, env=None, **keywords):
     path = os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])
-    return run(program, *arguments, env={"PATH": path} | (env or {}), timeout=INSTALL_TIMEOUT, **keywords)
+    # In a session of its own it would escape the low priority that CI gives it.
+    keywords |= dict(timeout=INSTALL_TIMEOUT, start_new_session=False)
+    return run(program, *arguments, env={"PATH": path} | (env or {}), **keywords)
 
 
 def virtualenv(name, *requirements):
     """A virtualenv's folder. Each requirement is "name==version", or the Path of a file of those."""
 
     def install(folder):
-        _install(PYTHON, "-m", "venv", folder)
+        run_installer(PYTHON, "-m", "venv", folder)
         words = [word for item in requirements for word in (["-r", item] if isinstance(item, Path) else [item])]
-        _install(folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", *words)
+        run_installer(folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", *words)
 
     return cached(name, requirements, install)
 
 
-def cargo_build(project, least=(1, 85), release=False):
-    """Builds a folder that has a Cargo.lock, and returns the folder of its programs."""
+def cargo_build(project, least=(1, 85)):
+    """Builds a folder that has a Cargo.lock, unoptimized, and returns the folder of its programs."""
 
     def install(folder):
-        options = ["--path", project, "--root", folder, *([] if release else ["--debug"])]
+        options = ["--quiet", "--locked", "--debug", "--config=profile.dev.debug=false", "--path", project]
         with tempfile.TemporaryDirectory() as target:
-            _install(toolchain("cargo", least), "install", "--quiet", "--locked", "--target-dir", target, *options)
+            run_installer(toolchain("cargo", least), "install", *options, "--root", folder, "--target-dir", target)
 
-    return cached(f"cargo-{project.name}", [project, release], install) / "bin"
+    return cached(f"cargo-{project.name}", [project], install) / "bin"
 
 
 def maven_classpath(*artifacts):
@@ -97,13 +98,15 @@ def maven_classpath(*artifacts):
     def install(folder):
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
         for artifact in artifacts:
-            _install(toolchain("mvn"), "-B", "-q", goal, f"-Dartifact={artifact}", f"-DoutputDirectory={folder}")
+            run_installer(toolchain("mvn"), "-B", "-q", goal, f"-Dartifact={artifact}", f"-DoutputDirectory={folder}")
 
     return os.pathsep.join(map(str, sorted(cached("maven", artifacts, install).glob("*.jar"))))
 
 
 def _go(folder, least, *arguments, **keywords):
-    _install(toolchain("go", least), *arguments, env={"GOBIN": folder, "GOTOOLCHAIN": "local"}, **keywords)
+    # Hundreds of packages build sooner unoptimized, and with the same flags the programs share the standard library.
+    env = {"GOBIN": folder, "GOTOOLCHAIN": "local", "CGO_ENABLED": 0, "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'"}
+    run_installer(toolchain("go", least), *arguments, env=env, **keywords)
 
 
 def go_install(package, least=(1, 24)):
@@ -123,6 +126,6 @@ def conda(name, *packages):
 
     def install(folder):
         channel = ["--override-channels", "--channel", "conda-forge"]
-        _install(toolchain("micromamba"), "create", "--yes", "--quiet", "--prefix", folder, *channel, *packages)
+        run_installer(toolchain("micromamba"), "create", "--yes", "--quiet", "--prefix", folder, *channel, *packages)
 
     return cached(name, packages, install)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs the known-answer tests on each kernel named, one guest at a time, and prints a line for each.
+# Runs the known-answer tests on each kernel named, VM_JOBS guests at a time, and prints a line for each.
 # A row is anything that run.sh takes, or `preempt`. TESTS replaces the list of test files, MARKERS the choice in them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -13,7 +13,7 @@ run_tests() {
         PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 /usr/bin/python3 -m pytest -m "$MARKERS")
     read -ra tests <<<"${TESTS:-$(grep -rl 'mark\.vm' tests/e2e --include='test_*.py' | sort | xargs)}"
     # Compiling C or Python under emulation takes minutes, so the host does both first.
-    HEAPSTEP_IN_VM=1 "${pytest[@]}" -qq --collect-only --prebuild "${tests[@]}" &&
+    HEAPSTEP_IN_VM=1 flock "$BUILD" "${pytest[@]}" -qq --collect-only --prebuild "${tests[@]}" &&
         tests/vm/run.sh "$1" bash -c 'uname -rm; "$@"' - "${pytest[@]}" -q --durations=8 "${tests[@]}"
 }
 
@@ -35,12 +35,26 @@ run_row() {
     esac
 }
 
-results=()
-for row; do
-    echo "== $row"
-    started=$SECONDS
-    if run_row "$row"; then verdict=ok; else verdict=FAILED; fi
-    results+=("$row: $verdict in $((SECONDS - started)) s")
-done
-printf '%s\n' "${results[@]}"
-[[ ${results[*]} != *FAILED* ]]
+if (($# == 1)); then
+    echo "== $1"
+    if run_row "$1"; then verdict=ok; else verdict=FAILED; fi
+    echo "$1: $verdict in $SECONDS s"
+    [[ $verdict == ok ]]
+    exit
+fi
+
+# Prints a row's output in one piece, and keeps its last line for the summary.
+collect_row() {
+    local output status=0
+    output=$(tests/vm/matrix.sh "$1" 2>&1) || status=1
+    echo "$output"
+    tail -n 1 <<<"$output" >>"$SUMMARY"
+    return $status
+}
+
+SUMMARY=$(mktemp)
+trap 'cat "$SUMMARY"; rm "$SUMMARY"' EXIT
+export SUMMARY
+export -f collect_row
+echo "Testing on $*. Each row's output comes when it ends."
+printf '%s\0' "$@" | xargs -0 -n 1 -P "${VM_JOBS:-2}" bash -c 'collect_row "$@"' -

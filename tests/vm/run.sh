@@ -21,6 +21,12 @@ END
     exit 2
 fi
 
+# Some virtual machines have /dev/kvm although their processor cannot run an ordinary guest.
+has_kvm() {
+    [[ -r /dev/kvm && -w /dev/kvm ]] || return 1
+    [[ $(uname -m) != x86_64 ]] || grep -qwE 'vmx|svm' /proc/cpuinfo
+}
+
 kernel=$1
 shift
 root=
@@ -56,7 +62,7 @@ fi
 share=security_model=none,readonly=on,multidevs=remap
 options+=("--qemu-opts=-virtfs local,path=$root/usr,mount_tag=usr,$share"
     "--qemu-opts=-virtfs local,path=$checkout,mount_tag=checkout,$share")
-if [[ ! -r /dev/kvm || ! -w /dev/kvm || -n $root ]]; then
+if [[ -n $root ]] || ! has_kvm; then
     # Page-table isolation and five-level paging are slow to emulate, and code that moves is translated again.
     options+=(--disable-kvm --append "mitigations=off no5lvl norandmaps")
     if [[ -z $root ]]; then

@@ -4,7 +4,7 @@ VM_MATRIX = HEAPSTEP_BUILD=$(BUILD) TESTS='$(TESTS)' packaging/as-owner.sh $(BUI
 
 .PHONY: vmtest vmtest-all
 vmtest: all
-	$(Q)$(SETUP) check test vm
+	$(Q)$(SETUP) check test vm $(if $(filter arm64,$(KERNEL)),vmall)
 	$(Q)$(VM_MATRIX) $(KERNEL)
 
 vmtest-all: all

@@ -1,0 +1,89 @@
+"""The third-party tools that the tests use, each installed on first use. Run as a program, it installs them all."""
+
+import shutil
+from pathlib import Path
+
+import toolchains
+from harness import WORKLOADS, run
+
+HERE = Path(__file__).parent
+KIME_BUILDS = {
+    "release": [],
+    "debug_info": ["package.kime-cpu.debug=true"],
+    "lto": ['lto="fat"', "codegen-units=1", 'debug="line-tables-only"'],  # as in kime's own workspace
+}
+_ALL = []
+
+
+def _tool(install):
+    _ALL.append(install)
+    return install
+
+
+@_tool
+def receivers():
+    return toolchains.go_build(HERE / "receivers", least=(1, 26))
+
+
+@_tool
+def pprof():
+    return toolchains.go_install("github.com/google/pprof@v0.0.0-20260830191439-4932ad3515ea") / "pprof"
+
+
+@_tool
+def llama():
+    return toolchains.conda("llama", "llama.cpp=9222=cpu*")
+
+
+@_tool
+def redis():
+    return toolchains.conda("redis", "redis-server=8.8.0") / "bin"
+
+
+@_tool
+def halide():
+    return toolchains.virtualenv("halide", "halide==21.0.0", "numpy==2.4.6", "imageio==2.39.0", "pillow==13.0.0")
+
+
+@_tool
+def perfetto_python():
+    return toolchains.virtualenv("perfetto", "perfetto==0.59.1", "protobuf==7.37.1") / "bin/python"
+
+
+@_tool
+def tensorflow_python():
+    return toolchains.virtualenv("tensorflow", HERE / "tensorflow/requirements.txt") / "bin/python"
+
+
+@_tool
+def tensorflow_jars():
+    artifacts = ["org.tensorflow:tensorflow-core-api:0.5.0", "com.google.protobuf:protobuf-java:3.19.4"]
+    return toolchains.maven_classpath(*artifacts)
+
+
+@_tool
+def tfrecord_printer():
+    return toolchains.cargo_build(HERE / "tensorflow/rust") / "print-records"
+
+
+@_tool
+def kime_plans():
+    """A folder with one program for each of KIME_BUILDS."""
+    project, cargo = WORKLOADS / "kime_plan", toolchains.toolchain("cargo", (1, 90))
+
+    def install(folder):
+        target = folder / "target"
+        for name, settings in KIME_BUILDS.items():
+            options = [f"--config=profile.release.{setting}" for setting in settings]
+            build = [cargo, "build", "--quiet", "--release", "--locked", "--target-dir", target, *options]
+            toolchains.run_installer(*build, cwd=project, env={"RUSTC": cargo.with_name("rustc")})
+            shutil.copy(target / "release/kime-plan", folder / name)
+        shutil.rmtree(target)
+
+    return toolchains.cached("kime", [project, KIME_BUILDS, run(cargo, "--version").stdout], install)
+
+
+if __name__ == "__main__":
+    for tool in _ALL:
+        print(f"  TOOL    {tool.__name__}", flush=True)
+        tool()
