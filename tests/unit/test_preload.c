@@ -82,12 +82,27 @@ TEST(an_address_is_not_sampled_again_until_its_resize_is_reported)
     pthread_join(thread, NULL);
 }
 
+TEST(evenly_spaced_blocks_do_not_crowd_a_cell)
+{
+    static uint8_t counts[SAMPLES_CELLS];
+    const uintptr_t headers[] = {0, 16, 64, 4096};
+    for (uintptr_t size = 16; size <= 32 << 20; size *= 2) {
+        for (size_t i = 0; i < sizeof(headers) / sizeof(*headers); i++) {
+            memset(counts, 0, sizeof(counts));
+            uintptr_t stride = size + headers[i];
+            for (uintptr_t block = 0; block < 200000 && block * stride < 100ULL << 30; block++)
+                assert_in_range(++counts[samples_cell(0x550000001010 + block * stride)], 1, SAMPLES_SLOTS);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_series_agree_with_libm),
         cmocka_unit_test(a_block_is_sampled_as_often_as_its_weight_assumes),
         cmocka_unit_test(a_full_cell_is_marked_and_keeps_its_blocks),
+        cmocka_unit_test(evenly_spaced_blocks_do_not_crowd_a_cell),
         cmocka_unit_test(an_address_is_not_sampled_again_until_its_resize_is_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,6 +15,7 @@
 enum {
     SAMPLES_CELL_BITS = 16,
     SAMPLES_CELLS = 1 << SAMPLES_CELL_BITS,
+    SAMPLES_CELL_SPAN = 64, /* bytes: room for fewer blocks than a cell has slots */
     SAMPLES_SLOTS = 15,
     SAMPLES_OVERFLOWED = 1 << SAMPLES_SLOTS, /* in a mask: the cell has had more blocks than slots */
 };
@@ -26,9 +27,11 @@ extern struct samples {
     sample_slot slots[SAMPLES_SLOTS][SAMPLES_CELLS];
 } samples;
 
+/* Neighbouring blocks get neighbouring cells, so that the masks take little of the program's cache. */
 static inline uintptr_t samples_cell(uintptr_t block)
 {
-    return block * 0x9e3779b97f4a7c15 >> (64 - SAMPLES_CELL_BITS);
+    uintptr_t line = block / SAMPLES_CELL_SPAN;
+    return (line + (line >> SAMPLES_CELL_BITS) * 40503) % SAMPLES_CELLS; /* 2^16 over the golden ratio */
 }
 
 /* 0 if the block is certainly not sampled. */
