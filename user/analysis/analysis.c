@@ -152,7 +152,7 @@ static inline void prefetch_blocks(const struct analysis *analysis, const struct
                                    const struct event *end)
 {
     enum {
-        LARGE_HEAP = 8192,
+        LARGE_HEAP = 1 << 16,
         LINKS = 3,
         EVENTS_PER_LINK = 6
     };

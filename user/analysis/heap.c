@@ -63,11 +63,24 @@ static uint32_t add_site(struct analysis *analysis, struct thread_track *thread,
     return index;
 }
 
+/* A forgetful analysis may have dropped the site, and left its origin behind. */
+static inline bool is_site_of(const struct analysis *analysis, uint32_t index, struct origin origin)
+{
+    if (analysis->forgetful || index >= analysis->results.heap.sites.count)
+        return false;
+    const struct heap_site *site = &analysis->results.heap.sites.items[index];
+    return site->origin.stack == origin.stack && site->origin.kind == origin.kind &&
+           site->origin.thread == origin.thread;
+}
+
 static inline uint32_t site_of(struct analysis *analysis, struct thread_track *thread, stack_id stack)
 {
-    uint32_t kind = billed_kind(analysis, thread)->index;
-    const uint32_t *index = table_find(&thread->heap_sites, site_key(kind, stack));
-    return index ? *index : add_site(analysis, thread, (struct origin){stack, kind, thread->thread.index});
+    struct origin origin = {stack, billed_kind(analysis, thread)->index, thread->thread.index};
+    uint32_t *recent = &analysis->recent_sites[stack % ARRAY_SIZE(analysis->recent_sites)];
+    if (is_site_of(analysis, *recent, origin))
+        return *recent;
+    const uint32_t *index = table_find(&thread->heap_sites, site_key(origin.kind, stack));
+    return *recent = index ? *index : add_site(analysis, thread, origin);
 }
 
 static struct block_fact fact_of(const struct analysis *analysis, const struct block *block, uint64_t weight)

@@ -6,6 +6,7 @@ enum {
     WARNINGS_MAX = 100,
     SAMPLES_FOR_COST = 100
 };
+#define FULL_CPU_SHARE 0.75
 
 static void note_warning(struct analysis *analysis, const struct event *event)
 {
@@ -37,9 +38,13 @@ static void note_heap_mode(struct analysis *analysis, const struct event *event)
     quality->heap_mode = MAX(quality->heap_mode, mode);
 }
 
-static void note_cost(struct quality *quality, const struct quality_track *track, const struct event *event)
+static void note_cost(struct analysis *analysis, const struct event *event)
 {
+    struct quality *quality = &analysis->results.quality;
+    const struct quality_track *track = &analysis->quality;
     uint64_t probes = event->cost.probe_ns, target = event->cost.target_cpu_ns;
+    double capacity_ns = (double)analysis->now * analysis->results.info->cpu_count;
+    quality->has_filled_cpus = capacity_ns > 0 && (double)target >= FULL_CPU_SHARE * capacity_ns;
     /* Once the probes dominate, the rest is a small difference of estimates, but samples count it. */
     if (track->samples >= SAMPLES_FOR_COST && track->probe_samples > track->samples / 2) {
         probes = track->probe_samples;
@@ -80,7 +85,7 @@ void quality_on_event(struct analysis *analysis, const struct event *event)
         quality->paused += event->interval.duration;
         break;
     case EVENT_COST:
-        note_cost(quality, track, event);
+        note_cost(analysis, event);
         break;
     case EVENT_WARNING:
         note_warning(analysis, event);

@@ -67,15 +67,21 @@ static uint64_t unmap(struct analysis *analysis, struct process_track *process, 
     return touched;
 }
 
-static uint32_t site_of(struct analysis *analysis, const struct event *event)
+static enum region_owner owner_of(const struct process_track *process, const struct event *event)
+{
+    if (event->region.by_allocator)
+        return OWNER_ALLOCATOR;
+    return process->process.heap_mode == HEAP_EXACT ? OWNER_PROGRAM : OWNER_UNKNOWN;
+}
+
+static uint32_t site_of(struct analysis *analysis, stack_id stack, enum region_owner owner)
 {
     bool added;
-    uint64_t key = (uint64_t)event->region.stack << 1 | event->region.by_allocator;
+    uint64_t key = (uint64_t)owner << 32 | stack;
     uint32_t *index = table_insert(&analysis->region_by_stack, key, &added);
     if (added) {
         *index = (uint32_t)analysis->results.regions.count;
-        vector_push(&analysis->results.regions,
-                    (struct region_site){event->region.stack, event->region.by_allocator});
+        vector_push(&analysis->results.regions, (struct region_site){stack, owner});
     }
     return *index;
 }
@@ -85,8 +91,9 @@ static void map(struct analysis *analysis, struct thread_track *thread, const st
 {
     unmap(analysis, thread->owner, range.start, range.end);
     range.by_allocator = event->region.by_allocator;
-    range.site = is_selected(analysis, thread) ? site_of(analysis, event) : UNSELECTED;
-    if (range.site != UNSELECTED) {
+    range.site = UNSELECTED;
+    if (is_selected(analysis, thread)) {
+        range.site = site_of(analysis, event->region.stack, owner_of(thread->owner, event));
         analysis->results.regions.items[range.site].calls++;
         analysis->results.regions.items[range.site].mapped_bytes += range.end - range.start;
     }

@@ -195,10 +195,16 @@ struct site_list {
     size_t count, capacity;
 };
 
+enum region_owner {
+    OWNER_PROGRAM,
+    OWNER_ALLOCATOR,
+    OWNER_UNKNOWN /* no allocator call was seen around it, but not every call was followed */
+};
+
 /* Anonymous memory from mmap and brk, which is never added to the heap. */
 struct region_site {
     stack_id stack;
-    bool by_allocator;
+    enum region_owner owner;
     uint64_t calls, mapped_bytes, live_bytes;
 };
 
@@ -233,6 +239,7 @@ struct quality {
     uint64_t missed_switches; /* a thread turned up in another state than its last event left it in */
     uint64_t gaps, gap_time, paused;
     double overhead_percent;
+    bool has_filled_cpus; /* the target did, so it also lost time that overhead_percent leaves out */
     uint64_t tracer_cpu, probe_hits;
     uint64_t machine_busy, machine_stolen; /* over the whole trace; stolen time counts as on CPU */
     VECTOR(char *) warnings;               /* whole sentences, which may hold a target's raw text */

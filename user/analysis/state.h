@@ -82,6 +82,7 @@ struct analysis {
     struct table process_by_pid, thread_by_tid, kind_by_name, step_by_serial;
     struct table plan_by_name, region_by_stack, halide_by_name;
     struct thread_track *last_thread;
+    uint32_t recent_sites[1 << 12]; /* by the low bits of their stacks; each is only a guess */
     struct step_kind *no_step, *overflow;
     struct open_step *spare_steps;
     uint64_t peak_number; /* counts the times that the heap reached a new peak */

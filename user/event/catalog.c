@@ -1,6 +1,6 @@
 #include "event/catalog.h"
 
-#include <inttypes.h>
+#include <limits.h>
 
 #include "base/interner.h"
 
@@ -126,8 +126,12 @@ static void label_by_offset(const struct catalog *catalog, struct frame_cursor *
 {
     const struct location *location = catalog_location(catalog, cursor->location);
     const char *path = catalog_string(catalog, catalog_module(catalog, location->module)->path);
-    snprintf(cursor->label, sizeof(cursor->label), "%.255s+0x%" PRIx64, *path ? basename(path) : "[unknown]",
-             location->address);
+    /* Without snprintf, since in a stripped program this runs for most frames of every stack. */
+    const char *name = *path ? basename(path) : "[unknown]";
+    char *end = stpcpy(mempcpy(cursor->label, name, strnlen(name, NAME_MAX)), "+0x");
+    for (int shift = (63 - __builtin_clzll(location->address | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *end++ = "0123456789abcdef"[location->address >> shift & 0xf];
+    *end = '\0';
     cursor->function = cursor->label;
 }
 

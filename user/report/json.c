@@ -128,7 +128,8 @@ static void put_regions(struct json_stream *stream, const struct results *result
     json_stream_open(stream, "regions", '[');
     vector_for_each(region, &results->regions) {
         json_object *object = new_site(results, region->stack);
-        JSON_ADD(object, "by_allocator", JSON_FLAG(region->by_allocator));
+        JSON_ADD(object, "by_allocator",
+                 JSON_IF(region->owner != OWNER_UNKNOWN, JSON_FLAG(region->owner == OWNER_ALLOCATOR)));
         JSON_ADD(object, "calls", JSON_COUNT(region->calls));
         JSON_ADD(object, "mapped_bytes", JSON_COUNT(region->mapped_bytes));
         JSON_ADD(object, "live_bytes", JSON_COUNT(region->live_bytes));

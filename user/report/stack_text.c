@@ -118,6 +118,7 @@ static bool is_packaged_wrapper(const struct catalog *catalog, const struct fram
 {
     const char *path = module_path(catalog, frame), *name = frame->function;
     return (text_starts_with(path, "/usr/") || text_starts_with(path, "/lib")) &&
+           (strstr(name, "lloc") || strstr(name, "LLOC")) && /* far quicker, and it rules out most */
            (strcasestr(name, "malloc") || strcasestr(name, "calloc") || strcasestr(name, "realloc"));
 }
 

@@ -49,8 +49,10 @@ static char *overhead(const struct quality *quality)
     /* The estimate reads low once the probes dominate, and at last is a ratio of noise. */
     if (quality->overhead_percent >= 100)
         return xasprintf("overhead at least %.0f%%", MIN(quality->overhead_percent, 500));
-    return quality->overhead_percent < 1 ? xstrdup("overhead under 1%")
-                                         : xasprintf("overhead about %.0f%%", quality->overhead_percent);
+    const char *caveat = quality->has_filled_cpus ? ", which reads low as the target filled the CPUs" : "";
+    return quality->overhead_percent < 1
+               ? xasprintf("overhead under 1%%%s", caveat)
+               : xasprintf("overhead about %.0f%%%s", quality->overhead_percent, caveat);
 }
 
 /* The kernel counts it in ticks of 10 ms, so a little means nothing. */

@@ -153,24 +153,24 @@ static int by_mapped(const void *left, const void *right)
                                           : COMPARE(b->mapped_bytes, a->mapped_bytes);
 }
 
-static void print_regions(struct page *page)
+static void print_regions(struct page *page, enum region_owner owner, const char *heading)
 {
-    VECTOR(struct region_site) direct = {0};
+    VECTOR(struct region_site) sites = {0};
     vector_for_each(region, &page->results->regions)
-        if (!region->by_allocator)
-            vector_push(&direct, *region);
-    if (!direct.count)
+        if (region->owner == owner)
+            vector_push(&sites, *region);
+    if (!sites.count)
         return;
-    vector_sort(&direct, by_mapped);
-    page_heading(page, "DIRECT MAPPINGS (address space, apart from the heap)");
+    vector_sort(&sites, by_mapped);
+    page_heading(page, "%s", heading);
     struct grid grid = grid_open(page, "lrrrl", "\tSTILL MAPPED\tIN ALL\tCALLS\tSITE");
-    for (const struct region_site *site = direct.items; site < direct.items + MIN(direct.count, page->top);
+    for (const struct region_site *site = sites.items; site < sites.items + MIN(sites.count, page->top);
          site++)
         grid_row(&grid, "\t%s\t%s\t%s\t%s", SIZE(site->live_bytes), SIZE(site->mapped_bytes),
                  COUNT(site->calls), site_label(page, site->stack, 36));
     grid_close(&grid);
-    page_more(page, direct.count);
-    vector_free(&direct);
+    page_more(page, sites.count);
+    vector_free(&sites);
 }
 
 static void print_faults(struct page *page)
@@ -195,6 +195,7 @@ void view_rss(struct page *page)
     if (page->results->kinds.count > 1)
         print_steps(page);
     print_sites_at_peak(page);
-    print_regions(page);
+    print_regions(page, OWNER_PROGRAM, "DIRECT MAPPINGS (address space, apart from the heap)");
+    print_regions(page, OWNER_UNKNOWN, "MAPPINGS OF THE PROGRAM OR ITS ALLOCATOR (--heap exact tells which)");
     print_faults(page);
 }
