@@ -80,6 +80,14 @@ enum {
     ALLOC_OUT_POINTER
 };
 
+union probe_cookie {
+    struct {
+        __u16 site, slot;
+        __u32 ticket;
+    };
+    __u64 value;
+};
+
 /* The cookie of a probe on heapstep itself, whose return is wanted so that its cost can be measured. */
 enum {
     CALIBRATION_RETURN_COOKIE = 1
@@ -257,6 +265,16 @@ struct sampled_block {
     __u64 address;
 };
 
+enum {
+    SAMPLED_FILTER_BITS = 14
+};
+
+/* Blocks in the same KiB share an entry. Neighbours tend to be freed together, so it is then in the cache. */
+static inline __u32 sampled_filter_index(__u64 address)
+{
+    return (__u32)((address >> 10) * 0x9e3779b97f4a7c15 >> (64 - SAMPLED_FILTER_BITS));
+}
+
 /* Records */
 
 enum record_type {
@@ -430,6 +448,7 @@ struct stack_copy_record {
     __u8 bytes[];
 };
 
+_Static_assert(MAX_SITES <= 1 << 16 && MAX_PROCESSES <= 1 << 16, "probe_cookie");
 _Static_assert(sizeof(struct operand) == 32, "operand");
 _Static_assert(sizeof(struct probe_site) == 232, "probe_site");
 _Static_assert(sizeof(struct unwind_rule) == 8, "unwind_rule");

@@ -1,23 +1,13 @@
 /* Allocator calls. A free takes effect at entry and an allocation at return, so time order is causal. */
-#include "probe.bpf.h"
-
-/* The live blocks that were sampled; no other block's free is sent. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, MAX_SAMPLED_BLOCKS);
-    __type(key, struct sampled_block);
-    __type(value, __u8);
-} sampled_blocks SEC(".maps");
+#include "heap_sampling.bpf.h"
 
 /* True with probability 1 - exp(-size / interval): that a Poisson process over the bytes hits this block. */
-__noinline int heap_draw_sample(__u64 size, __u64 interval)
+__noinline int heap_draw_sample(__u64 size, __u64 interval, __u64 draw)
 {
     if (size / 24 >= interval)
         return true;
     /* Fixed point, with 32 bits of fraction. The probability is at most x, which settles most draws. */
     __u64 x = size >> 32 ? (size << 16) / (interval >> 16) : (size << 32) / interval;
-    __u64 draw = bpf_get_prandom_u32();
     if (draw >= x)
         return false;
     if (x < 1 << 24)
@@ -28,29 +18,6 @@ __noinline int heap_draw_sample(__u64 size, __u64 interval)
     for (int i = 0; i < 8; i++)
         p = p >> 32 ? p : 2 * p - (p * p >> 32);
     return draw < p;
-}
-
-static __always_inline bool remember_sampled(const struct hit *hit, __u64 address)
-{
-    if (hit->subject.process->flags & PROCESS_ALL_FREES)
-        return true;
-    struct sampled_block block = {.serial = hit->subject.process->serial, .address = address};
-    __u8 present = 1;
-    if (bpf_map_update_elem(&sampled_blocks, &block, &present, BPF_ANY) == 0)
-        return true;
-    count_lost(hit->subject.control, LOST_SAMPLED_TABLE);
-    return false;
-}
-
-/* Returns whether user space may know the block. */
-static __always_inline bool forget_block(const struct hit *hit, __u64 address)
-{
-    const struct process_state *process = hit->subject.process;
-    if (!process->heap_interval || process->flags & PROCESS_ALL_FREES)
-        return true;
-    struct sampled_block block = {.serial = process->serial, .address = address};
-    /* A look-up takes no lock, and nearly always misses. */
-    return bpf_map_lookup_elem(&sampled_blocks, &block) && bpf_map_delete_elem(&sampled_blocks, &block) == 0;
 }
 
 static __always_inline void send_alloc(const struct hit *hit, const struct alloc_record *alloc)
@@ -68,12 +35,10 @@ static __always_inline void send_alloc(const struct hit *hit, const struct alloc
     record_submit(&hit->subject, RING_HEAP, record);
 }
 
-/* Whether this hit is part of the pending allocation. One whose frame is gone is forgotten. */
-__hidden __noinline bool heap_is_in_call(const struct hit *hit)
+/* A pending allocation whose frame is gone is forgotten. */
+__hidden __noinline bool heap_is_in_pending_call(const struct hit *hit)
 {
     struct pending_call *call = &hit->scratch->alloc;
-    if (!call->sp)
-        return false;
     __u64 sp = hit->regs->sp;
     bool is_inside = sp < call->sp || (sp == call->sp && hit->site_index != call->site);
     if (is_inside && call->flags & SITE_RETURN_PROBE)
@@ -113,7 +78,8 @@ __hidden __noinline bool heap_enter(const struct hit *hit)
     }
     __u64 old = call->arguments[ALLOC_OLD_POINTER];
     call->interval = hit->subject.process->heap_interval;
-    call->is_sampled = !call->interval || heap_draw_sample(call->arguments[ALLOC_SIZE], call->interval);
+    call->is_sampled =
+        !call->interval || heap_draw_sample(call->arguments[ALLOC_SIZE], call->interval, hit->draw);
     call->has_released = old && forget_block(hit, old);
     if (call->has_released)
         send_address(hit, RING_HEAP, RECORD_RELEASE, old);
@@ -160,7 +126,7 @@ __hidden __noinline void heap_return(const struct hit *hit, __u32 start)
             return;
     }
     if (alloc.record.flags != ALLOC_NO_BLOCK)
-        alloc.stack = stack_of_current(&hit->scratch->walk, start);
+        alloc.stack = stack_of_current(&hit->subject, &hit->scratch->walk, start);
     send_alloc(hit, &alloc);
 }
 
@@ -172,7 +138,7 @@ __hidden __noinline void heap_abandon_call(const struct hit *hit)
         return;
     call->sp = 0;
     struct alloc_record alloc = {.record.flags = ALLOC_FAILED, .size = call->arguments[ALLOC_SIZE]};
-    alloc.stack = stack_of_current(&hit->scratch->walk, WALK_FROM_CALLER);
+    alloc.stack = stack_of_current(&hit->subject, &hit->scratch->walk, WALK_FROM_CALLER);
     send_alloc(hit, &alloc);
 }
 
@@ -208,7 +174,7 @@ __hidden __noinline void heap_sampled_elsewhere(const struct hit *hit)
     } else if (hit->site->action == ACTION_SAMPLED_FREE) {
         send_address(hit, RING_HEAP, RECORD_FREE, alloc.address);
     } else {
-        alloc.stack = stack_of_current(&hit->scratch->walk, WALK_FROM_HERE);
+        alloc.stack = stack_of_current(&hit->subject, &hit->scratch->walk, WALK_FROM_HERE);
         send_alloc(hit, &alloc);
     }
 }

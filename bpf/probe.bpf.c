@@ -1,6 +1,6 @@
-/* The entry points of every uprobe. A probe's cookie holds its process's ticket and its site. */
-#include "probe.bpf.h"
+/* The entry points of every uprobe. */
 #include "halide.bpf.h"
+#include "heap_sampling.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -121,21 +121,24 @@ static __noinline void halide_hook(const struct hit *hit)
         call_user_space(&hit->subject, RECORD_LIBRARIES);
 }
 
-static __always_inline bool hit_init(struct hit *hit, void *context)
+/* Fills in the site, and the process that the probe was placed for. */
+static __always_inline bool read_cookie(struct hit *hit, union probe_cookie cookie)
 {
-    if (!subject_find_current(&hit->subject))
+    hit->subject.process = array_at(&processes, cookie.slot);
+    if (!hit->subject.process || hit->subject.process->ticket != cookie.ticket)
         return false;
+    hit->site_index = cookie.site;
+    hit->site = array_at(&sites, cookie.site);
+    return hit->site && hit->subject.process->enabled_groups >> hit->site->group % 64 & 1;
+}
+
+static __always_inline bool find_thread(struct hit *hit, __u32 slot)
+{
     /* Before uprobe_multi, a probe also runs when another traced process hits the same address. */
-    __u64 cookie = bpf_get_attach_cookie(context);
-    if (cookie >> 32 != hit->subject.process->ticket)
+    if (!subject_find_current(&hit->subject) || hit->subject.thread->slot != slot)
         return false;
-    hit->site_index = cookie;
-    hit->site = array_at(&sites, hit->site_index);
-    if (!hit->site || !(hit->subject.process->enabled_groups >> hit->site->group % 64 & 1))
-        return false;
-    struct task_struct *task = bpf_get_current_task_btf();
-    hit->regs = task_registers(task);
-    hit->scratch = bpf_task_storage_get(&scratches, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    hit->scratch =
+        bpf_task_storage_get(&scratches, bpf_get_current_task_btf(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (!hit->scratch)
         count_lost(hit->subject.control, LOST_SCRATCH);
     return hit->scratch;
@@ -200,15 +203,35 @@ static __always_inline __u32 longest_instruction(const struct probe_site *site)
     return site->flags & SITE_LONG_NOP ? LONG_NOP_SIZE : conditional_jump;
 }
 
+/* Makes the hit's draw, and returns another random number, which decides whether this run is timed. */
+static __always_inline __u8 note_on_cpu(struct cpu_probes *cpu, struct hit *hit, bool is_return)
+{
+    cpu->sp = hit->regs->sp;
+    cpu->ip = REGS_IP(hit->regs);
+    cpu->reach = is_return ? 0 : longest_instruction(hit->site);
+    if (!cpu->random)
+        cpu->random = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
+    __u64 random = next_random(&cpu->random);
+    hit->draw = random >> 32;
+    return (__u8)(random >> 24);
+}
+
 static __always_inline bool handle(void *context, bool is_return, bool is_session)
 {
     struct hit hit;
-    __u64 began = cost_begin();
-    if (!hit_init(&hit, context))
-        return bpf_get_attach_cookie(context) == CALIBRATION_RETURN_COOKIE;
-    hit.subject.thread->probe_sp = hit.regs->sp;
-    hit.subject.thread->probe_ip = REGS_IP(hit.regs);
-    hit.subject.thread->probe_reach = is_return ? 0 : longest_instruction(hit.site);
+    hit.regs = context;
+    union probe_cookie cookie = {.value = bpf_get_attach_cookie(context)};
+    struct cpu_probes *cpu = array_at(&cpu_probes, 0);
+    if (!cpu || !read_cookie(&hit, cookie))
+        return cookie.value == CALIBRATION_RETURN_COOKIE;
+    __u8 lot = note_on_cpu(cpu, &hit, is_return);
+    /* Only a session can spare malloc its return, which must otherwise find the thread's state up to date. */
+    bool has_shortcut = !is_return && (is_session ? is_unsampled_malloc(&hit) : is_unsampled_free(&hit));
+    if (has_shortcut && lot % COST_SAMPLING_OF_SHORTCUTS)
+        return false;
+    __u64 began = lot % COST_SAMPLING ? 0 : bpf_ktime_get_ns();
+    if (!find_thread(&hit, cookie.slot))
+        return false;
     bool wants_return = false;
     if (!is_return && is_session)
         wants_return = hit.site->action == ACTION_ALLOC ? heap_enter(&hit) : region_enter(&hit);
@@ -220,7 +243,8 @@ static __always_inline bool handle(void *context, bool is_return, bool is_sessio
         region_return(&hit);
     if (hit.subject.process->flags & PROCESS_HELD)
         hold_if_filling(&hit.subject);
-    cost_end(&hit.subject, began, hit.site->group, trap_cost(&hit, is_return));
+    cost_end_of_many(&hit.subject, began, hit.site->group, trap_cost(&hit, is_return),
+                     has_shortcut ? COST_SAMPLING_OF_SHORTCUTS : COST_SAMPLING);
     return wants_return;
 }
 

@@ -33,6 +33,7 @@ struct hit {
     const struct probe_site *site;
     struct probe_scratch *scratch;
     __u32 site_index;
+    __u32 draw; /* a random number, which decides whether an allocation is sampled */
 };
 
 /* Returns whether it could be read. */
@@ -48,12 +49,18 @@ static __always_inline bool read_operand(const struct hit *hit, const struct ope
     return is_read;
 }
 
+static __always_inline bool is_first_argument(const struct operand *operand)
+{
+    return operand->source == OPERAND_REGISTER &&
+           !((operand->base ^ REGISTER_FIRST_ARGUMENT) | operand->scale | operand->load_count |
+             operand->size % 8 | operand->addend);
+}
+
 /* The size of nearly every malloc, and the pointer of nearly every free, needs no more than a load. */
 static __always_inline bool read_first_operand(const struct hit *hit, __u64 *value)
 {
     const struct operand *operand = &hit->site->operands[0];
-    if (operand->source != OPERAND_REGISTER || (operand->base ^ REGISTER_FIRST_ARGUMENT) | operand->scale |
-                                                   operand->load_count | operand->size % 8 | operand->addend)
+    if (!is_first_argument(operand))
         return read_operand(hit, operand, value);
     __u64 argument = REGS_FIRST_ARGUMENT(hit->regs);
     barrier_var(argument); /* or clang makes one load serve both paths, which the verifier rejects */
@@ -69,8 +76,14 @@ __hidden void region_return(const struct hit *hit);
 __hidden void heap_free(const struct hit *hit);
 __hidden void heap_sampled_elsewhere(const struct hit *hit);
 __hidden void heap_abandon_call(const struct hit *hit);
-__hidden bool heap_is_in_call(const struct hit *hit);
+__hidden bool heap_is_in_pending_call(const struct hit *hit);
 __hidden void step_report(const struct hit *hit);
+
+/* Whether this hit is part of an allocation that the thread has begun. */
+static __always_inline bool heap_is_in_call(const struct hit *hit)
+{
+    return hit->scratch->alloc.sp && heap_is_in_pending_call(hit);
+}
 
 static __always_inline void send_address(const struct hit *hit, enum ring ring, enum record_type type,
                                          __u64 address)

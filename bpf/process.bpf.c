@@ -17,6 +17,31 @@ struct {
     __type(value, __u32);
 } wanted_slots SEC(".maps");
 
+static __always_inline void count_in_filter(__u32 kernel_tid, __s64 change)
+{
+    __s64 *count = thread_filter_at(kernel_tid);
+    if (count)
+        __sync_fetch_and_add(count, change);
+}
+
+/* The filter counts a thread for at least as long as the table holds it. */
+static __always_inline int insert_thread(__u32 kernel_tid, const struct thread *thread)
+{
+    count_in_filter(kernel_tid, 1);
+    int error = insert_new(&threads, &kernel_tid, thread);
+    if (error)
+        count_in_filter(kernel_tid, -1);
+    return error;
+}
+
+static __always_inline bool delete_thread(__u32 kernel_tid)
+{
+    if ((int)bpf_map_delete_elem(&threads, &kernel_tid) != 0)
+        return false;
+    count_in_filter(kernel_tid, -1);
+    return true;
+}
+
 static __always_inline struct task_record *begin(const struct subject *subject, enum record_type type,
                                                  struct task_struct *task)
 {
@@ -36,17 +61,15 @@ static __always_inline bool add_thread(struct control *control, struct task_stru
     struct subject subject = {control, &thread, array_at(&processes, slot)};
     if (!subject.process)
         return false;
+    thread.cost_random = bpf_get_prandom_u32();
     thread.is_wait_traced = control->sched_period == 1 && !(flags & TASK_ON_CPU);
     /* Reserved first, so that it comes before every other record of the thread. */
     struct task_record *record = begin(&subject, RECORD_THREAD_START, task);
     if (!record)
         return false;
-    __u32 key = task->pid;
-    /* An int, as before Linux 6.4 the upper half of the result is not set. */
-    int error = (int)bpf_map_update_elem(&threads, &key, &thread, BPF_NOEXIST);
+    int error = insert_thread(task->pid, &thread);
     if (error) {
-        const int exists = -17;
-        if (error != exists)
+        if (error != -EEXIST)
             count_lost(control, LOST_THREAD_TABLE);
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
         return false;
@@ -60,8 +83,7 @@ static __always_inline bool add_thread(struct control *control, struct task_stru
     return true;
 }
 
-static __always_inline void add_child(const struct subject *parent, struct task_struct *task,
-                                      __u64 clone_flags)
+static __always_inline void add_child(const struct subject *parent, struct task_struct *task)
 {
     __u32 slot;
     if (bpf_map_pop_elem(&free_slots, &slot) != 0) {
@@ -77,14 +99,29 @@ static __always_inline void add_child(const struct subject *parent, struct task_
     child->halide = parent->process->halide;
     child->image = parent->process->image;
     child->serial = next_id(parent->control);
-    __u8 flags = TASK_FIRST | (clone_flags & CLONE_VM ? TASK_SHARES_VM : 0);
+    __u8 flags = TASK_FIRST | (task->mm == bpf_get_current_task_btf()->mm ? TASK_SHARES_VM : 0);
     if (!add_thread(parent->control, task, slot, flags, parent->thread->slot, false))
         bpf_map_push_elem(&free_slots, &slot, 0);
 }
 
+/* The creator runs this one with interrupts off, so unlike task_newtask it is never skipped. */
+SEC("tp_btf/sched_wakeup_new")
+int on_new_task(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct subject parent;
+    if (!subject_find_current(&parent))
+        return 0;
+    if (task->pid != task->tgid)
+        add_thread(parent.control, task, parent.thread->slot, 0, 0, false);
+    else if (!(parent.process->flags & PROCESS_IGNORE_CHILDREN))
+        add_child(&parent, task);
+    return 0;
+}
+
 /*
- * From Linux 7.0 these tracepoints can be preempted, and the kernel then skips that program for every other
- * task on the CPU. So each hook has two spares, which act only on what the earlier ones have missed.
+ * From Linux 7.0 the hooks on exec and exit can be preempted, and the kernel then skips that program for
+ * every other task on the CPU. So each has two spares, which act only on what the earlier ones have missed.
  */
 #define HOOK(tracepoint, name, handler)                                                                      \
     SEC("tp_btf/" #tracepoint) int name(__u64 *arguments)                                                    \
@@ -95,23 +132,6 @@ static __always_inline void add_child(const struct subject *parent, struct task_
     HOOK(tracepoint, name, handler)                                                                          \
     HOOK(tracepoint, name##_2, handler)                                                                      \
     HOOK(tracepoint, name##_3, handler)
-
-static __always_inline int handle_new_task(const __u64 *arguments)
-{
-    struct task_struct *task = (void *)arguments[0];
-    __u64 clone_flags = arguments[1];
-    struct subject parent;
-    if (!subject_find_current(&parent) || parent.thread->last_child == task->start_time + task->pid)
-        return 0;
-    parent.thread->last_child = task->start_time + task->pid;
-    if (clone_flags & CLONE_THREAD)
-        add_thread(parent.control, task, parent.thread->slot, 0, 0, false);
-    else if (!(parent.process->flags & PROCESS_IGNORE_CHILDREN))
-        add_child(&parent, task, clone_flags);
-    return 0;
-}
-
-HOOK_WITH_SPARES(task_newtask, on_new_task, handle_new_task)
 
 static __always_inline int handle_exec(const __u64 *arguments)
 {
@@ -130,8 +150,9 @@ static __always_inline int handle_exec(const __u64 *arguments)
     __u32 former_tid = thread.tid;
     if (key != former_key) {
         thread.tid = visible_tid(subject.control, task);
-        bpf_map_delete_elem(&threads, &former_key);
-        if (bpf_map_update_elem(&threads, &key, &thread, BPF_ANY) != 0)
+        delete_thread(former_key);
+        delete_thread(key); /* still there if the leader's exit was missed */
+        if (insert_thread(key, &thread) != 0)
             count_lost(subject.control, LOST_THREAD_TABLE);
     }
     subject.thread = &thread;
@@ -165,8 +186,7 @@ static __always_inline void remove_thread(const struct subject *subject, struct 
     /* Whoever deletes the entry reports the exit; the adopting iterator may be trying to as well. */
     struct thread thread = *subject->thread;
     struct subject gone = {subject->control, &thread, subject->process};
-    __u32 key = task->pid;
-    if (bpf_map_delete_elem(&threads, &key) != 0)
+    if (!delete_thread(task->pid))
         return;
     struct task_record *record = begin(&gone, RECORD_THREAD_EXIT, task);
     bool is_last = __sync_fetch_and_add(&subject->process->thread_count, -1) == 1;

@@ -29,7 +29,8 @@ __hidden __noinline void region_return(const struct hit *hit)
     /* Failure is -1 as a pointer or an int; no address has those low bits. */
     if ((int)result == -1 || (action == ACTION_BRK && result == call->arguments[0]))
         return;
-    __u64 stack = action == ACTION_MUNMAP ? 0 : stack_of_current(&hit->scratch->walk, WALK_FROM_RETURN);
+    __u64 stack =
+        action == ACTION_MUNMAP ? 0 : stack_of_current(&hit->subject, &hit->scratch->walk, WALK_FROM_RETURN);
     struct region_record *record =
         record_begin(&hit->subject, RING_HEAP, RECORD_REGION, sizeof(*record), LOST_HEAP);
     if (!record)

@@ -3,23 +3,25 @@
 #include "unwind.bpf.h"
 
 /* Once a probe's handler has run, the registers no longer show the trap, but the thread has not moved on. */
-static __always_inline bool is_leaving_probe(const struct thread *thread, const struct user_registers *regs)
+static __always_inline bool is_leaving_probe(const struct cpu_probes *latest,
+                                             const struct user_registers *regs)
 {
-    __u64 pushed = thread->probe_sp - regs->sp; /* the kernel may have emulated a push */
-    return pushed <= CALL_PUSHES && current_syscall(regs) < 0 &&
-           REGS_IP(regs) - thread->probe_ip <= thread->probe_reach;
+    __u64 pushed = latest->sp - regs->sp; /* the kernel may have emulated a push */
+    return pushed <= CALL_PUSHES && current_syscall(regs) < 0 && REGS_IP(regs) - latest->ip <= latest->reach;
 }
 
 static __always_inline enum sample_mode mode_of(const struct bpf_perf_event_data *context,
-                                                struct thread *thread, struct task_struct *task)
+                                                struct task_struct *task)
 {
     const struct user_registers *regs = task_registers(task);
     if (REGS_IP(regs) - trampoline_page(task) < COPY_PAGE)
         return SAMPLE_PROBE;
-    bool is_leaving = is_leaving_probe(thread, regs);
+    struct cpu_probes *latest = array_at(&cpu_probes, 0);
+    bool is_leaving = latest && is_leaving_probe(latest, regs);
     /* A timer that fires on the way out of a trap is served in user mode. A loop there counts only once. */
     if (REGS_IN_USER_MODE(&context->regs)) {
-        thread->probe_sp = 0;
+        if (latest)
+            latest->sp = 0;
         return is_leaving ? SAMPLE_PROBE : SAMPLE_USER;
     }
     if (is_leaving || is_in_probe_trap(regs))
@@ -33,13 +35,13 @@ int on_cpu_clock(struct bpf_perf_event_data *context)
     struct subject subject;
     if (!subject_find_current(&subject))
         return 0;
-    __u64 began = cost_begin(), stack = 0;
+    __u64 began = cost_begin(&subject), stack = 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    enum sample_mode mode = has_user_stack(task) ? mode_of(context, subject.thread, task) : SAMPLE_SYSCALL;
+    enum sample_mode mode = has_user_stack(task) ? mode_of(context, task) : SAMPLE_SYSCALL;
     /* In a probe's trap the registers may be halfway through an instruction, and could mislead the unwinder.
      */
     if (has_user_stack(task) && mode != SAMPLE_PROBE)
-        stack = stack_on_this_cpu(WALK_OF_SAMPLER);
+        stack = stack_on_this_cpu(&subject, WALK_OF_SAMPLER);
     halide_on_sample(&subject, task_registers(task)->sp);
     struct sample_record *record =
         record_begin(&subject, RING_SCHED, RECORD_SAMPLE, sizeof(*record), LOST_SAMPLE);
@@ -59,7 +61,7 @@ int on_page_fault(struct bpf_perf_event_data *context)
     struct subject subject;
     if (!subject_find_current(&subject) || !has_user_stack(bpf_get_current_task_btf()))
         return 0;
-    __u64 began = cost_begin(), stack = stack_on_this_cpu(WALK_OF_FAULTS);
+    __u64 began = cost_begin(&subject), stack = stack_on_this_cpu(&subject, WALK_OF_FAULTS);
     struct sample_record *record =
         record_begin(&subject, RING_SCHED, RECORD_FAULT, sizeof(*record), LOST_SAMPLE);
     if (!record)

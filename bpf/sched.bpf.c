@@ -56,11 +56,11 @@ static __always_inline void switch_out(const struct subject *subject, struct tas
         !(flags & PROCESS_NO_SCHED) && (period == 1 || bpf_get_prandom_u32() % period == 0);
     if (!subject->thread->is_wait_traced)
         return;
-    __u64 began = cost_begin(), stack = 0;
+    __u64 began = cost_begin(subject), stack = 0;
     if (state == TASK_RUNNING)
         subject->thread->throttled_ns = throttled_ns(task);
     else if (!(state & TASK_STOPPED_OR_TRACED) && !(flags & PROCESS_NO_WAIT_STACKS) && has_user_stack(task))
-        stack = stack_on_this_cpu(WALK_OF_SCHED);
+        stack = stack_on_this_cpu(subject, WALK_OF_SCHED);
     struct sched_record *record = begin(subject, RECORD_SWITCH_OUT);
     if (!record)
         return;
@@ -82,7 +82,7 @@ static __always_inline void switch_in(const struct subject *subject, struct task
 {
     if (!subject->thread->is_wait_traced)
         return;
-    __u64 began = cost_begin();
+    __u64 began = cost_begin(subject);
     subject->thread->is_wait_traced = false;
     struct sched_record *record = begin(subject, RECORD_SWITCH_IN);
     if (!record)
@@ -132,7 +132,7 @@ int on_wakeup(__u64 *arguments)
     struct subject subject;
     if (!subject_find(&subject, task->pid) || !subject.thread->is_wait_traced)
         return 0;
-    __u64 began = cost_begin();
+    __u64 began = cost_begin(&subject);
     subject.thread->throttled_ns = throttled_ns(task);
     struct sched_record *record = begin(&subject, RECORD_WAKE);
     if (!record)

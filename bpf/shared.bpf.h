@@ -33,10 +33,9 @@ struct thread {
     __u8 is_wait_traced, waker_is_idle;
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
     __u64 hold_time;
-    __u64 last_child, last_exec; /* by which the spare hooks know what has been handled */
-    __u64 probe_sp, probe_ip;    /* where it last hit a probe */
+    __u64 last_exec; /* by which the spare hooks know what has been handled */
     __u32 waker_tid;
-    __u32 probe_reach; /* how far past probe_ip the kernel may move it */
+    __u64 cost_random; /* picks the runs that are timed */
     char waker_name[TASK_NAME_SIZE];
 };
 
@@ -48,6 +47,26 @@ struct {
     __type(key, __u32);
     __type(value, struct thread);
 } threads __weak SEC(".maps");
+
+/* How many of them have an id that ends in these bits. It turns the host's other threads away sooner. */
+enum {
+    THREAD_FILTER_SIZE = 1 << 14
+};
+SHARED_ARRAY(thread_filter, __s64, THREAD_FILTER_SIZE);
+
+/* What uprobes keep for each CPU. One that is preempted can spoil a sample's mode, or repeat a draw. */
+struct cpu_probes {
+    __u64 sp, ip; /* of the latest hit */
+    __u64 reach;  /* how far past `ip` the kernel may move the thread */
+    __u64 random;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct cpu_probes);
+} cpu_probes __weak SEC(".maps");
 
 /* The traced thread that a program is working for. */
 struct subject {
@@ -61,8 +80,26 @@ static __always_inline void *array_at(void *map, __u32 index)
     return bpf_map_lookup_elem(map, &index);
 }
 
+enum {
+    EEXIST = 17
+};
+
+/* An int, as before Linux 6.4 the upper half of the result is not set. */
+static __always_inline int insert_new(void *map, const void *key, const void *value)
+{
+    return (int)bpf_map_update_elem(map, key, value, BPF_NOEXIST);
+}
+
+static __always_inline __s64 *thread_filter_at(__u32 kernel_tid)
+{
+    return array_at(&thread_filter, kernel_tid % THREAD_FILTER_SIZE);
+}
+
 static __always_inline bool subject_find(struct subject *subject, __u32 kernel_tid)
 {
+    const __s64 *candidates = thread_filter_at(kernel_tid);
+    if (!candidates || !*candidates)
+        return false;
     subject->thread = bpf_map_lookup_elem(&threads, &kernel_tid);
     if (!subject->thread)
         return false;
@@ -76,7 +113,7 @@ static __always_inline bool subject_find(struct subject *subject, __u32 kernel_t
 
 static __always_inline bool subject_find_current(struct subject *subject)
 {
-    return subject_find(subject, (__u32)bpf_get_current_pid_tgid());
+    return subject_find(subject, bpf_get_current_task_btf()->pid);
 }
 
 /* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): libbpf's macro covers every size that CO-RE can
@@ -179,19 +216,16 @@ static __always_inline void record_submit(const struct subject *subject, enum ri
     bpf_ringbuf_submit(record, wakeup_flag(subject->control, ring));
 }
 
-/* The layout of the counters, and so their stride, depends on the kernel. */
-static __always_inline __u64 resident_counter(struct mm_struct *mm, __u32 index)
+/* A macro, as CO-RE relocates only a constant index. Linux 6.1 refuses to load its counters directly. */
+#define RESIDENT_PAGES(mm, index)                                                                            \
+    at_least_zero(bpf_core_type_exists(struct mm_rss_stat)                                                   \
+                      ? BPF_CORE_READ((struct mm_struct___atomic_rss *)(mm), rss_stat.count[index].counter)  \
+                      : (mm)->rss_stat[index].count)
+
+/* A counter leaves out each CPU's remainder, so it can be negative. */
+static __always_inline __u64 at_least_zero(__s64 count)
 {
-    __u64 offset;
-    if (bpf_core_type_exists(struct mm_rss_stat))
-        offset = bpf_core_field_offset(struct mm_struct___atomic_rss, rss_stat) + index * sizeof(long);
-    else
-        offset = bpf_core_field_offset(struct mm_struct, rss_stat) +
-                 bpf_core_field_offset(struct percpu_counter, count) +
-                 (__u64)index * bpf_core_type_size(struct percpu_counter);
-    __s64 pages = 0;
-    bpf_probe_read_kernel(&pages, sizeof(pages), (void *)mm + offset);
-    return pages < 0 ? 0 : pages; /* it leaves out each CPU's remainder */
+    return count < 0 ? 0 : count;
 }
 
 static __always_inline void send_memory(const struct subject *subject, struct mm_struct *mm)
@@ -203,9 +237,9 @@ static __always_inline void send_memory(const struct subject *subject, struct mm
     memory->hiwater_vm = mm->hiwater_vm;
     memory->total_vm = mm->total_vm;
     memory->hiwater_rss = mm->hiwater_rss;
-    memory->file = resident_counter(mm, MM_FILEPAGES);
-    memory->anonymous = resident_counter(mm, MM_ANONPAGES);
-    memory->shared = resident_counter(mm, MM_SHMEMPAGES);
+    memory->file = RESIDENT_PAGES(mm, MM_FILEPAGES);
+    memory->anonymous = RESIDENT_PAGES(mm, MM_ANONPAGES);
+    memory->shared = RESIDENT_PAGES(mm, MM_SHMEMPAGES);
     memory->executable = mm->exec_vm;
     memory->data = mm->data_vm;
     memory->locked = mm->locked_vm;
@@ -219,22 +253,35 @@ static __always_inline void send_memory(const struct subject *subject, struct mm
 
 /* Timing every run would cost as much as many runs do, so one in COST_SAMPLING stands for the rest. */
 enum {
-    COST_SAMPLING = 16
+    COST_SAMPLING = 16,
+    COST_SAMPLING_OF_SHORTCUTS = 8 * COST_SAMPLING /* these cost far less than timing them does */
 };
 
-static __always_inline __u64 cost_begin(void)
+/* Knuth's MMIX generator, which is cheaper than the kernel's. The higher a bit, the more random it is. */
+static __always_inline __u64 next_random(__u64 *state)
 {
-    return bpf_get_prandom_u32() % COST_SAMPLING ? 0 : bpf_ktime_get_ns();
+    return *state = *state * 6364136223846793005 + 1442695040888963407;
 }
 
-static __always_inline void cost_end(const struct subject *subject, __u64 began, __u64 account,
-                                     __u64 kernel_ns)
+static __always_inline __u64 cost_begin(const struct subject *subject)
+{
+    return (next_random(&subject->thread->cost_random) >> 56) % COST_SAMPLING ? 0 : bpf_ktime_get_ns();
+}
+
+static __always_inline void cost_end_of_many(const struct subject *subject, __u64 began, __u64 account,
+                                             __u64 kernel_ns, __u64 runs)
 {
     if (!began || account >= COST_COUNT)
         return;
     /* A run that was preempted took longer, but not of this thread's CPU time. */
     __u64 spent = bpf_ktime_get_ns() - began, most = 64ULL * subject->control->traps.emulated;
     __sync_fetch_and_add(&subject->process->cost_ns[account],
-                         ((spent < most ? spent : most) + kernel_ns) * COST_SAMPLING);
-    __sync_fetch_and_add(&subject->process->probe_hits, COST_SAMPLING);
+                         ((spent < most ? spent : most) + kernel_ns) * runs);
+    __sync_fetch_and_add(&subject->process->probe_hits, runs);
+}
+
+static __always_inline void cost_end(const struct subject *subject, __u64 began, __u64 account,
+                                     __u64 kernel_ns)
+{
+    cost_end_of_many(subject, began, account, kernel_ns, COST_SAMPLING);
 }

@@ -19,8 +19,8 @@ static __always_inline void describe_thread(const struct hit *hit, struct report
     record->stack_top = task->pid == task->tgid ? mm->start_stack : THREAD_POINTER(task);
     record->return_address = hit->site->flags & SITE_ENTRY ? return_address_at_entry(hit->regs) : 0;
     record->page_faults = task->min_flt + task->maj_flt;
-    record->resident_pages = resident_counter(mm, MM_FILEPAGES) + resident_counter(mm, MM_ANONPAGES) +
-                             resident_counter(mm, MM_SHMEMPAGES);
+    record->resident_pages = RESIDENT_PAGES(mm, MM_FILEPAGES) + RESIDENT_PAGES(mm, MM_ANONPAGES) +
+                             RESIDENT_PAGES(mm, MM_SHMEMPAGES);
 }
 
 static __always_inline void send_report(const struct hit *hit, const __u64 *values, __u64 first_length,

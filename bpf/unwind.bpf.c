@@ -103,7 +103,7 @@ __noinline int unwind_find_rule(struct walk *walk, __u64 address)
 
 static __always_inline void load_rule(struct walk *walk, __u64 address)
 {
-    __u64 key = address ^ mix(walk->layout), *rule = (__u64 *)&walk->rule;
+    __u64 key = address ^ walk->layout_key, *rule = (__u64 *)&walk->rule;
     volatile struct cached_rule *cached =
         array_at(&rule_cache, key * 0x9e3779b97f4a7c15 >> (64 - RULE_CACHE_BITS));
     if (!cached)
@@ -117,25 +117,27 @@ static __always_inline void load_rule(struct walk *walk, __u64 address)
     }
 }
 
-/* Returns 0, and ends the walk, if the word cannot be read. */
+/* Copies from the word upwards, which is where a walk goes. If it cannot be read, the walk ends. */
 __noinline int unwind_load_window(struct walk *walk, __u64 address)
 {
     if (!walk)
-        return false;
-    walk->window_start = address & ~(__u64)(WINDOW_SIZE - 1);
-    if (address % 8 == 0 && bpf_probe_read_user(walk->window, WINDOW_SIZE, (void *)walk->window_start) == 0)
-        return true;
-    walk->status = WALK_SHORT;
-    return false;
+        return 0;
+    __u64 offset = address % WINDOW_SIZE;
+    walk->window_start = address;
+    walk->window_size = WINDOW_SIZE - offset;
+    if (address % 8 ||
+        bpf_probe_read_user((char *)walk->window + offset, WINDOW_SIZE - offset, (void *)address) != 0)
+        walk->status = WALK_SHORT;
+    return 0;
 }
 
 static __always_inline __u64 read_stack(struct walk *walk, __u64 address)
 {
-    if ((address & ~(__u64)(WINDOW_SIZE - 8)) != walk->window_start)
+    if (address - walk->window_start >= walk->window_size || address % 8)
         unwind_load_window(walk, address);
-    __u64 index = address / 8;
-    barrier_var(index);
-    return walk->window[index % (WINDOW_SIZE / 8)];
+    __u64 offset = address;
+    barrier_var(offset);
+    return *(__u64 *)((char *)walk->window + (offset & (WINDOW_SIZE - 8)));
 }
 
 /* Puts back the return address that a return probe replaced in the frame just left. */
@@ -154,14 +156,17 @@ __noinline int unwind_undo_hijack(struct walk *walk)
     return 0;
 }
 
-static __always_inline void leave_signal_frame(struct walk *walk)
+__noinline int unwind_leave_signal_frame(struct walk *walk)
 {
+    if (!walk)
+        return 0;
     __u64 frame = walk->sp;
     walk->fp = read_stack(walk, frame + SIGNAL_FP);
     walk->link = read_stack(walk, frame + SIGNAL_LINK);
     walk->sp = read_stack(walk, frame + SIGNAL_SP);
     walk->ip = read_stack(walk, frame + SIGNAL_IP);
     walk->is_interrupted = walk->knows_fp = true;
+    return 0;
 }
 
 static __always_inline void leave_frame(struct walk *walk, __u64 cfa)
@@ -218,15 +223,23 @@ __noinline int unwind_step(struct walk *walk)
     if (kind == UNWIND_FROM_SP || kind == UNWIND_FROM_FP || kind == UNWIND_PLT)
         leave_frame(walk, cfa);
     else if (kind == UNWIND_SIGNAL)
-        leave_signal_frame(walk);
+        unwind_leave_signal_frame(walk);
     else
         walk->status = kind == UNWIND_OUTERMOST ? WALK_WHOLE : WALK_SHORT;
     return walk->status;
 }
 
-static long step(__u32 round, struct walk **walk)
+/* Several to a round, as a processor's mitigations can make each return from a callback dear. */
+enum {
+    STEPS_PER_ROUND = 16
+};
+
+static long take_steps(__u32 round, struct walk **walk)
 {
-    return unwind_step(*walk) != WALK_GOING;
+    for (int i = 0; i < STEPS_PER_ROUND; i++)
+        if (unwind_step(*walk) != WALK_GOING)
+            return 1;
+    return 0;
 }
 
 static __always_inline void begin_at(struct walk *walk, const struct user_registers *regs,
@@ -305,11 +318,11 @@ __noinline int unwind_send_copy(struct walk *walk, __u64 start, __u32 pages)
     return true;
 }
 
-static __always_inline bool hand_over(struct walk *walk, const struct subject *subject,
+static __always_inline bool hand_over(struct walk *walk, struct control *control,
                                       const struct user_registers *regs, enum walk_start start)
 {
     /* Copies are large, and must leave room for the stacks that BPF did finish. */
-    if (ring_is_filled(subject->control, RING_STACK, 6))
+    if (ring_is_filled(control, RING_STACK, 6))
         return false;
     /* An unusual rule may need any register, and only the innermost frame has them all. */
     if (walk->sp - regs->sp < COPY_SMALL_PAGES * COPY_PAGE)
@@ -321,11 +334,11 @@ static __always_inline bool hand_over(struct walk *walk, const struct subject *s
         from += COPY_PAGE;
         pages = readable_pages(from);
     }
-    walk->stack.reference = STACK_COPY_BIT | next_id(subject->control);
+    walk->stack.reference = STACK_COPY_BIT | next_id(control);
     return unwind_send_copy(walk, from, pages);
 }
 
-static __always_inline void send_once(struct walk *walk, const struct subject *subject)
+static __always_inline void send_once(struct walk *walk, struct control *control)
 {
     struct stack_record *stack = &walk->stack;
     __u64 depth = stack->depth;
@@ -336,40 +349,43 @@ static __always_inline void send_once(struct walk *walk, const struct subject *s
     if (!sent || *sent == stack->reference || depth > STACK_MAX_DEPTH)
         return;
     if (bpf_ringbuf_output(&stack_ring, stack, __builtin_offsetof(struct stack_record, addresses) + depth * 8,
-                           wakeup_flag(subject->control, RING_STACK)) == 0) {
+                           wakeup_flag(control, RING_STACK)) == 0) {
         *sent = stack->reference;
     } else {
         stack->reference = 0;
-        count_lost(subject->control, LOST_STACK);
+        count_lost(control, LOST_STACK);
     }
 }
 
-__noinline int unwind_current(struct walk *walk, __u32 start)
+__noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 slot)
 {
     if (!walk)
         return 0;
     walk->stack.reference = 0;
-    struct subject subject;
-    if (!subject_find_current(&subject))
+    struct control *control = array_at(&controls, 0);
+    if (!control)
+        return 0;
+    const struct process_state *process = array_at(&processes, slot);
+    if (!process)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     const struct user_registers *regs = task_registers(task);
-    __u32 image = subject.process->image;
-    __u64 layout = subject.process->layout;
+    __u32 image = process->image;
+    __u64 layout = process->layout;
 
     begin_at(walk, regs, start);
     walk->layout = layout >> 32 > image ? layout : 0;
+    walk->layout_key = mix(walk->layout);
     walk->trampoline = trampoline_page(task);
-    walk->hash = mix((__u64)subject.process->serial << 32 | image);
-    walk->window_start = 1;
+    walk->hash = mix((__u64)process->serial << 32 | image);
+    walk->window_size = 0;
     walk->status = WALK_GOING;
     walk->stack.image = image;
-    walk->stack.record =
-        (struct record){.tid = subject.thread->tid, .slot = subject.thread->slot, .type = RECORD_STACK};
+    walk->stack.record = (struct record){.tid = tid, .slot = slot, .type = RECORD_STACK};
 
     struct walk *argument = walk;
-    bpf_loop(STACK_MAX_DEPTH + 1, step, &argument, 0);
-    if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, &subject, regs, start))
-        send_once(walk, &subject);
+    bpf_loop(STACK_MAX_DEPTH / STEPS_PER_ROUND + 1, take_steps, &argument, 0);
+    if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, control, regs, start))
+        send_once(walk, control);
     return 0;
 }

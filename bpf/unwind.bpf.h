@@ -5,7 +5,7 @@
 
 /* Aligned, so that a window never crosses into a page that is not there. */
 enum {
-    WINDOW_SIZE = 1024
+    WINDOW_SIZE = 2048
 };
 
 enum walk_status {
@@ -18,7 +18,7 @@ enum walk_status {
 /* Scratch space for one unwind. It is far larger than a BPF stack. */
 struct walk {
     __u64 ip, sp, fp, link;
-    __u64 layout, trampoline, hash, window_start;
+    __u64 layout, layout_key, trampoline, hash, window_start, window_size;
     struct unwind_rule rule;
     __u8 status, is_interrupted, knows_fp, is_in_jit, padding[4];
     __u64 window[WINDOW_SIZE / 8];
@@ -32,11 +32,12 @@ enum walk_start {
 };
 
 /* Unwinds the current thread, sends the stack if it is new, and leaves its reference in walk->stack. */
-int unwind_current(struct walk *walk, __u32 start);
+int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 slot);
 
-static __always_inline __u64 stack_of_current(struct walk *walk, enum walk_start start)
+static __always_inline __u64 stack_of_current(const struct subject *subject, struct walk *walk,
+                                              enum walk_start start)
 {
-    unwind_current(walk, start);
+    unwind_current(walk, start, subject->thread->tid, subject->thread->slot);
     return walk->stack.reference;
 }
 
@@ -55,10 +56,10 @@ struct {
     __type(value, struct walk);
 } cpu_walks __weak SEC(".maps");
 
-static __always_inline __u64 stack_on_this_cpu(enum walk_owner owner)
+static __always_inline __u64 stack_on_this_cpu(const struct subject *subject, enum walk_owner owner)
 {
     struct walk *walk = array_at(&cpu_walks, owner);
-    return walk ? stack_of_current(walk, WALK_FROM_HERE) : 0;
+    return walk ? stack_of_current(subject, walk, WALK_FROM_HERE) : 0;
 }
 
 /* The page where the kernel steps probed instructions. Return probes return to its start. */

@@ -53,10 +53,6 @@ enum {
     SIGURG = 23
 };
 enum {
-    CLONE_VM = 0x100,
-    CLONE_THREAD = 0x10000
-};
-enum {
     MAP_ANONYMOUS = 0x20
 };
 enum {
@@ -212,7 +208,7 @@ struct task_struct {
     struct sched_entity se;
     unsigned int __state, flags, ptrace;
     int on_cpu, pid, tgid, exit_code;
-    __u64 start_time, self_exec_id;
+    __u64 self_exec_id;
     unsigned int in_iowait : 1, in_execve : 1;
     char comm[16];
     unsigned long min_flt, maj_flt;

@@ -154,6 +154,9 @@ RUST = Case(
     },
 )
 
+SCHEDULER_HOOKS = {"sched_switch", "sched_waking", "sched_wakeup"}
+
+SERVICE = Workload("fleet_service.c")
 CHURN = Workload("cases/churn.c")
 LATECOMERS = Workload("cases/latecomers.c")
 NAMED = Workload("cases/named.cpp")

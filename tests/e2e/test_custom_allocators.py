@@ -1,9 +1,10 @@
-"""--allocator, on tests/workloads/custom_arena.cpp."""
+"""Allocators of a program's own, and --allocator."""
 
 import pytest
 from harness import Workload, record
 
 ARENA = Workload("custom_arena.cpp")
+UNPROBED_NEW = Workload("unprobed_new.cpp")
 
 
 def record_with(*specs, **keywords):
@@ -46,3 +47,15 @@ def test_a_mistake_is_explained_before_the_command_runs(spec, advice):
     refusal = record_with(spec, status=125)
     assert advice in refusal.stderr
     assert refusal.stdout == ""
+
+
+def test_a_function_that_cannot_be_probed_makes_the_heap_inexact():
+    quality = record(UNPROBED_NEW).report["quality"]
+    assert not quality["exact"]
+    assert any("Cannot probe the allocator function operator new" in warning for warning in quality["warnings"])
+
+
+@pytest.mark.parametrize("mode", ["off", "preload"])
+def test_a_function_that_would_not_be_probed_gets_no_warning(mode):
+    warnings = record(UNPROBED_NEW, options=["--heap", mode]).report["quality"]["warnings"]
+    assert not [warning for warning in warnings if "Cannot probe" in warning]

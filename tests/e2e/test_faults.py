@@ -1,5 +1,6 @@
 """Whatever happens to heapstep, its target runs on unharmed, and the trace says what it is worth."""
 
+import bisect
 import contextlib
 import errno
 import functools
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from fleet import move, own_cgroup
 from harness import HEAPSTEP, Process, Recording, Workload, attach, heapstep, record, report, run, wait_until
 
 FAULTS = Workload("faults.c")
@@ -19,6 +21,7 @@ BATCH = (1000, 100_000, 0)
 FLOOD_BLOCKS = 100_000
 OWN_FAILURE = 125
 NOBODY = 65534
+AMPLE_DESCRIPTORS = 150 + 4 * os.cpu_count()  # each CPU has two perf events, with a link each
 
 
 def start(letters=""):
@@ -43,10 +46,10 @@ def state_of(pid):
     return "".join(stat_fields(pid)[:1])
 
 
-def session_states(leader):
-    """The state of each living process that the leader started, by pid."""
+def session_states(leader, ignored="ZX"):
+    """The state of each process that the leader started, by pid. By default, of the living ones."""
     rows = {int(pid): stat_fields(pid) for pid in os.listdir("/proc") if pid.isdigit() and int(pid) != leader}
-    return {pid: row[0] for pid, row in rows.items() if row and int(row[3]) == leader and row[0] not in "ZX"}
+    return {pid: row[0] for pid, row in rows.items() if row and int(row[3]) == leader and row[0] not in ignored}
 
 
 def has_breakpoints(pid):
@@ -150,11 +153,25 @@ def test_sigkill_at_any_moment_leaves_a_command_whole_or_never_started(count):
         assert_command_finishes(recording, "ready\nfinished\n" if recording.stdout else "")
 
 
+def freeze_with_command_stopped(recording):
+    def is_stopped():
+        states = session_states(recording.pid, ignored="X").values()
+        if "t" in states:
+            return True
+        if "Z" in states:  # a parent waits for a child that heapstep has yet to reap, so no stop will come
+            recording.signal(signal.SIGCONT)
+            time.sleep(0.01)
+            recording.freeze()
+        return False
+
+    recording.freeze()
+    wait_until(is_stopped, "the command to be stopped")
+
+
 @pytest.mark.parametrize("letter", ["c", "a"], ids=["held at fork or exec", "paused by a full ring"])
 def test_sigkill_lets_a_stopped_command_go(letter):
     recording = Recording(*OPTIONS, "--buffer", "256k", "--", FAULTS, "r" + letter).wait_for("ready\n")
-    recording.signal(signal.SIGSTOP)
-    wait_until(lambda: "t" in session_states(recording.pid).values(), "the command to be stopped")
+    freeze_with_command_stopped(recording)
     kill(recording)
     recording.send("b")
     wait_until(lambda: "batch" in recording.stdout, "the command to go on")
@@ -267,14 +284,14 @@ def test_a_full_disk_leaves_a_command_running(small_disk):
 def test_a_stalled_heapstep_never_stalls_a_live_target_and_counts_the_loss():
     target = start()
     recording = attach(target.pid, [*OPTIONS, "--buffer", "256k"])
-    recording.signal(signal.SIGSTOP)
+    recording.freeze()
     target.send("f")
     target.wait_for("flood\n")
     recording.signal(signal.SIGCONT)
     quality, heap = recording.stop().report["quality"], recording.report["heap"]
     assert not quality["exact"]
     assert 0 < heap["allocations"] < FLOOD_BLOCKS
-    assert heap["allocations"] + heap["frees"] + heap["unknown_frees"] + quality["lost_events"] >= 2 * FLOOD_BLOCKS
+    assert recording.report.heap_calls() + quality["lost_events"] >= 2 * FLOOD_BLOCKS
     assert_unharmed(target)
 
 
@@ -290,21 +307,73 @@ def test_a_reader_that_stalls_and_then_leaves_spares_the_target():
     assert_unharmed(target)
 
 
-@pytest.mark.parametrize("limits", [[8, 60, 256], pytest.param(range(4, 160), marks=pytest.mark.soak)])
-def test_few_descriptors_give_a_reason_or_an_honest_trace(limits):
-    for limit in limits:
-        recording = Recording(*OPTIONS, "--", FAULTS, "b", wrapper=["prlimit", f"--nofile={limit}"])
-        recording.wait(status=None)
-        if recording.returncode == OWN_FAILURE:
-            assert "open files" in recording.stderr, recording
-            assert_command_finishes(recording, "batch\nfinished\n" if recording.stdout else "")
-            continue
-        assert (recording.returncode, recording.stdout) == (0, "batch\nfinished\n"), recording
-        quality = recording.report["quality"]
-        if quality["exact"] and not quality["warnings"]:
-            assert_one_exact_batch(recording)
-        else:
-            assert quality["warnings"], recording
+def record_with_descriptors(limit, *arguments):
+    return Recording(*OPTIONS, *arguments, wrapper=["prlimit", f"--nofile={limit}"])
+
+
+def claims_one_batch(recording):
+    """Whether it claims a whole trace, which must then be right. Otherwise it must say what is wrong."""
+    if recording.returncode == OWN_FAILURE:
+        assert "open files" in recording.stderr and "ulimit -n" in recording.stderr, recording
+        return False
+    assert recording.returncode == 0, recording
+    if recording.report["quality"]["warnings"]:
+        return False
+    assert_one_exact_batch(recording)
+    return True
+
+
+def command_is_traced_whole(limit):
+    recording = record_with_descriptors(limit, "--", FAULTS, "b")
+    recording.wait(status=None)
+    has_run = recording.stdout or recording.returncode == 0
+    assert_command_finishes(recording, "batch\nfinished\n" if has_run else "")
+    return claims_one_batch(recording)
+
+
+def live_target_is_traced_whole(limit, target, *selection):
+    recording = record_with_descriptors(limit, *selection)
+    wait_until(lambda: "Attached" in recording.stderr or recording.returncode is not None, "an attach or a refusal")
+    run_batch(target)
+    if recording.returncode is None:
+        recording.signal(signal.SIGINT)
+    recording.wait(status=None)
+    assert target.wait().stdout.endswith("batch\nfinished\n")
+    return claims_one_batch(recording)
+
+
+def descendant_is_traced_whole(limit):
+    shell = Process("sh", "-c", '"$0" r; true', FAULTS).wait_for("ready\n")
+    return live_target_is_traced_whole(limit, shell, "--allow-unmatched", "-p", shell.pid)
+
+
+def cgroup_is_traced_whole(limit):
+    with own_cgroup() as top:
+        target = start()
+        move(target.pid, top / "a/b/c/d")
+        return live_target_is_traced_whole(limit, target, "--allow-unmatched", "--cgroup", top)
+
+
+WAYS_TO_TRACE = [command_is_traced_whole, descendant_is_traced_whole, cgroup_is_traced_whole]
+
+
+def test_too_few_descriptors_to_load_give_the_reason():
+    assert not any(command_is_traced_whole(limit) for limit in range(4, 32))
+
+
+@pytest.mark.parametrize("is_traced_whole", WAYS_TO_TRACE)
+def test_nearly_enough_descriptors_give_a_reason_or_an_honest_trace(is_traced_whole):
+    enough = bisect.bisect_left(range(AMPLE_DESCRIPTORS), True, lo=32, key=is_traced_whole)
+    assert 32 < enough < AMPLE_DESCRIPTORS
+    for limit in range(enough - 6, enough):
+        is_traced_whole(limit)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("is_traced_whole", WAYS_TO_TRACE)
+def test_any_number_of_descriptors_gives_a_reason_or_an_honest_trace(is_traced_whole):
+    outcomes = [is_traced_whole(limit) for limit in range(4, AMPLE_DESCRIPTORS)]
+    assert not outcomes[0] and outcomes[-1]
 
 
 # Privileges

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from cases import SCHEDULER_HOOKS
 from harness import Workload, attach, record, record_live, start_waiting, wait_until
 
 KNOWN_BYTES = Workload("known_bytes.cpp")
@@ -16,7 +17,7 @@ def test_estimates_of_400_mb_are_within_15_percent(mode):
     # The 100 MB that each site keeps yield about 3,000 samples, so 15% is over 8 standard deviations.
     recording = record(KNOWN_BYTES, options=["--heap", mode, "--heap-interval", "32k"])
     truths = {name: tuple(map(int, figures)) for name, *figures in map(str.split, recording.stdout.splitlines())}
-    assert len(truths) == 7
+    assert len(truths) == 8
     for name, (count, allocated, live) in truths.items():
         totals = recording.report.totals(name)
         assert (totals.allocated_bytes, totals.live_bytes) == pytest.approx((allocated, live), rel=0.15), name
@@ -83,3 +84,15 @@ def test_a_step_that_fires_too_often_is_dropped():
     recording = record_hot_loop("step", "--step", "hot_step", "--step", "site_grow")
     assert any("hot_step" in warning for warning in recording.report["quality"]["warnings"])
     assert recording.report.step("site_grow")["count"] == 1
+
+
+def test_the_host_stops_paying_for_scheduler_tracing_that_was_dropped():
+    target = start_waiting(HOT_LOOPS, "sleep")
+    recording = attach(target.pid, ["--max-overhead", "0.1"])
+    assert recording.tracepoints() >= SCHEDULER_HOOKS
+    target.send()
+    wait_until(lambda: not recording.tracepoints() & SCHEDULER_HOOKS, "the scheduler's hooks to go")
+    assert "sched_process_exit" in recording.tracepoints()
+    (warning,) = (text for text in recording.stop().report["quality"]["warnings"] if "scheduler tracing was" in text)
+    assert warning.endswith("raise --max-overhead, or use --heap off, to keep it.")
+    assert "scheduler tracing was dropped" in recording.stderr

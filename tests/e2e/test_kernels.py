@@ -44,11 +44,10 @@ def test_threads_that_are_preempted_in_probes_and_exit_while_sampled(mode):
 
 
 @pytest.mark.vm_stress
-def test_no_thread_s_start_or_end_is_missed_while_another_s_is_preempted():
+def test_no_thread_is_missed_while_others_are_preempted_in_starting_theirs():
     report = record(SHORT_THREADS, options=["--no-hold", "--heap", "off", "-F", "0"]).report
-    missing = 1 + 16 + 1600 - len(report["threads"])
-    # Without the spare hooks, about a hundred are missing. With them it takes three preemptions at once.
-    assert missing == 0 or (missing < 5 and "may have hidden" in str(report["quality"]["warnings"]))
+    # A hook that can be preempted misses about a hundred.
+    assert len(report["threads"]) == 1 + 16 + 1600
 
 
 @pytest.mark.vm

@@ -86,13 +86,33 @@ def test_prefixed(form):
     Case(None, PREFIXED_TOTALS).check(record(PREFIXED[form]).report)
 
 
-@pytest.mark.parametrize("prefix", ["je_", "_rjem_"])
-def test_prefixed_jemalloc_beside_glibc(prefix):
+def prefixed_jemalloc(prefix):
+    """The flags that link it in."""
     archive = run("gcc", "-print-file-name=libjemalloc.a").stdout.strip()
     names = "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc mallctl"
     names += " mallocx rallocx xallocx sallocx dallocx sdallocx nallocx malloc_usable_size"
     renames = [f"--redefine-sym={name}={prefix}{name}" for name in names.split()]
     run("objcopy", "--strip-debug", *renames, archive, "renamed.a")
-    source = WORKLOADS / "cases/prefixed.c"
-    run("gcc", "-O2", f'-DPREFIX="{prefix}"', f"-I{WORKLOADS}", source, "renamed.a", "-lm", "-o", "program")
-    check(Case(None, PREFIXED_TOTALS), record("./program").report, "jemalloc")
+    return ["renamed.a", "-lm"]
+
+
+def build_with_prefix(case, prefix, flags):
+    run("gcc", "-O2", f'-DPREFIX="{prefix}"', f"-I{WORKLOADS}", WORKLOADS / "cases" / case, *flags, "-o", "program")
+    return "./program"
+
+
+@pytest.mark.parametrize("prefix", ["je_", "_rjem_"])
+def test_prefixed_jemalloc_beside_glibc(prefix):
+    program = build_with_prefix("prefixed.c", prefix, prefixed_jemalloc(prefix))
+    check(Case(None, PREFIXED_TOTALS), record(program).report, "jemalloc")
+
+
+@pytest.mark.parametrize("prefix", ["__libc_", "je_"])
+def test_a_call_through_a_programs_own_malloc_is_sampled_once(prefix):
+    flags = prefixed_jemalloc(prefix) if prefix == "je_" else ["-static", "-Wl,--allow-multiple-definition"]
+    program = build_with_prefix("wrapped_malloc.c", prefix, flags)
+    report = record(program, options=["--heap", "sampled", "--heap-interval", "4k"]).report
+    for totals in map(report.totals, ["site_held", "site_zeroed"]):
+        # About 21,000 samples, so 5% is 8 standard deviations. Each of their frees must be seen.
+        assert totals.allocated_bytes == pytest.approx(100_000_000, rel=0.05)
+        assert totals.live_bytes == 0

@@ -54,6 +54,19 @@ def test_a_cgroup_with_members_old_and_new(cgroup):
     assert outsider.pid not in {process["pid"] for process in report["processes"]}
 
 
+def test_an_empty_cgroup_has_no_scheduler_hooks_until_a_member_comes(cgroup):
+    recording = Recording(*EXACT, "--cgroup", cgroup).wait_attached()
+    wait_until(lambda: not recording.tracepoints() & cases.SCHEDULER_HOOKS, "the scheduler's hooks to go")
+    newcomer = Process(*inside(cgroup), LATECOMERS, "worker")
+    await_beacon(recording)
+    assert recording.tracepoints() >= cases.SCHEDULER_HOOKS
+    newcomer.wait()
+    (thread,) = recording.stop().report["threads"]
+    # It naps between beacons, and only the hooks can show both halves of that.
+    assert thread["blocked_ns"] > thread["on_cpu_ns"] > 0
+    assert thread["runnable_ns"] > 0
+
+
 def make_root(program):
     """A container's file system: the program as /app/server, and copies of its libraries."""
     root = Path("root").absolute()

@@ -4,7 +4,7 @@ import signal
 
 import cases
 import pytest
-from harness import Workload, attach, record, record_live, start_waiting
+from harness import Workload, attach, heapstep, record, record_live, start_waiting, wait_until
 
 SINGLE_PROCESS = {
     name.lower(): getattr(cases, name)
@@ -20,6 +20,7 @@ LAUNCHED = SINGLE_PROCESS | {
     "thread_storm": cases.THREAD_STORM,
     "many_live": cases.MANY_LIVE,
 }
+LOST_FREE = Workload("cases/lost_free.c")
 REGIONS = Workload("cases/regions.c")
 MIB = 1 << 20
 
@@ -78,6 +79,17 @@ def test_regions_are_kept_apart_from_the_heap():
 
     assert mapped("site_map") + mapped("site_remap") == 6 * MIB + 5 * MIB
     assert (mapped("site_break"), mapped("site_file")) == (3 * MIB, 0)
+    assert {region["by_allocator"] for region in report["regions"] if "site_map" in region["stack"]} == {False}
+
+
+@pytest.mark.parametrize("mode", ["exact", "sampled"])
+def test_the_allocators_mappings_never_pass_for_the_programs(mode):
+    recording = record(cases.CHURN, 0, 100_000, options=["--heap", mode])
+    owners = {region["by_allocator"] for region in recording.report["regions"] if "site_kept" in region["stack"]}
+    assert owners and owners <= ({True} if mode == "exact" else {True, None})
+    view = heapstep("report", recording.trace, "--view", "rss").stdout
+    assert "DIRECT MAPPINGS" not in view
+    assert ("PROGRAM OR ITS ALLOCATOR" in view) == (None in owners)
 
 
 def test_growth_that_no_probe_saw_is_not_a_silent_zero():
@@ -97,29 +109,43 @@ def lost(report):
     return count
 
 
-def delivered(report):
-    return report["heap"]["allocations"] + report["heap"]["frees"] + report["heap"]["unknown_frees"]
-
-
 @pytest.mark.vm
 def test_with_a_tiny_ring_delivered_and_lost_add_up_to_produced():
     target = start_waiting(cases.CHURN, 5000)
     recording = attach(target.pid, TINY_RING)
-    recording.signal(signal.SIGSTOP)
+    recording.freeze()
     target.send()
     target.wait_for("done\n")
     recording.signal(signal.SIGCONT)
     report = recording.stop().report
 
-    assert delivered(report) > 0 and lost(report) > 0
-    assert delivered(report) + lost(report) == 2 * 5000, str(report["quality"])
+    assert report.heap_calls() > 0 and lost(report) > 0
+    assert report.heap_calls() + lost(report) == 2 * 5000, str(report["quality"])
     assert report["quality"]["exact"] is False and report["quality"]["warnings"]
     assert "lost" in recording.stderr and "Exact" not in recording.stderr
 
 
 def test_losses_add_up_while_the_reader_races_the_target():
     report = record_live(cases.CHURN, 200_000, options=TINY_RING).report
-    assert delivered(report) + lost(report) == 2 * 200_000, str(report["quality"])
+    assert report.heap_calls() + lost(report) == 2 * 200_000, str(report["quality"])
+
+
+def test_a_lost_free_is_made_up_when_its_address_is_handed_out_again():
+    target = start_waiting(LOST_FREE, 1000)
+    recording = attach(target.pid, TINY_RING)
+    recording.freeze()
+    target.send()
+    target.wait_for("freed\n")
+    recording.signal(signal.SIGCONT)
+    wait_until(lambda: "site_pair" in heapstep("report", recording.trace, status=None).stdout, "room in the ring")
+    target.send()
+    target.wait_for("done\n")
+    report = recording.stop().report
+
+    assert (report.totals("site_first"), report.totals("site_again")) == ((1, 200, 0), (1, 200, 200))
+    assert report["heap"]["missed_frees"] == 1
+    assert report.heap_calls() + lost(report) == 2 * 1000 + 3, str(report["quality"])
+    assert "handed out again" in " ".join(report["quality"]["warnings"])
 
 
 def test_a_command_is_paused_rather_than_overflow_the_ring():

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import shlex
 import signal
@@ -12,6 +13,7 @@ import pytest
 from cases import LATECOMERS, await_beacon
 from harness import (
     HEAPSTEP,
+    ROOT,
     TIMEOUT,
     Process,
     Recording,
@@ -26,6 +28,7 @@ from harness import (
 )
 
 JOB = Workload("cases/job.c")
+TWIN_IDS = Workload("twin_ids.c")
 SHORT_LIVED = cases.SHORT_LIVED
 
 
@@ -37,6 +40,11 @@ def test_through_shell_wrappers():
     assert sorted(thread["tid"] for thread in result["threads"]) == sorted(each["pid"] for each in result["processes"])
     for memory in (process["memory"] for process in result["processes"]):
         assert 0 < memory["resident"] <= memory["high_water_mark"] <= memory["peak"] < 1 << 20, str(memory)
+
+
+def test_an_exit_does_not_hide_a_thread_whose_id_ends_in_the_same_bits():
+    shift = re.search(r"THREAD_FILTER_SIZE = 1 << (\d+)", (ROOT / "bpf/shared.bpf.h").read_text())[1]
+    assert record(TWIN_IDS, 1 << int(shift)).report.totals("site_survivor") == (100, 7000, 7000)
 
 
 def test_the_short_forms_of_record():

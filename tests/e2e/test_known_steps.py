@@ -5,7 +5,7 @@ from harness import IN_VM, Totals, Workload, record, record_live
 
 TIMED_STEPS = Workload("cases/timed_steps.c")
 OPTIONS = ["--heap", "exact", "--step", "function_step", "--step", "usdt:shop:order_start..order_done"]
-# Long enough that one preemption between a marker and the program's reading of its clock stays under 3%.
+# Long enough that the program's readings inside and around a step are usually within 1% of each other.
 UNIT_MS = 1000 if IN_VM else 300
 
 
@@ -28,13 +28,18 @@ def check_times(report, output):
     readings = [line.split() for line in output.splitlines()]
     for kind in ("function_step", "contended", "sleep"):
         step = report.step(kind)
-        wall, cpu, runnable = (sum(int(words[i]) for words in readings if words[0] == kind) for i in (1, 2, 3))
+        wall, cpu, runnable, around = (
+            sum(int(words[i]) for words in readings if words[0] == kind) for i in range(1, 5)
+        )
+        assert wall <= step["wall_ns"] <= around, kind
         # A thread's CPU clock stands still while a hypervisor has its CPU, so a loop is on CPU for all the rest.
         on_cpu, blocked = (cpu, wall - runnable - cpu) if kind == "sleep" else (wall - runnable, 0)
-        expected = {"wall_ns": wall, "on_cpu_ns": on_cpu, "runnable_ns": runnable, "blocked_ns": blocked}
-        assert {key: step[key] for key in expected} == pytest.approx(expected, abs=0.03 * wall), kind
+        # Between its two readings the program cannot tell what it was doing, so any part may hold that time too.
+        unseen, tolerance = around - wall, 0.03 * wall
+        for part, inside in {"on_cpu_ns": on_cpu, "runnable_ns": runnable, "blocked_ns": blocked}.items():
+            assert inside - tolerance <= step[part] <= inside + unseen + tolerance, (kind, part)
         assert step["wall_ns"] == step["on_cpu_ns"] + step["runnable_ns"] + step["blocked_ns"]
-        assert step["on_cpu_ns"] <= cpu + report["quality"]["stolen_ns"] + 0.03 * wall, kind
+        assert step["on_cpu_ns"] <= cpu + report["quality"]["stolen_ns"] + unseen + tolerance, kind
     assert report.step("outer")["wall_ns"] >= report.step("sleep")["wall_ns"]
     walls = [step["wall_ns"] for step in report["steps"] if step["kind"] != "(no step)"]
     assert walls == sorted(walls, reverse=True)

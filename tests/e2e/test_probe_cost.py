@@ -1,7 +1,8 @@
 """The time that tracing takes is billed to the probes, not to the code that they sit on."""
 
 import pytest
-from harness import Workload, record
+from harness import KERNEL_VERSION, Workload, record
+from viewing import export, read_ndjson
 
 CHURN = Workload("cases/churn.c")
 EMPTY_STEPS = Workload("empty_steps.c")
@@ -13,3 +14,11 @@ def test_a_loop_of_nothing_but_probes_is_sampled_as_probes(program):
     share = report.samples("[heapstep's probes]") / report["cpu"]["samples"]
     assert share > 0.88
     assert report["quality"]["overhead_percent"] > 500
+
+
+def test_the_hits_that_are_timed_stand_for_the_unsampled_calls():
+    trace = record(CHURN, 500_000, options=["--heap", "sampled"]).trace
+    costs = [event for event in read_ndjson(export(trace, "ndjson").read_text()) if event["event"] == "cost"]
+    traps_for_a_pair = 2 if KERNEL_VERSION >= (6, 13) else 3
+    # About 8,000 hits are timed, so 10% is 9 standard deviations.
+    assert costs[-1]["probe_hits"] == pytest.approx(500_000 * traps_for_a_pair, rel=0.1)

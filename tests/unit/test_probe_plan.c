@@ -58,7 +58,7 @@ static const struct probe *find_role(const struct probe_plan *plan, enum probe_r
 static void assert_sound_allocator(const char *pattern, const char *name, bool has_own_new)
 {
     AUTO(probe_plan_deinit) struct probe_plan plan = plan_of(pattern, NULL);
-    assert_string_equal(plan.warnings.count ? plan.warnings.items[0] : "", "");
+    assert_string_equal(plan.warnings.count ? plan.warnings.items[0].text : "", "");
     assert_string_equal(plan.allocator, name);
     assert_non_null(find(&plan, ACTION_ALLOC, NULL));
     assert_non_null(find(&plan, ACTION_FREE, NULL));

@@ -1,6 +1,6 @@
 /*
  * Between case_begin() and case_end(), calls something as fast as it can until a line comes in. It then grows
- * by 64 MiB. The argument is "malloc", "step", or "calm" for one allocation every 10 ms of work.
+ * by 64 MiB. The argument is "malloc", "step", "sleep", or "calm" for one allocation every 10 ms of work.
  */
 #include <poll.h>
 #include <sys/prctl.h>
@@ -45,6 +45,8 @@ int main(int argc, char **argv)
             site_hot();
         for (size_t i = 0; i < 10000 && strcmp(argv[1], "step") == 0; i++)
             hot_step(i);
+        for (size_t i = 0; i < 100 && strcmp(argv[1], "sleep") == 0; i++)
+            usleep(1);
         if (strcmp(argv[1], "calm") == 0)
             site_calm();
     }

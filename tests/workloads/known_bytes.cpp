@@ -30,6 +30,11 @@ SITE block site_mixed(size_t index)
     return {keep(malloc(size)), size};
 }
 
+SITE block site_calloc(size_t)
+{
+    return {keep(calloc(100, 160)), 16000};
+}
+
 // The next four reach malloc through another allocator function.
 SITE block site_new(size_t)
 {
@@ -79,6 +84,7 @@ int main()
     RUN(site_small, free);
     RUN(site_large, free);
     RUN(site_mixed, free);
+    RUN(site_calloc, free);
     RUN(site_new, delete_array);
     RUN(site_realloc, free);
     RUN(site_reallocarray, free);

@@ -105,7 +105,12 @@ static void see(struct discovery *discovery, pid_t pid)
 static void see_all(struct discovery *discovery)
 {
     GUARD(closedir) DIR *proc = opendir("/proc");
-    for (const struct dirent *entry; proc && (entry = readdir(proc));)
+    if (!proc) {
+        fail_errno("cannot list /proc");
+        warn(discovery, "any process", error_message());
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(proc));)
         see(discovery, (pid_t)strtol(entry->d_name, NULL, 10));
 }
 
@@ -113,10 +118,11 @@ static void see_cgroup(struct discovery *discovery, const char *folder)
 {
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     pid_list members = {0};
-    if (fd >= 0)
-        cgroup_list(fd, &members);
-    else if (errno == EACCES)
+    int result = fd < 0 ? fail_errno("it cannot be read") : cgroup_list(fd, &members);
+    if (result == -EACCES)
         warn(discovery, folder, "it cannot be read; run as root, or with CAP_DAC_READ_SEARCH");
+    else if (error_is_shortage(-result))
+        warn(discovery, folder, error_message());
     vector_for_each(pid, &members)
         see(discovery, *pid);
     vector_free(&members);

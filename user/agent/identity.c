@@ -75,8 +75,11 @@ static ssize_t read_executable(struct identity *identity, pid_t tid)
 int identity_read(struct identity *identity, pid_t pid)
 {
     ssize_t length = read_executable(identity, pid);
-    if (length < 0 && errno == ENOENT) /* its first thread may have exited alone */
-        length = read_executable(identity, proc_find_live_thread(pid, pid));
+    if (length < 0 && errno == ENOENT) { /* its first thread may have exited alone */
+        pid_t tid = proc_find_live_thread(pid, pid);
+        TRY(tid);
+        length = read_executable(identity, tid);
+    }
     if (length < 0 && errno == EACCES)
         return fail(-EACCES, "it cannot be inspected; run as root, or with CAP_SYS_PTRACE");
     if (length < 0)
@@ -87,9 +90,9 @@ int identity_read(struct identity *identity, pid_t pid)
         identity->executable[length - strlen(" (deleted)")] = '\0';
 
     AUTO_FREE char *name = read_proc(pid, "comm");
-    AUTO_FREE char *listing = read_proc(pid, "cgroup");
-    if (!name || !listing)
-        return -ESRCH;
+    AUTO_FREE char *listing = name ? read_proc(pid, "cgroup") : NULL;
+    if (!listing)
+        return error_is_shortage(errno) ? proc_fail(pid, "inspect") : -ESRCH;
     SET_TEXT(identity->name, name, strcspn(name, "\n"));
     identity_set_cgroup(identity, listing);
     return 0;

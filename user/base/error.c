@@ -21,6 +21,16 @@ void error_set(const char *format, ...)
     memcpy(message, text, strlen(text) + 1);
 }
 
+const char *error_general_fix(int code)
+{
+    return code == EMFILE ? "; raise the limit with `ulimit -n`" : "";
+}
+
+bool error_is_shortage(int code)
+{
+    return code == EMFILE || code == ENFILE || code == ENOMEM;
+}
+
 int fail_errno(const char *format, ...)
 {
     int code = errno;
@@ -29,7 +39,7 @@ int fail_errno(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    error_set("%s: %s", text, strerror(code));
+    error_set("%s: %s%s", text, strerror(code), error_general_fix(code));
     return code > 0 ? -code : -EIO;
 }
 

@@ -30,7 +30,7 @@ static bool is_same_file(const struct stat *left, const struct stat *right)
 
 static int explain(int code)
 {
-    const char *fix = "";
+    const char *fix = error_general_fix(code);
     if (code == ENOSPC || code == EDQUOT)
         fix = "; free some space, or write to another disk";
     else if (code == EACCES || code == EPERM || code == EROFS)

@@ -35,7 +35,7 @@ bool output_place_is_planted(const struct output_place *place)
 
 static int fail_with(int code)
 {
-    return fail(-code, "%s", strerror(code));
+    return fail(-code, "%s%s", strerror(code), error_general_fix(code));
 }
 
 /* Takes over `folder`, the result of an open. */

@@ -10,9 +10,12 @@
  * and run a little into debt; past that, whatever has cost most since it was last solvent is stepped down.
  */
 #define MOST_SAVED_NS (80.0 * NS_PER_MS)
-#define MOST_OWED_NS (20.0 * NS_PER_MS)
-/* Sampling still pays for every trap, which is at least this share of what exact tracing costs. */
-#define SAMPLED_SHARE 0.35
+#define MOST_OWED_NS (10.0 * NS_PER_MS)
+/* Sampling still pays for two traps in three, and so about this share of what exact tracing costs. */
+#define SAMPLED_SHARE 0.5
+/* The probes' time leaves out what they do to the program's caches, so the budget is charged this much more.
+ */
+#define CHARGE_FOR_UNSEEN (4.0 / 3)
 
 struct budget {
     double balance_ns;
@@ -49,29 +52,36 @@ static bool can_step_down(const struct process *process, unsigned account)
 
 static void step_down_sched(struct capture *capture, struct process *process, double percent)
 {
-    double allowed = process->options->max_overhead_percent;
+    const struct target_options *options = process->options;
+    double allowed = options->max_overhead_percent;
+    AUTO_FREE char *remedy =
+        options->no_budget_setting
+            ? xasprintf("raise %s, or use %s,", options->budget_setting, options->no_budget_setting)
+            : xasprintf("raise %s", options->budget_setting);
     if (!(process->state->flags & PROCESS_NO_WAIT_STACKS) && percent < 2 * allowed) {
         process->state->flags |= PROCESS_NO_WAIT_STACKS;
         output_warn(&capture->output, WARN_ONLY,
                     "%s waits so often that its waits' stacks were dropped to stay within %g%%; "
-                    "raise %s to keep them.",
-                    process->name, allowed, process->options->budget_setting);
+                    "%s to keep them.",
+                    process->name, allowed, remedy);
         return;
     }
     process->state->flags |= PROCESS_NO_SCHED;
     note_about(capture, process, EVENT_SCHED_END);
     output_warn(&capture->output, WARN_ONLY,
                 "%s waits so often that scheduler tracing was dropped to stay within %g%%; "
-                "raise %s to keep it.",
-                process->name, allowed, process->options->budget_setting);
+                "%s to keep it.",
+                process->name, allowed, remedy);
 }
 
-/* `percent` is what the account alone has been adding to the process's CPU time. */
-static void step_down(struct capture *capture, struct process *process, unsigned account, double percent)
+/* `percent` is what the account has been adding to the process's CPU time; the others add `other_percent`. */
+static void step_down(struct capture *capture, struct process *process, unsigned account, double percent,
+                      double other_percent)
 {
     double allowed = process->options->max_overhead_percent;
     if (account == GROUP_HEAP) {
-        bool can_sample = process->heap_mode == HEAP_EXACT && percent * SAMPLED_SHARE <= allowed;
+        bool can_sample =
+            process->heap_mode == HEAP_EXACT && percent * SAMPLED_SHARE + other_percent <= allowed;
         probing_reduce_heap(capture, process, can_sample ? HEAP_SAMPLED : HEAP_OFF);
     } else if (account == COST_SCHED) {
         step_down_sched(capture, process, percent);
@@ -103,7 +113,9 @@ static void recover(struct capture *capture, struct process *process, const stru
     if (largest * 8 < all || !largest)
         return;
     double own_ns = MAX((double)(budget->cpu_ns - budget->solvent_cpu_ns) - (double)all, 1.0);
-    step_down(capture, process, dearest, 100 * (double)largest / own_ns);
+    double percent_per_ns = 100 * CHARGE_FOR_UNSEEN / own_ns;
+    step_down(capture, process, dearest, (double)largest * percent_per_ns,
+              (double)(all - largest) * percent_per_ns);
 }
 
 static void enforce(struct capture *capture, struct process *process)
@@ -117,8 +129,8 @@ static void enforce(struct capture *capture, struct process *process)
     uint64_t cpu_ns = cpu_used(process);
     double spent = (double)(cost_ns - budget->cost_ns),
            own = MAX((double)(cpu_ns - budget->cpu_ns) - spent, 0.0);
-    budget->balance_ns =
-        MIN(budget->balance_ns + own * process->options->max_overhead_percent / 100 - spent, MOST_SAVED_NS);
+    double earned = own * process->options->max_overhead_percent / 100;
+    budget->balance_ns = MIN(budget->balance_ns + earned - spent * CHARGE_FOR_UNSEEN, MOST_SAVED_NS);
     budget->cost_ns = cost_ns;
     budget->cpu_ns = cpu_ns;
     if (budget->balance_ns < -MOST_OWED_NS) {

@@ -88,3 +88,9 @@ int calibrate_traps(struct uprobes *uprobes, struct trap_costs *costs)
               costs->emulated, costs->stepped, costs->long_nop, costs->return_probe);
     return 0;
 }
+
+bool calibrate_favours_long_nop(const struct trap_costs *costs)
+{
+    /* It is no dearer than the short one unless it is stepped. A closer comparison would go by noise. */
+    return costs->long_nop < (costs->emulated + costs->stepped) / 2;
+}

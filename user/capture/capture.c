@@ -19,14 +19,57 @@ enum {
 };
 #define CGROUP_SCAN_NS (50 * NS_PER_MS)
 
+static int open_files_of(struct capture *capture, pid_t pid, file_list *files)
+{
+    AUTO(maps_free) map_entries entries = {0};
+    pid_t tid = proc_find_live_thread(pid, 0);
+    TRY(tid);
+    TRY(maps_read(tid ? tid : pid, &entries));
+    vector_for_each(entry, &entries) {
+        struct file *file =
+            entry->is_executable && entry->inode ? files_open_mapped(capture->files, tid, entry) : NULL;
+        if (file)
+            vector_push(files, file);
+    }
+    return 0;
+}
+
+static file_list open_files_of_families(struct capture *capture, const pid_t *pids, size_t count)
+{
+    pid_list all = {0};
+    for (size_t i = 0; i < count; i++)
+        vector_push(&all, pids[i]);
+    if (count)
+        proc_add_descendants(&all);
+    file_list files = {0};
+    vector_for_each(pid, &all)
+        open_files_of(capture, *pid, &files);
+    vector_free(&all);
+    return files;
+}
+
+/* The verifier and the unwind rules are most of the time to attach, and can have a CPU each. */
+static int load_while_converting(struct capture *capture)
+{
+    const struct capture_options *options = &capture->options;
+    AUTO(file_list_release)
+    file_list files = open_files_of_families(capture, options->expected_pids, options->expected_pid_count);
+    vector_for_each(file, &files)
+        files_convert_ahead(capture->files, *file);
+    TRY(programs_load(capture->programs, options));
+    files_await_conversions(capture->files);
+    return 0;
+}
+
 static int open_capture(struct capture *capture)
 {
-    capture->programs = programs_load(&capture->options);
+    capture->programs = programs_create();
     if (!capture->programs)
         return -EINVAL;
+    capture->files = files_create(capture->programs, &capture->output);
+    TRY(load_while_converting(capture));
     TRY(pump_open(capture));
     capture->uprobes = uprobes_create(capture->programs);
-    capture->files = files_create(capture->programs, &capture->output);
     capture->namer = namer_create(capture->catalog, &capture->options);
     capture->stacks = stacks_create(capture->catalog, capture->namer);
     capture->steps = step_events_create();
@@ -53,7 +96,7 @@ struct capture *capture_create(const struct capture_options *options, struct cat
 /* Silences the programs, starts to take the probes out, and lets held threads go. */
 static void stop(struct capture *capture)
 {
-    if (capture->programs)
+    if (capture->programs && capture->programs->control)
         __atomic_store_n(&capture->programs->control->is_stopped, true, __ATOMIC_SEQ_CST);
     vector_for_each(process, &capture->processes) {
         probing_stop(capture, *process);
@@ -92,39 +135,14 @@ void capture_destroy(struct capture *capture)
     free(capture);
 }
 
-static int open_files_of(struct capture *capture, pid_t pid, file_list *files)
-{
-    AUTO(maps_free) map_entries entries = {0};
-    pid_t tid = proc_find_live_thread(pid, 0);
-    TRY(maps_read(tid ? tid : pid, &entries));
-    vector_for_each(entry, &entries) {
-        struct file *file =
-            entry->is_executable && entry->inode ? files_open_mapped(capture->files, tid, entry) : NULL;
-        if (file)
-            vector_push(files, file);
-    }
-    return 0;
-}
-
 int capture_check_processes(struct capture *capture, const pid_t *pids, size_t count,
                             const struct target_options *options)
 {
-    pid_list all = {0};
-    for (size_t i = 0; i < count; i++)
-        vector_push(&all, pids[i]);
-    proc_add_descendants(&all);
-    file_list files = {0};
-    vector_for_each(pid, &all)
-        open_files_of(capture, *pid, &files);
+    AUTO(file_list_release) file_list files = open_files_of_families(capture, pids, count);
     /* With no file to look in, adding the process will say why. */
-    int result = files.count ? files_check_request(capture->files, options->probes, &files,
-                                                   "If it will be loaded later")
-                             : 0;
-    vector_for_each(file, &files)
-        file_release(*file);
-    vector_free(&files);
-    vector_free(&all);
-    return result;
+    return files.count
+               ? files_check_request(capture->files, options->probes, &files, "If it will be loaded later")
+               : 0;
 }
 
 /* Catches up first, so that a child that BPF has followed by itself is known. */
@@ -143,8 +161,9 @@ int capture_add_process(struct capture *capture, pid_t pid, const struct target_
     TRY(adopt(capture, pid, options));
     pid_list family = {0};
     vector_push(&family, pid);
-    if (!options->ignore_children)
-        proc_add_descendants(&family);
+    if (!options->ignore_children && proc_add_descendants(&family) < 0)
+        output_warn(&capture->output, WARN_HEAP | WARN_STEPS, "Descendants may not have been traced: %s.",
+                    error_message());
     for (size_t i = 1; i < family.count; i++) {
         int result = adopt(capture, family.items[i], options);
         if (result < 0 && result != -ESRCH && result != -EEXIST)
@@ -167,7 +186,9 @@ void capture_remove_process(struct capture *capture, pid_t pid)
 static void scan_cgroup(struct capture *capture, const struct watched_cgroup *cgroup, uint64_t since)
 {
     pid_list members = {0};
-    cgroup_list(cgroup->fd, &members);
+    if (cgroup_list(cgroup->fd, &members) < 0)
+        output_warn(&capture->output, WARN_HEAP | WARN_STEPS,
+                    "Processes in the cgroup may not have been traced: %s.", error_message());
     vector_for_each(pid, &members) {
         if (*pid == getpid() || table_find(&capture->running, (uint64_t)*pid))
             continue;
@@ -187,11 +208,10 @@ int capture_add_cgroup(struct capture *capture, const char *path, const struct t
     struct watched_cgroup cgroup = {cgroup_open(path), options};
     TRY(cgroup.fd);
     pid_list members = {0};
-    cgroup_list(cgroup.fd, &members);
+    int result = cgroup_list(cgroup.fd, &members);
     vector_push(&capture->cgroups, cgroup);
-    int result = options->allow_unmatched
-                     ? 0
-                     : capture_check_processes(capture, members.items, members.count, options);
+    if (result == 0 && !options->allow_unmatched)
+        result = capture_check_processes(capture, members.items, members.count, options);
     vector_free(&members);
     TRY(result);
     capture->last_cgroup_scan = output_now(&capture->output);

@@ -17,6 +17,9 @@ struct capture_options {
     bool symbols_only;  /* read no DWARF, which saves memory, but gives no lines or inlined frames */
     bool starts_with_target; /* the trace begins, and the consumer starts, once the first target's files are
                                 read */
+    /* Processes that will be added. Their files are read while the programs load. */
+    const pid_t *expected_pids;
+    size_t expected_pid_count;
     /* For trace_info. */
     enum heap_mode heap_mode;
     bool launched;
@@ -29,9 +32,10 @@ struct target_options {
     /* HEAP_PRELOAD uses the otel_memory USDTs and nothing else; SAMPLED and AUTO prefer them. */
     enum heap_mode heap_mode;
     uint64_t heap_interval;
-    double max_overhead_percent; /* if not 0, sampled heap probes are dropped to keep within it */
-    const char *budget_setting;  /* what the user calls that */
-    bool govern_steps;           /* so are steps and scheduler tracing */
+    double max_overhead_percent;   /* if not 0, sampled heap probes are dropped to keep within it */
+    const char *budget_setting;    /* what the user calls that */
+    const char *no_budget_setting; /* one that would keep scheduler tracing at any cost, or NULL */
+    bool govern_steps;             /* so are steps and scheduler tracing */
     bool stop_halide_thread;
     bool ignore_children; /* follow new threads, but not new processes */
     bool allow_unmatched; /* a step or allocator that matches nothing is no error */

@@ -43,19 +43,21 @@ int features_check_btf(void)
     return 0;
 }
 
-static int load_empty_program(unsigned attach_type)
+int features_load_empty_program(unsigned type, unsigned attach_type)
 {
     const struct bpf_insn instructions[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
                                             {.code = BPF_JMP | BPF_EXIT}};
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type);
-    return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, ARRAY_SIZE(instructions), &options);
+    return bpf_prog_load(type, NULL, "GPL", instructions, ARRAY_SIZE(instructions), &options);
 }
 
 int features_check_privileges(void)
 {
-    AUTO_CLOSE int program = load_empty_program(0);
+    AUTO_CLOSE int program = features_load_empty_program(BPF_PROG_TYPE_KPROBE, 0);
     if (program >= 0)
         return 0;
+    if (error_is_shortage(-program))
+        return fail_errno("cannot load a BPF program");
     if (program != -EPERM && program != -EACCES)
         return fail(-ENOTSUP,
                     "this kernel cannot load tracing programs (%s); boot one built with CONFIG_BPF_SYSCALL=y "
@@ -97,7 +99,7 @@ int features_check_all(void)
 /* Asks for a probe on a folder, which attaches nothing. */
 static bool has_link_type(unsigned attach_type)
 {
-    AUTO_CLOSE int program = load_empty_program(attach_type);
+    AUTO_CLOSE int program = features_load_empty_program(BPF_PROG_TYPE_KPROBE, attach_type);
     const uint64_t offset = 0;
     struct uprobe_link_request request = {.program = program,
                                           .attach_type = attach_type,

@@ -25,3 +25,6 @@ int features_check_all(void);
 enum uprobe_style features_uprobe_style(void);
 /* Whether a return probe kills a process that runs under seccomp. */
 bool features_return_probes_break_seccomp(void);
+
+/* A program that returns 0. Returns a descriptor, or a negative errno without a message. */
+int features_load_empty_program(unsigned type, unsigned attach_type);

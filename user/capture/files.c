@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/worker.h"
 #include "binary/unwind_rules.h"
+#include "capture/calibrate.h"
 
 /* Unused files stay open for the next process that needs them, up to this many. */
 enum {
@@ -19,6 +20,11 @@ enum {
     LARGEST_AWAITED_CONVERSION = 8 << 20
 };
 
+/* Each holds a few descriptors while it waits, and the programs need some too. */
+enum {
+    MAX_CONVERSIONS_AHEAD = 32
+};
+
 struct files {
     struct programs *programs;
     struct output *output;
@@ -27,6 +33,7 @@ struct files {
     struct table identity_by_module, rule_numbers;
     struct ranges sites, rows;
     const struct probe *probes[MAX_SITES];
+    size_t conversions; /* begun, and not yet taken in */
     bool has_new_rules;
     char *failure; /* why a mapped file could last not be opened */
 };
@@ -183,8 +190,8 @@ static void warn_if_hidden(struct files *files, const char *path, int cause)
 {
     char *failure;
     if (cause == ENOKEY)
-        failure = xasprintf("%s was deleted or replaced; run as root, or with CAP_CHECKPOINT_RESTORE", path);
-    else if (cause == EMFILE || cause == ENFILE || cause == EACCES || cause == EPERM || cause == ENOMEM)
+        failure = xstrdup(error_message());
+    else if (error_is_shortage(cause) || cause == EACCES || cause == EPERM)
         failure = xasprintf("%s could not be opened (%s); %s", path, strerror(cause),
                             cause == EMFILE ? "raise the limit with `ulimit -n`" : "see `heapstep doctor`");
     else
@@ -241,7 +248,7 @@ struct file *files_open_path(struct files *files, const char *path)
 
 static void install_sites(struct files *files, struct file_plan *plan)
 {
-    const struct trap_costs *traps = &files->programs->control->traps;
+    bool is_long_nop_cheap = calibrate_favours_long_nop(&files->programs->control->traps);
     uint32_t site = plan->sites.first;
     vector_for_each(probe, &plan->plan.probes) {
         /* An operand relative to the ip counts from the short nop. */
@@ -251,7 +258,7 @@ static void install_sites(struct files *files, struct file_plan *plan)
                        probe->site.operands[i].base == REGISTER_IP;
         /* The kernel refuses a long nop that crosses into the next page. */
         bool fits_page = (probe->file_offset + 1) % COPY_PAGE + LONG_NOP_SIZE < COPY_PAGE;
-        if (probe->has_long_nop && fits_page && !uses_ip && traps->long_nop < traps->emulated) {
+        if (probe->has_long_nop && fits_page && !uses_ip && is_long_nop_cheap) {
             probe->file_offset++;
             probe->site.flags |= SITE_LONG_NOP;
         }
@@ -273,8 +280,6 @@ const struct file_plan *files_plan(struct files *files, struct file *file,
     if (binary_fd(file->binary) < 0)
         return plan;
     probe_plan_init(&plan->plan, request, file->binary);
-    vector_for_each(warning, &plan->plan.warnings)
-        output_warn(files->output, WARN_STEPS, "%s", *warning);
     if (take_range(files, &files->sites, plan->plan.probes.count, &plan->sites))
         install_sites(files, plan);
     else
@@ -342,13 +347,20 @@ static void run_conversion(struct job *job)
 static void finish_conversion(struct job *job)
 {
     struct conversion *conversion = CONTAINER_OF(job, struct conversion, job);
-    if (conversion->result == 0)
+    /* There is nowhere to put them if the programs failed to load. */
+    if (conversion->result == 0 && conversion->files->programs->rule_rows)
         install_rows(conversion->files, conversion->file, &conversion->rows);
     conversion->files->has_new_rules = true;
+    conversion->files->conversions--;
     vector_free(&conversion->rows);
     binary_close(conversion->binary);
     file_release(conversion->file);
     free(conversion);
+}
+
+static bool is_worth_awaiting(struct binary *binary)
+{
+    return unwind_rules_source_size(binary) <= LARGEST_AWAITED_CONVERSION;
 }
 
 void files_convert(struct files *files, struct file *file, bool can_wait)
@@ -360,14 +372,28 @@ void files_convert(struct files *files, struct file *file, bool can_wait)
     struct binary *binary = binary_reopen(file->binary);
     if (!binary)
         return;
+    files->conversions++;
     struct conversion *conversion = NEW(struct conversion);
     *conversion = (struct conversion){{run_conversion, finish_conversion}, files, file_retain(file), binary};
-    if (can_wait && unwind_rules_source_size(binary) <= LARGEST_AWAITED_CONVERSION) {
+    if (can_wait && is_worth_awaiting(binary)) {
         run_conversion(&conversion->job);
         finish_conversion(&conversion->job);
     } else {
         worker_submit(files->converter, &conversion->job);
     }
+}
+
+void files_convert_ahead(struct files *files, struct file *file)
+{
+    if (files->conversions < MAX_CONVERSIONS_AHEAD && is_worth_awaiting(file->binary))
+        files_convert(files, file, false);
+}
+
+void files_await_conversions(struct files *files)
+{
+    /* One at a time, since each holds much memory until it is taken in. */
+    while (files->conversions)
+        worker_wait(files->converter, files->conversions - 1);
 }
 
 bool files_tidy(struct files *files)
@@ -386,4 +412,11 @@ bool file_list_has(const file_list *files, const struct file *file)
         if (*listed == file)
             return true;
     return false;
+}
+
+void file_list_release(file_list *files)
+{
+    vector_for_each(file, files)
+        file_release(*file);
+    vector_free(files);
 }

@@ -30,6 +30,8 @@ struct file {
 typedef VECTOR(struct file *) file_list;
 
 bool file_list_has(const file_list *files, const struct file *file);
+/* For a list that holds a reference to each. */
+void file_list_release(file_list *files);
 
 struct files;
 
@@ -53,5 +55,8 @@ const struct probe *files_probe_at(const struct files *files, uint32_t site);
 
 /* Gives BPF the file's unwind rules: now, if `can_wait` and it will not take long, or else in time. */
 void files_convert(struct files *files, struct file *file, bool can_wait);
+/* May start on a file that files_convert() would wait for. The programs need not be loaded until the wait. */
+void files_convert_ahead(struct files *files, struct file *file);
+void files_await_conversions(struct files *files);
 /* Takes in finished conversions, and closes files long unused. Returns whether any rules are new. */
 bool files_tidy(struct files *files);

@@ -45,6 +45,7 @@ static int check_adoptable(const struct capture *capture, pid_t pid, struct proc
     if (table_find(&capture->running, (uint64_t)pid))
         return fail(-EEXIST, "process %d is traced already", pid);
     *anchor = status->has_memory ? pid : proc_find_live_thread(pid, 0);
+    TRY(*anchor);
     if (!*anchor && status->is_zombie)
         return fail(-ESRCH, "process %d has exited; give the pid of a running process", pid);
     if (!*anchor)
@@ -59,8 +60,10 @@ static int adopt_threads(struct capture *capture, const struct process *process)
     for (int pass = 0; pass < MAX_ADOPTING_PASSES; pass++) {
         TRY(programs_adopt(capture->programs, process->pid, process->slot, pass > 0));
         struct proc_status status;
-        if (proc_read_status(process->pid, &status) < 0 ||
-            status.thread_count == process->state->thread_count)
+        int result = proc_read_status(process->pid, &status);
+        if (error_is_shortage(-result))
+            return result;
+        if (result < 0 || status.thread_count == process->state->thread_count)
             break;
     }
     return 0;
@@ -92,6 +95,8 @@ struct process *follow_adopt(struct capture *capture, pid_t pid, const struct ta
         options->heap_mode == HEAP_AUTO ? HEAP_EXACT : options->heap_mode;
     /* Its unwind rules are in place before its first stack is taken, at the price of a second look later. */
     result = options->lazy_libraries ? 0 : space_refresh(capture, process, true);
+    if (result == 0)
+        result = hooks_attach_scheduler(&capture->programs->hooks);
     if (result == 0)
         result = pump_start(capture);
     if (result == 0)
@@ -206,7 +211,7 @@ void follow_record(struct capture *capture, const struct task_record *record)
 static void rebind(struct capture *capture, struct process *process)
 {
     pid_t anchor = proc_find_live_thread(process->pid, process->anchor);
-    if (!anchor)
+    if (anchor <= 0)
         return;
     process->is_rebinding = false;
     probing_rebind(capture, process, anchor);
@@ -239,10 +244,10 @@ void follow_exiting(struct capture *capture, pid_t tid)
         struct process *process = *entry;
         if (process->anchor != tid || process->has_exited)
             continue;
-        readings_take(capture, process);
+        bool has_reading = readings_take(capture, process);
         pid_t anchor = proc_exits_alone(tid) ? proc_find_live_thread(process->pid, tid) : 0;
-        process->has_exact_reading = !anchor;
-        if (!anchor)
+        process->has_exact_reading = has_reading && !anchor;
+        if (anchor <= 0)
             return;
         holder_watch_all_exits(capture->holder);
         probing_rebind(capture, process, anchor);

@@ -145,11 +145,12 @@ static int attach_group(struct capture *capture, struct process *process, const 
     /* Of the probes at one address, the kernel runs the one attached last first. */
     for (uint32_t i = plan->sites.count; i-- > 0;) {
         const struct probe *probe = &plan->plan.probes.items[i];
+        union probe_cookie cookie = {.site = (uint16_t)(plan->sites.first + i),
+                                     .slot = (uint16_t)process->slot,
+                                     .ticket = process->ticket};
         if (probe->site.group == attachment->group)
-            vector_push(&points,
-                        (struct uprobe_point){probe->file_offset, probe->semaphore_offset,
-                                              (uint64_t)process->ticket << 32 | (plan->sites.first + i),
-                                              probe->site.flags & SITE_RETURN_PROBE});
+            vector_push(&points, (struct uprobe_point){probe->file_offset, probe->semaphore_offset,
+                                                       cookie.value, probe->site.flags & SITE_RETURN_PROBE});
     }
     int result = uprobes_attach(capture->uprobes, binary_fd(attachment->file->binary), process->pid,
                                 process->anchor, &points, &attachment->links);
@@ -157,23 +158,30 @@ static int attach_group(struct capture *capture, struct process *process, const 
     return result;
 }
 
+static unsigned figures_of(unsigned group)
+{
+    return group < GROUP_MARKERS ? WARN_HEAP : WARN_STEPS;
+}
+
 /* Returns the groups that it added. One that fails is kept without links, and so not tried again. */
 static uint64_t attach_file(struct capture *capture, struct process *process, struct file *file)
 {
     const struct file_plan *plan = files_plan(capture->files, file, process->options->probes);
-    uint64_t groups = plan->groups & wanted_groups(process), added = 0;
-    if (file->is_own_sampler)
-        groups &= GROUP_BIT(GROUP_HEAP_USDT);
+    uint64_t wanted = wanted_groups(process) & (file->is_own_sampler ? GROUP_BIT(GROUP_HEAP_USDT) : ~0ULL);
+    uint64_t groups = plan->groups & wanted, added = 0;
+    vector_for_each(warning, &plan->plan.warnings)
+        if (wanted & GROUP_BIT(warning->group))
+            output_warn(&capture->output, figures_of(warning->group), "%s", warning->text);
     capture->matched_groups |= plan->groups;
     for (unsigned group = 0; group < GROUP_LIMIT; group++) {
         if (!(groups & GROUP_BIT(group)) || is_attached(process, file, group))
             continue;
         struct attachment attachment = {file_retain(file), group};
         int result = attach_group(capture, process, plan, &attachment);
-        if (result < 0 && result != -ESRCH && proc_find_live_thread(process->pid, 0)) {
-            unsigned scope = group < GROUP_MARKERS ? WARN_HEAP : WARN_STEPS;
-            output_warn(&capture->output, scope, "%s was not probed in %s: %s.", binary_path(file->binary),
-                        process->name, error_message());
+        AUTO_FREE char *failure = result < 0 && result != -ESRCH ? xstrdup(error_message()) : NULL;
+        if (failure && !proc_has_ended(process->pid)) {
+            output_warn(&capture->output, figures_of(group), "%s was not probed in %s: %s.",
+                        binary_path(file->binary), process->name, failure);
             process->unprobed_since =
                 process->unprobed_since ? process->unprobed_since : output_now(&capture->output);
         }

@@ -2,12 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <linux/perf_event.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "capture/uprobe_syscalls.h"
 #include "heapstep.skel.h"
@@ -91,7 +89,7 @@ struct shared_array {
 };
 
 enum {
-    SHARED_ARRAY_COUNT = 6
+    SHARED_ARRAY_COUNT = 7
 };
 
 static struct shared_array shared_array(struct programs *programs, size_t index)
@@ -104,6 +102,7 @@ static struct shared_array shared_array(struct programs *programs, size_t index)
         {maps->rules, (void **)&programs->rules},
         {maps->rule_rows, (void **)&programs->rule_rows},
         {maps->code_mappings, (void **)&programs->code_mappings},
+        {maps->sampled_filter, (void **)&programs->sampled_filter},
     };
     return arrays[index];
 }
@@ -127,90 +126,22 @@ static int share_arrays(struct programs *programs)
     return 0;
 }
 
-static int keep_link(struct programs *programs, const struct bpf_program *program, struct bpf_link *link)
+static bool has_free_descriptors(int count)
 {
-    if (!link)
-        return fail_errno("cannot attach the BPF program %s", bpf_program__name(program));
-    vector_push(&programs->links, link);
-    return 0;
+    AUTO_FREE int *held = xcalloc((size_t)count, sizeof(*held));
+    int opened = 0;
+    while (opened < count && (held[opened] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        opened++;
+    for (int i = 0; i < opened; i++)
+        close(held[i]);
+    return opened == count;
 }
 
-/* One event for each CPU: events that follow a thread would make each of its context switches dearer. */
-static int attach_perf_events(struct programs *programs, const struct bpf_program *program, uint64_t counter,
-                              uint64_t period)
+static int explain_load_failure(const struct bpf_object_skeleton *layout, int error)
 {
-    struct perf_event_attr attributes = {.size = sizeof(attributes),
-                                         .type = PERF_TYPE_SOFTWARE,
-                                         .config = counter,
-                                         .sample_period = period,
-                                         .disabled = true};
-    for (int cpu = 0; period && cpu < libbpf_num_possible_cpus(); cpu++) {
-        int event = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-        if (event < 0 && errno == ENODEV) /* offline */
-            continue;
-        if (event < 0 && (errno == EACCES || errno == EPERM))
-            return fail(-EPERM, "perf events are not permitted; run heapstep with sudo, or set "
-                                "kernel.perf_event_paranoid to 2 or less");
-        if (event < 0)
-            return fail_errno("cannot open a perf event on CPU %d", cpu);
-        TRY(keep_link(programs, program, bpf_program__attach_perf_event(program, event)));
-    }
-    return 0;
-}
-
-static const struct bpf_program *task_hook(const struct programs *programs, size_t hook, size_t copy)
-{
-    __auto_type all = &programs->skeleton->progs;
-    const struct bpf_program *hooks[TASK_HOOK_COUNT][TASK_HOOK_COPIES] = {
-        {all->on_task_exit, all->on_task_exit_2, all->on_task_exit_3},
-        {all->on_exec, all->on_exec_2, all->on_exec_3},
-        {all->on_new_task, all->on_new_task_2, all->on_new_task_3},
-    };
-    return hooks[hook][copy];
-}
-
-bool programs_may_have_missed_task(struct programs *programs)
-{
-    bool has_missed = false;
-    for (size_t hook = 0; hook < TASK_HOOK_COUNT; hook++) {
-        size_t skipped_copies = 0;
-        for (size_t copy = 0; copy < TASK_HOOK_COPIES; copy++) {
-            struct bpf_prog_info info = {0};
-            bpf_obj_get_info_by_fd(bpf_program__fd(task_hook(programs, hook, copy)), &info,
-                                   &(__u32){sizeof(info)});
-            skipped_copies += info.recursion_misses > programs->hook_misses[hook][copy];
-            programs->hook_misses[hook][copy] = info.recursion_misses;
-        }
-        has_missed |= skipped_copies == TASK_HOOK_COPIES;
-    }
-    return has_missed;
-}
-
-static int attach(struct programs *programs, const struct capture_options *options)
-{
-    __auto_type all = &programs->skeleton->progs;
-    for (size_t hook = 0; hook < TASK_HOOK_COUNT; hook++) {
-        for (size_t copy = 0; copy < TASK_HOOK_COPIES; copy++) {
-            const struct bpf_program *program = task_hook(programs, hook, copy);
-            TRY(keep_link(programs, program, bpf_program__attach(program)));
-        }
-    }
-    const struct bpf_program *tracepoints[] = {all->on_rename, all->on_switch, all->on_waking,
-                                               all->on_wakeup};
-    for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++)
-        if (bpf_program__autoload(tracepoints[i]))
-            TRY(keep_link(programs, tracepoints[i], bpf_program__attach(tracepoints[i])));
-    __auto_type iterators = &programs->skeleton->links;
-    iterators->release_threads = bpf_program__attach(all->release_threads);
-    if (!iterators->release_threads)
-        return fail_errno("cannot attach a BPF task iterator");
-    TRY(attach_perf_events(programs, all->on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
-                           options->sample_hz ? NS_PER_S / options->sample_hz : 0));
-    return attach_perf_events(programs, all->on_page_fault, PERF_COUNT_SW_PAGE_FAULTS, options->fault_period);
-}
-
-static int explain_load_failure(int error)
-{
+    /* libbpf tries a map that failed again without BTF, and then task storage hides the cause with EINVAL. */
+    if (error == -EINVAL && !has_free_descriptors(layout->map_cnt + layout->prog_cnt))
+        error = -EMFILE;
     if (error == -EMFILE || error == -ENFILE)
         return fail(error,
                     "too many open files to load the BPF programs; raise the limit with `ulimit -n 4096`");
@@ -221,7 +152,7 @@ static int explain_load_failure(int error)
                 strerror(-error));
 }
 
-static int load(struct programs *programs, const struct capture_options *options)
+int programs_load(struct programs *programs, const struct capture_options *options)
 {
     programs->skeleton = open_skeleton();
     if (!programs->skeleton)
@@ -233,7 +164,7 @@ static int load(struct programs *programs, const struct capture_options *options
         bpf_map__set_max_entries(ring_map(programs, ring), ring_bytes(options->buffer_bytes, ring));
     int error = heapstep_bpf__load(programs->skeleton);
     if (error)
-        return explain_load_failure(error);
+        return explain_load_failure(programs->skeleton->skeleton, error);
     TRY(share_arrays(programs));
 
     programs->uprobes = loaded_uprobe_programs(programs->skeleton, style);
@@ -244,10 +175,14 @@ static int load(struct programs *programs, const struct capture_options *options
     }
     for (uint32_t slot = 0; slot < MAX_PROCESSES; slot++)
         bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.free_slots), NULL, &slot, BPF_ANY);
-    return attach(programs, options);
+    __auto_type iterators = &programs->skeleton->links;
+    iterators->release_threads = bpf_program__attach(programs->skeleton->progs.release_threads);
+    if (!iterators->release_threads)
+        return fail_errno("cannot attach a BPF task iterator");
+    return hooks_attach(&programs->hooks, programs->skeleton, options);
 }
 
-struct programs *programs_load(const struct capture_options *options)
+struct programs *programs_create(void)
 {
     libbpf_set_print(print_libbpf);
     /* Each traced process and each of its files takes a few descriptors. */
@@ -256,20 +191,14 @@ struct programs *programs_load(const struct capture_options *options)
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-    struct programs *programs = NEW(struct programs);
-    if (features_check_all() == 0 && load(programs, options) == 0)
-        return programs;
-    programs_destroy(programs);
-    return NULL;
+    return features_check_all() == 0 ? NEW(struct programs) : NULL;
 }
 
 void programs_destroy(struct programs *programs)
 {
     if (!programs)
         return;
-    vector_for_each(link, &programs->links)
-        bpf_link__destroy(*link);
-    vector_free(&programs->links);
+    hooks_detach(&programs->hooks);
     for (size_t i = 0; programs->skeleton && i < SHARED_ARRAY_COUNT; i++) {
         struct shared_array array = shared_array(programs, i);
         if (*array.memory)
@@ -291,13 +220,16 @@ static int load_classic(struct programs *programs)
         bpf_program__set_autoload(program, false);
     choose_uprobe_programs(skeleton, UPROBES_CLASSIC);
     /* A program array serves one kind of attachment only. */
-    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(skeleton->obj, map));)
-        if (bpf_map__type(map) != BPF_MAP_TYPE_PROG_ARRAY && !bpf_map__is_internal(map))
-            bpf_map__reuse_fd(map,
-                              bpf_object__find_map_fd_by_name(programs->skeleton->obj, bpf_map__name(map)));
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(skeleton->obj, map));) {
+        if (bpf_map__type(map) == BPF_MAP_TYPE_PROG_ARRAY || bpf_map__is_internal(map))
+            continue;
+        int shared = bpf_object__find_map_fd_by_name(programs->skeleton->obj, bpf_map__name(map));
+        if (bpf_map__reuse_fd(map, shared) < 0)
+            return fail_errno("cannot share the BPF map %s", bpf_map__name(map));
+    }
     int error = heapstep_bpf__load(skeleton);
     if (error)
-        return explain_load_failure(error);
+        return explain_load_failure(skeleton->skeleton, error);
     programs->classic_skeleton = TAKE(skeleton);
     return 0;
 }
@@ -332,8 +264,9 @@ static void forget_sampled_blocks(const struct programs *programs, uint32_t seri
     for (int more = bpf_map_get_next_key(map, NULL, &next); more == 0;) {
         block = next;
         more = bpf_map_get_next_key(map, &block, &next);
-        if (block.serial == serial)
-            bpf_map_delete_elem(map, &block);
+        if (block.serial == serial && bpf_map_delete_elem(map, &block) == 0)
+            __atomic_fetch_sub(&programs->sampled_filter[sampled_filter_index(block.address)], 1,
+                               __ATOMIC_SEQ_CST);
     }
 }
 

@@ -3,16 +3,11 @@
 
 #include "capture/capture.h"
 #include "capture/features.h"
+#include "capture/hooks.h"
 
 struct uprobe_programs {
     enum uprobe_style style;
     int on_instruction, on_return; /* with session links, the second handles both ends of a call */
-};
-
-/* On exit, exec and fork; process.bpf.c tells why there are copies. */
-enum {
-    TASK_HOOK_COUNT = 3,
-    TASK_HOOK_COPIES = 3
 };
 
 struct programs {
@@ -25,19 +20,18 @@ struct programs {
     struct unwind_rule *rules;
     struct rule_row *rule_rows;
     struct code_mapping *code_mappings;
-    VECTOR(struct bpf_link *) links;
-    uint64_t hook_misses[TASK_HOOK_COUNT][TASK_HOOK_COPIES];
+    int64_t *sampled_filter;
+    struct hooks hooks;
 };
 
-/* Loads them, and attaches those that are not uprobes. They do nothing until a process is adopted. */
-struct programs *programs_load(const struct capture_options *options);
+/* Checks the kernel and our privileges. */
+struct programs *programs_create(void);
+/* Loads them, and attaches the hooks. They do nothing until a process is adopted. */
+int programs_load(struct programs *programs, const struct capture_options *options);
 void programs_destroy(struct programs *programs);
 
 /* Loads them on first use, unless they are the usual ones. */
 int programs_for_classic_uprobes(struct programs *programs, struct uprobe_programs *classic);
-
-/* Whether the kernel has skipped every copy of a hook since the last call, for whatever task. */
-bool programs_may_have_missed_task(struct programs *programs);
 
 uint32_t programs_next_id(struct programs *programs);
 int programs_take_slot(struct programs *programs);

@@ -23,6 +23,7 @@
 #define BUDGET_EVERY_NS (10 * NS_PER_MS)
 #define ACCOUNT_EVERY_NS NS_PER_S
 #define REAP_EVERY_NS NS_PER_S
+#define UNHOOK_AFTER_NS NS_PER_S
 
 _Static_assert((int)LOST_COUNT == (int)LOSS_CAUSE_COUNT && (int)LOST_UNREADABLE == (int)LOSS_UNREADABLE,
                "causes of loss");
@@ -165,25 +166,24 @@ static void note_losses(struct capture *capture)
 
 static void note_missed_tasks(struct capture *capture)
 {
-    if (!programs_may_have_missed_task(capture->programs))
+    if (!hooks_may_have_missed_task(&capture->programs->hooks))
         return;
     capture->may_have_missed_task = true;
     output_warn(
         &capture->output, WARN_HEAP | WARN_STEPS,
-        "The kernel may have hidden a fork, an exec or an exit, so a thread may be missing; record again.");
+        "The kernel may have hidden an exec or an exit, so a process's figures may be wrong; record again.");
 }
 
 /* If the record of a process's exit was lost, its count of threads still tells; if the exit was, /proc does.
  */
 static void reap_unreported(struct capture *capture)
 {
-    note_missed_tasks(capture);
     bool is_needed = capture->reported_losses[LOST_PROCESS] || capture->may_have_missed_task;
     for (size_t i = capture->processes.count; is_needed && i-- > 0;) {
         struct process *process = capture->processes.items[i];
         bool was_empty = process->is_empty;
         process->is_empty = process->state->thread_count <= 0 ||
-                            (capture->may_have_missed_task && !proc_find_live_thread(process->pid, 0));
+                            (capture->may_have_missed_task && proc_has_ended(process->pid));
         if (!was_empty || !process->is_empty)
             continue;
         struct task_record exit = {{capture->output.latest, (uint32_t)process->pid, (uint16_t)process->slot,
@@ -191,6 +191,25 @@ static void reap_unreported(struct capture *capture)
         follow_record(capture, &exit);
         task_events_deliver(capture, process, &exit.record);
     }
+}
+
+static bool traces_any_waits(const struct capture *capture)
+{
+    vector_for_each(process, &capture->processes)
+        if (!((*process)->state->flags & PROCESS_NO_SCHED))
+            return true;
+    return false;
+}
+
+/* Every thread on the host pays for these hooks. The delay lets a child that still needs them be heard of. */
+static void unhook_idle_scheduler(struct capture *capture, uint64_t now)
+{
+    if (capture->is_behind || traces_any_waits(capture))
+        capture->scheduler_idle_since = 0;
+    else if (!capture->scheduler_idle_since)
+        capture->scheduler_idle_since = now;
+    else if (now - capture->scheduler_idle_since > UNHOOK_AFTER_NS)
+        hooks_detach_scheduler(&capture->programs->hooks);
 }
 
 static bool is_due(uint64_t *next, uint64_t now, uint64_t period)
@@ -221,8 +240,11 @@ static void do_chores(struct capture *capture)
             readings_take(capture, *process);
     if (is_due(&capture->next_account, now, MAX(ACCOUNT_EVERY_NS, capture->options.memory_ms * NS_PER_MS)))
         budget_report(capture);
-    if (is_due(&capture->next_reaping, now, REAP_EVERY_NS))
+    if (is_due(&capture->next_reaping, now, REAP_EVERY_NS)) {
+        note_missed_tasks(capture);
         reap_unreported(capture);
+    }
+    unhook_idle_scheduler(capture, now);
 }
 
 /* The command's first process stays held once its libraries are in, until capture_release(). */

@@ -8,17 +8,18 @@ static bool has_own_memory(const struct process *process)
     return process->heap_pid == (uint32_t)process->pid;
 }
 
-void readings_take(struct capture *capture, struct process *process)
+bool readings_take(struct capture *capture, struct process *process)
 {
     struct proc_status status;
     if (process->has_exited || process->is_removed || proc_read_status(process->anchor, &status) < 0 ||
         !status.has_memory)
-        return;
+        return false;
     if (process->is_announced && has_own_memory(process) &&
         memcmp(&status.memory, &process->last_reading, sizeof(status.memory)) == 0)
-        return;
+        return true;
     process->last_reading = status.memory;
     note_about(capture, process, EVENT_MEMORY)->memory = status.memory;
+    return true;
 }
 
 /* The same sums as /proc/PID/status makes. */

@@ -121,6 +121,8 @@ struct capture {
     int wake_fd;    /* an epoll descriptor over the rings */
     bool is_behind; /* a record is still being written, and holds up those after it */
 
+    uint64_t scheduler_idle_since; /* 0 while any process has its waits traced */
+
     struct process *by_slot[MAX_PROCESSES];
     struct table running; /* pid to struct process * */
     VECTOR(struct process *) processes;

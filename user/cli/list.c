@@ -117,7 +117,7 @@ static void list_allocators(struct listing *listing, struct binary *binary)
                        plan.allocator);
     }
     vector_for_each(warning, &plan.warnings)
-        log_warning("%s", *warning);
+        log_warning("%s", warning->text);
 }
 
 static void list_presets(struct listing *listing, struct binary *binary)

@@ -8,14 +8,9 @@
 
 enum {
     COMMAND_HZ = 997,
-    LIVE_HZ = 99,
     MAX_HZ = 20000,
     DEFAULT_HEAP_INTERVAL = 512 << 10,
     DEFAULT_MAX_OVERHEAD = 10
-};
-/* A prime, so that it does not fall into step with a loop. */
-enum {
-    FAULT_PERIOD = 31
 };
 
 struct recording *recording_create(void)
@@ -29,7 +24,8 @@ struct recording *recording_create(void)
         .capture = {.starts_with_target = true, .sched_period = 1, .fault_period = FAULT_PERIOD},
         .target = {.heap_interval = DEFAULT_HEAP_INTERVAL,
                    .max_overhead_percent = DEFAULT_MAX_OVERHEAD,
-                   .budget_setting = "--max-overhead"},
+                   .budget_setting = "--max-overhead",
+                   .no_budget_setting = "--heap off"},
         .launch = {.hold = true},
     };
     return recording;
@@ -288,6 +284,8 @@ static void settle_defaults(struct recording *recording)
         recording->stop_halide_thread == UNSET ? is_command : recording->stop_halide_thread;
     recording->capture.sample_hz = (uint32_t)recording->sample_hz;
     recording->capture.launched = is_command;
+    recording->capture.expected_pids = recording->pids.items;
+    recording->capture.expected_pid_count = recording->pids.count;
     recording->launch.argv = recording->command.items;
     describe(recording);
     recording->capture.target = recording->description;

@@ -9,6 +9,11 @@ enum {
     UNSET = -1
 };
 
+enum {
+    LIVE_HZ = 99,
+    FAULT_PERIOD = 31 /* a prime, so that it does not fall into step with a loop */
+};
+
 struct recording {
     pid_list pids;
     const char *cgroup;

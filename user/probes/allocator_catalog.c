@@ -2,16 +2,15 @@
 
 /*
  * `arguments` has a letter for each argument: s the size, n the count, p the old pointer, o where the result
- * is stored, f the pointer to free, and - for any other. After a space: T can throw, L calls no other
- * allocator function, X resizes in place. `names` are separated by spaces.
+ * is stored, f the pointer to free, and - for any other. After a space: T can throw, X resizes in place.
+ * `names` are separated by spaces.
  */
 struct known_functions {
     const char *arguments, *names;
 };
 
 static const struct known_functions c_functions[] = {
-    {"s L", "malloc"},
-    {"s", "valloc pvalloc"},
+    {"s", "malloc valloc pvalloc"},
     {"ns", "calloc"},
     {"ps", "realloc reallocf"},
     {"pns", "reallocarray"},
@@ -147,7 +146,7 @@ static struct allocator_function describe(const struct symbol *symbol, const cha
         .symbol = symbol,
         .signature.is_free = arguments[0] == 'f',
         .can_throw = strchr(arguments, 'T') != NULL,
-        .site_flags = (strchr(arguments, 'L') ? SITE_LEAF : 0) | (strchr(arguments, 'X') ? SITE_IN_PLACE : 0),
+        .site_flags = strchr(arguments, 'X') ? SITE_IN_PLACE : 0,
     };
     for (size_t place = 0; place < ALLOC_PLACE_COUNT; place++) {
         const char *letter = strchr(arguments, letters[place]);
@@ -184,6 +183,25 @@ static void add_known(struct binary *binary, const char *prefix, const struct kn
     }
 }
 
+/*
+ * glibc's and jemalloc's own malloc and calloc call no other entry point. Other allocators' may, and so does
+ * a program's wrapper, which can have taken the plain name.
+ */
+static void mark_leaf(struct binary *binary, enum allocator_family family, const char *name,
+                      allocator_functions *functions)
+{
+    if (family != FAMILY_GLIBC && family != FAMILY_JEMALLOC)
+        return;
+    const char *prefix = family == FAMILY_GLIBC ? "__libc_" : "";
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (prefixes[i].family == family && defines_allocator(binary, prefixes[i].prefix))
+            prefix = prefixes[i].prefix;
+    const struct symbol *leaf = find_function(binary, prefix, name, strlen(name));
+    vector_for_each(function, functions)
+        if (leaf && function->symbol->address == leaf->address)
+            function->site_flags |= SITE_LEAF;
+}
+
 void allocator_catalog_find(struct binary *binary, enum allocator_family family,
                             allocator_functions *functions)
 {
@@ -204,8 +222,6 @@ void allocator_catalog_find(struct binary *binary, enum allocator_family family,
     if (family != FAMILY_GLIBC && family != FAMILY_MUSL)
         add_known(binary, "", cxx_operators, functions);
 
-    /* The other allocators' malloc may go through another of their entry points. */
-    if (family != FAMILY_GLIBC && family != FAMILY_JEMALLOC)
-        vector_for_each(function, functions)
-            function->site_flags &= ~(unsigned)SITE_LEAF;
+    mark_leaf(binary, family, "malloc", functions);
+    mark_leaf(binary, family, "calloc", functions);
 }

@@ -28,7 +28,7 @@ static int check_functions(const char *option, const struct pattern *pattern, co
     if (trial->probes.count)
         return 0;
     if (trial->warnings.count)
-        return fail(-ENOTSUP, "%s: %s", option, trial->warnings.items[0]);
+        return fail(-ENOTSUP, "%s: %s", option, trial->warnings.items[0].text);
     AUTO_FREE char *hint = pattern_hint(pattern, files.binaries, files.count);
     return fail(-ENOENT,
                 "%s matches no function%s. One that is inlined or stripped cannot be probed; `heapstep list` "
@@ -71,7 +71,7 @@ static int check_step(const struct step_spec *spec, struct files files)
         return check_functions(spec->option, &spec->pattern, &trial, files);
     TRY(check_usdt(spec, spec->begin, files));
     TRY(check_usdt(spec, spec->end, files));
-    return trial.warnings.count ? fail(-EINVAL, "%s: %s", spec->option, trial.warnings.items[0]) : 0;
+    return trial.warnings.count ? fail(-EINVAL, "%s: %s", spec->option, trial.warnings.items[0].text) : 0;
 }
 
 static int check_allocator(const struct allocator_spec *spec, struct files files)

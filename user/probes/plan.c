@@ -51,7 +51,7 @@ void probe_plan_deinit(struct probe_plan *plan)
     vector_for_each(probe, &plan->probes)
         free(probe->name);
     vector_for_each(warning, &plan->warnings)
-        free(*warning);
+        free(warning->text);
     vector_for_each(context, &plan->contexts)
         free(*context);
     vector_free(&plan->probes);

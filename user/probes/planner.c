@@ -11,7 +11,7 @@ void planner_warn(struct planner *planner, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    vector_push(&planner->plan->warnings, xstrdup(text));
+    vector_push(&planner->plan->warnings, (struct plan_warning){planner->group, xstrdup(text)});
 }
 
 struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_action action,

@@ -84,12 +84,18 @@ struct probe {
 
 void probe_label(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);
 
+/* What matched but cannot be probed, and what would help. */
+struct plan_warning {
+    unsigned group;
+    char *text;
+};
+
 struct probe_plan {
     VECTOR(struct probe) probes; /* probes may share an offset, but never within GROUP_HEAP */
     char *allocator;             /* "glibc", "jemalloc", ...; NULL if the file has none */
-    VECTOR(char *) warnings;     /* what matched but cannot be probed, and what would help */
-    VECTOR(void *) contexts;     /* freed with the plan */
-    struct halide_file *halide;  /* NULL unless the halide preset applies */
+    VECTOR(struct plan_warning) warnings;
+    VECTOR(void *) contexts;    /* freed with the plan */
+    struct halide_file *halide; /* NULL unless the halide preset applies */
 };
 
 /* The same for every process that maps the file. Free it with probe_plan_deinit(). */

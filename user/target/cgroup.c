@@ -36,27 +36,38 @@ int cgroup_open(const char *path)
     return fd;
 }
 
-static void list_members(int cgroup_fd, pid_list *pids)
+/* A cgroup may be removed at any time, which is no failure. */
+static int fail_if_short(void)
+{
+    return error_is_shortage(errno) ? fail_errno("cannot list a cgroup") : 0;
+}
+
+static int list_members(int cgroup_fd, pid_list *pids)
 {
     int fd = openat(cgroup_fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
     GUARD(fclose) FILE *members = fd < 0 ? NULL : fdopen(fd, "r");
-    for (char line[32]; members && fgets(line, sizeof(line), members);) {
+    if (!members)
+        return fail_if_short();
+    for (char line[32]; fgets(line, sizeof(line), members);) {
         pid_t pid = (pid_t)strtol(line, NULL, 10);
         if (pid > 0) /* 0 is a process outside our pid namespace */
             vector_push(pids, pid);
     }
+    return 0;
 }
 
-void cgroup_list(int cgroup_fd, pid_list *pids) /* NOLINT(misc-no-recursion): as deep as the cgroups are */
+int cgroup_list(int cgroup_fd, pid_list *pids) /* NOLINT(misc-no-recursion): as deep as the cgroups are */
 {
-    list_members(cgroup_fd, pids);
+    TRY(list_members(cgroup_fd, pids));
     int own_fd = openat(cgroup_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     GUARD(closedir) DIR *folder = own_fd < 0 ? NULL : fdopendir(own_fd);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    if (!folder)
+        return fail_if_short();
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         if (entry->d_type != DT_DIR || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
         AUTO_CLOSE int child_fd = openat(cgroup_fd, entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (child_fd >= 0)
-            cgroup_list(child_fd, pids);
+        TRY(child_fd < 0 ? fail_if_short() : cgroup_list(child_fd, pids));
     }
+    return 0;
 }

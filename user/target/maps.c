@@ -121,6 +121,7 @@ int maps_open_file(pid_t pid, const struct map_entry *entry)
     bool was_forbidden = path_fd < 0 && errno == EPERM;
     int fd = open_same_file(pid, entry, path_fd);
     if (was_forbidden && (fd == -ENOENT || fd == -ESTALE))
-        return fail(-ENOKEY, "%s was deleted or replaced", entry->path);
+        return fail(-ENOKEY, "%s was deleted or replaced; run as root, or with CAP_CHECKPOINT_RESTORE",
+                    entry->path);
     return fd;
 }

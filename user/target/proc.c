@@ -41,30 +41,29 @@ int proc_fail(pid_t pid, const char *action)
 
 static uint64_t *memory_field(struct memory_reading *memory, const char *key)
 {
-    const struct {
+#define AT(field) offsetof(struct memory_reading, field)
+    static const struct {
         const char *key;
-        uint64_t *field;
+        size_t offset;
     } fields[] = {
-        {"VmPeak", &memory->peak},    {"VmSize", &memory->size},
-        {"VmRSS", &memory->resident}, {"VmHWM", &memory->high_water_mark},
-        {"RssFile", &memory->shared}, {"RssShmem", &memory->shared},
-        {"VmExe", &memory->text},     {"VmLib", &memory->library},
-        {"VmData", &memory->heap},    {"VmLck", &memory->locked},
-        {"VmStk", &memory->stack},    {"VmPTE", &memory->pte},
+        {"VmPeak", AT(peak)},    {"VmSize", AT(size)},
+        {"VmRSS", AT(resident)}, {"VmHWM", AT(high_water_mark)},
+        {"RssFile", AT(shared)}, {"RssShmem", AT(shared)},
+        {"VmExe", AT(text)},     {"VmLib", AT(library)},
+        {"VmData", AT(heap)},    {"VmLck", AT(locked)},
+        {"VmStk", AT(stack)},    {"VmPTE", AT(pte)},
     };
+#undef AT
+    /* The agent reads this file for every process that it meets, and most lines differ at once. */
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-        if (strcmp(fields[i].key, key) == 0)
-            return fields[i].field;
+        if (*fields[i].key == *key && strcmp(fields[i].key, key) == 0)
+            return (uint64_t *)((char *)memory + fields[i].offset);
     return NULL;
 }
 
 static void parse_field(struct proc_status *status, const char *key, const char *value)
 {
-    /* The agent reads this file for every process that it meets, and most lines are of no use. */
-    if (!strchr("VRNSTP", *key))
-        return;
-    uint64_t number = strtoull(value, NULL, 10);
-    uint64_t *field = *key == 'V' || *key == 'R' ? memory_field(&status->memory, key) : NULL;
+    uint64_t number = strtoull(value, NULL, 10), *field = memory_field(&status->memory, key);
     if (field) {
         *field += number;
         status->has_memory = true;
@@ -105,23 +104,35 @@ int proc_read_status(pid_t tid, struct proc_status *status)
     return status->pid ? 0 : proc_fail(tid, "inspect");
 }
 
-static bool has_memory(pid_t tid)
+/* Answers as proc_find_live_thread() does, for one thread. */
+static pid_t if_live(pid_t tid)
 {
     struct proc_status status;
-    return proc_read_status(tid, &status) == 0 && status.has_memory;
+    int result = proc_read_status(tid, &status);
+    if (error_is_shortage(-result))
+        return result;
+    return result == 0 && status.has_memory ? tid : 0;
 }
 
 pid_t proc_find_live_thread(pid_t pid, pid_t except)
 {
-    if (pid != except && has_memory(pid))
-        return pid;
+    pid_t found = pid == except ? 0 : if_live(pid);
+    if (found)
+        return found;
     GUARD(closedir) DIR *tasks = opendir(proc_path(pid, "task").text);
-    for (const struct dirent *task; tasks && (task = readdir(tasks));) {
+    if (!tasks)
+        return error_is_shortage(errno) ? proc_fail(pid, "inspect") : 0;
+    for (const struct dirent *task; !found && (task = readdir(tasks));) {
         pid_t tid = (pid_t)strtol(task->d_name, NULL, 10);
-        if (tid > 0 && tid != except && has_memory(tid))
-            return tid;
+        if (tid > 0 && tid != except)
+            found = if_live(tid);
     }
-    return 0;
+    return found;
+}
+
+bool proc_has_ended(pid_t pid)
+{
+    return proc_find_live_thread(pid, 0) == 0;
 }
 
 bool proc_exits_alone(pid_t tid)
@@ -131,14 +142,21 @@ bool proc_exits_alone(pid_t tid)
     return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == SYS_exit;
 }
 
-void proc_add_descendants(pid_list *pids)
+int proc_add_descendants(pid_list *pids)
 {
     VECTOR(struct proc_status) others = {0};
     GUARD(closedir) DIR *all = opendir("/proc");
-    for (const struct dirent *entry; all && (entry = readdir(all));) {
+    if (!all)
+        return fail_errno("cannot list the processes");
+    for (const struct dirent *entry; (entry = readdir(all));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct proc_status status;
-        if (pid > 0 && pid != getpid() && proc_read_status(pid, &status) == 0)
+        int result = pid > 0 && pid != getpid() ? proc_read_status(pid, &status) : -ESRCH;
+        if (error_is_shortage(-result)) {
+            vector_free(&others);
+            return result;
+        }
+        if (result == 0)
             vector_push(&others, status);
     }
     for (size_t i = 0; i < pids->count; i++) {
@@ -150,6 +168,7 @@ void proc_add_descendants(pid_list *pids)
         }
     }
     vector_free(&others);
+    return 0;
 }
 
 uint64_t proc_cpu_ns(pid_t pid)

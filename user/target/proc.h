@@ -37,12 +37,17 @@ struct proc_status {
 };
 
 int proc_read_status(pid_t tid, struct proc_status *status);
-/* A thread that still has its memory, the leader if possible, but not `except`. 0 if there is none. */
+/*
+ * A thread that still has its memory, the leader if possible, but not `except`. 0 if there is none, and an
+ * error if that cannot be told.
+ */
 pid_t proc_find_live_thread(pid_t pid, pid_t except);
+/* False if that cannot be told. */
+bool proc_has_ended(pid_t pid);
 /* Whether a thread stopped at its exit leaves the rest of its process running. */
 bool proc_exits_alone(pid_t tid);
 /* Appends the descendants of the processes in the list, parents first. Leaves out heapstep itself. */
-void proc_add_descendants(pid_list *pids);
+int proc_add_descendants(pid_list *pids);
 /* 0 once it has been reaped. */
 uint64_t proc_cpu_ns(pid_t pid);
 
