@@ -8,7 +8,12 @@ bench:
 	+$(Q)$(SUBMAKE) all bench-programs
 	$(Q)HEAPSTEP_BUILD=$(BUILD) PYTHONPATH=tests/e2e /usr/bin/python3 -B tests/bench/main.py $(BENCH)
 
-bench-programs: $(BUILD)/bench/loops $(BUILD)/bench/blur $(BUILD)/inspect-binary
+bench-programs: $(BUILD)/bench/loops $(BUILD)/bench/blur $(BUILD)/bench/hooks $(BUILD)/inspect-binary
+
+$(BUILD)/bench/hooks: $(BUILD)/obj/tests/bench/hooks.o $(LIBRARY_OBJECTS)
+	@echo "  LINK    $@"
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/bench/loops: tests/bench/loops.c user/preload/heapstep.h
 	@echo "  CC      $<"

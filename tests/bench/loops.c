@@ -1,9 +1,12 @@
 /* Small workloads. Each prints "ready PID", then for every number that it reads does that many rounds. */
 #include <pthread.h>
 #include <sched.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "preload/heapstep.h"
@@ -76,6 +79,27 @@ static void ping(long rounds)
         check(write(there[1], &ball, 1) == 1 && read(back[0], &ball, 1) == 1);
 }
 
+static void fault(long rounds)
+{
+    const size_t size = 64 << 12;
+    while (rounds--) {
+        char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        check(pages != MAP_FAILED);
+        for (size_t at = 0; at < size; at += 4096)
+            pages[at] = 1;
+        check(munmap(pages, size) == 0);
+    }
+}
+
+static void spawn(long rounds)
+{
+    while (rounds--) {
+        pid_t child;
+        check(posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, environ) == 0);
+        check(waitpid(child, NULL, 0) == child);
+    }
+}
+
 static void mark(long rounds)
 {
     while (rounds--) {
@@ -122,6 +146,10 @@ static void (*prepare(const char *name))(long)
         start_partner(pong, 0);
         return ping;
     }
+    if (strcmp(name, "faults") == 0)
+        return fault;
+    if (strcmp(name, "spawn") == 0)
+        return spawn;
     if (strcmp(name, "markers") == 0)
         return mark;
     return strcmp(name, "estimate") == 0 ? estimate : NULL;
@@ -131,7 +159,7 @@ int main(int argc, char **argv)
 {
     void (*work)(long) = argc == 2 ? prepare(argv[1]) : NULL;
     if (!work) {
-        fputs("usage: loops malloc-1|malloc-2|ping-pong|markers|estimate\n", stderr);
+        fputs("usage: loops malloc-1|malloc-2|ping-pong|faults|spawn|markers|estimate\n", stderr);
         return 2;
     }
     setlinebuf(stdout);

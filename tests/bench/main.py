@@ -19,7 +19,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="shorter runs; only the goals' figures are repeated")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS, help="for the ratio tables")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS, help="in heap, sched and cpu")
     parser.add_argument("--tracers", nargs="+", metavar="WORD", default=[""], help="those with a WORD in their name")
     parser.add_argument("--repeats", type=int, choices=range(1, 100), metavar="N")
     return parser.parse_args()

@@ -1,5 +1,6 @@
 """The measurements. Each prints its table, and says how it stands against the project's goals."""
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -12,17 +13,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import tracers
+from bystanders import Switchboard, describe_slowdown, slowdowns
+from contest import hold_contest
 from harness import HEAPSTEP, Recording, attach, process_scope, run
 from markdown import figure, print_table
 from slowdown import Cell, measure
-from targets import ESTIMATE, MARKERS, WORKLOADS, Workload
+from targets import ESTIMATE, FAULTS, MARKERS, SPAWN, WORKLOADS, Workload
 from tracers import Heapstep, Tracer
 
 Grid = dict[tuple[str, str], Cell]
 # These stand in the goals, so even a quick run repeats them.
 HEADLINE_CELLS = {
-    *((tracer.name, "python") for tracer in (tracers.EXACT, tracers.SAMPLED, tracers.PRELOADED, tracers.MEMLEAK)),
-    *((tracer.name, "python") for tracer in (tracers.TRAPS_OF_EXACT, tracers.TRAPS_OF_SAMPLED)),
+    (tracers.PRELOADED.name, "python"),
     *((tracer.name, "ping-pong") for tracer in (tracers.SCHEDULER, tracers.BOTH_SCHEDULER_TOOLS)),
 }
 
@@ -43,7 +45,7 @@ class Run:
         try:
             with process_scope():
                 yield
-        except (AssertionError, RuntimeError, OSError):
+        except (AssertionError, RuntimeError, OSError, tracers.CannotRun):
             traceback.print_exc()
             self.failures += 1
             if cell:
@@ -62,19 +64,19 @@ class Run:
         limits = ["" if limit is None else f"{limit:.2g}{unit}" for limit in (required, aim)]
         self.goals.append([what, figure(value) + unit, *limits, verdict])
 
-    def grid(self, names: Sequence[str], candidates: Sequence[Tracer], bystander: bool = False) -> Grid:
+    def grid(self, names: Sequence[str], candidates: Sequence[Tracer]) -> Grid:
         """Each pass measures every cell once, so that a slow minute does not fall on one tracer."""
         chosen = [each for each in candidates if any(word in each.name for word in self.tracer_words)]
         cells: Grid = defaultdict(Cell)
         for repeat in range(self.headline_repeats):
             for name in (name for name in names if name in self.workloads):
-                for tracer in (each for each in chosen if each.only_on in (None, name)):
-                    is_headline = bystander or (tracer.name, name) in HEADLINE_CELLS
+                for tracer in chosen:
+                    is_headline = (tracer.name, name) in HEADLINE_CELLS
                     # Two copies of one program differ by a few percent, by where their memory falls.
                     for _ in range((3 if tracer.is_cheap else 1) if is_headline else repeat < self.repeats):
                         print(f"pass {repeat + 1}: {name}, {tracer.name}", file=sys.stderr)
                         with self.surviving(cell := cells[tracer.name, name]):
-                            measure(cell, WORKLOADS[name], tracer, self.seconds, bystander)
+                            measure(cell, WORKLOADS[name], tracer, self.seconds)
         return dict(cells)
 
 
@@ -122,18 +124,32 @@ def heap(this: Run) -> None:
     cells = this.grid([name for name in WORKLOADS if name != "ping-pong"], tracers.HEAP_TRACERS)
     print_grid("Heap tracing: time, against the untraced run", cells)
     print_own_costs("Heap tracing", cells)
-    memleak = cells.get((tracers.MEMLEAK.name, "python"))
-    for tracer, required, aim in (
-        (tracers.EXACT, 1 / 3, 1 / 5),
-        (tracers.TRAPS_OF_EXACT, 1 / 3, 1 / 5),
-        (tracers.SAMPLED, 1 / 7, 1 / 10),
-        (tracers.TRAPS_OF_SAMPLED, 1 / 7, 1 / 10),
-    ):
-        what = f"{tracer.name} on python: time added, against memleak's"
-        judge_share(this, what, cells.get((tracer.name, "python")), memleak, required, aim)
     judge_auto(this, cells)
     if (cell := cells.get((tracers.PRELOADED.name, "python"))) and cell.ratios:
         this.judge("`preload` on python: slowdown", 100 * (cell.ratio - 1), "%", 8, 2, cell.flaws)
+
+
+def contest(this: Run) -> None:
+    exact_goal, sampled_goal = (1 / 3, 1 / 5), (1 / 7, 1 / 10)
+    goals = [
+        (tracers.EXACT, exact_goal),
+        (tracers.TRAPS_OF_EXACT, exact_goal),
+        (tracers.SAMPLED, sampled_goal),
+        (tracers.TRAPS_OF_SAMPLED, sampled_goal),
+        (tracers.MEMLEAK, None),
+    ]
+    cells: dict[str, Cell] = defaultdict(Cell)
+    for _ in range(this.headline_repeats):
+        hold_contest(cells, WORKLOADS["python"], [tracer for tracer, _ in goals], this.seconds)
+    memleak, rows = cells[tracers.MEMLEAK.name], []
+    for tracer, goal in goals:
+        cell = cells[tracer.name]
+        shares = Cell([ours / theirs for ours, theirs in zip(cell.added_seconds, memleak.added_seconds, strict=True)])
+        rows.append([tracer.name, describe_ratio(cell), describe_ratio(shares)])
+        if goal:
+            this.judge(f"{tracer.name} on python: time added, against memleak's", shares.ratio, "", *goal, cell.flaws)
+    header = ["", "Time, against the untraced run", "Time added, against memleak's"]
+    print_table("Heap probes on python, side by side", header, rows)
 
 
 def judge_auto(this: Run, cells: Grid) -> None:
@@ -141,7 +157,7 @@ def judge_auto(this: Run, cells: Grid) -> None:
         name: cell for (tracer, name), cell in cells.items() if tracer == tracers.AUTO.name and cell.ratios
     }:
         worst = max(automatic, key=lambda name: automatic[name].ratio)
-        what = f"`auto` over 2 s: slowdown of {worst}, the worst of {', '.join(automatic)}"
+        what = f"`auto` over 2 s: slowdown of {worst}" + f", the worst of {len(automatic)}" * (len(automatic) > 1)
         this.judge(what, 100 * (automatic[worst].ratio - 1), "%", 15, 10, automatic[worst].flaws)
 
 
@@ -160,9 +176,34 @@ def cpu(this: Run) -> None:
     print_grid("CPU sampling: time, against the untraced run", this.grid(["python", "halide"], tracers.CPU_TRACERS))
 
 
+BYSTANDERS = [*(WORKLOADS[name] for name in ("malloc-1", "python", "redis", "ping-pong")), FAULTS, SPAWN]
+
+
 def bystander(this: Run) -> None:
-    cells = this.grid(["malloc-1", "ping-pong"], [tracers.EXACT], bystander=True)
-    print_grid("A process that is not the target: time, against no tracer on the machine", cells)
+    idle = WORKLOADS["malloc-1"].start()
+    ratios = slowdowns(BYSTANDERS, lambda: tracers.AUTO.trace(idle), 20 * this.headline_repeats, warm_ups=2)
+    print_table(
+        "A process that is not the target: slowdown while heapstep is attached to another",
+        [workload.name for workload in BYSTANDERS],
+        [[describe_slowdown(each) for each in ratios]],
+    )
+
+
+def hooks(this: Run) -> None:
+    switchboard, passes, rows = Switchboard(), 40 * this.headline_repeats, []
+    for workload in BYSTANDERS:
+        (ratios,) = slowdowns([workload], lambda: switchboard.attached("all"), passes)
+        rows.append([workload.name, "All of heapstep's", describe_slowdown(ratios)])
+    rivals = {
+        "Its three on the scheduler": "scheduler",
+        "Empty programs on those three": "sched_switch sched_waking sched_wakeup",
+        "An empty program on `sched_switch`": "sched_switch",
+        "None, as a control": "",
+    }
+    turns = itertools.cycle(rivals.values())
+    (ratios,) = slowdowns([WORKLOADS["ping-pong"]], lambda: switchboard.attached(next(turns)), passes * len(rivals))
+    rows += [["ping-pong", title, describe_slowdown(ratios[i :: len(rivals)])] for i, title in enumerate(rivals)]
+    print_table("A process that is not the target: slowdown from the host-wide hooks", ["", "Hooks", "Slowdown"], rows)
 
 
 def markers(this: Run) -> None:
@@ -268,4 +309,4 @@ def scaling(this: Run) -> None:
     this.judge("`report`, events a second", events[1] / long["`report`"].seconds / 1e6, " million", 5, 20)
 
 
-ROWS = {row.__name__: row for row in (heap, sched, cpu, bystander, markers, latency, error, scaling)}
+ROWS = {row.__name__: row for row in (heap, contest, sched, cpu, bystander, hooks, markers, latency, error, scaling)}

@@ -1,6 +1,7 @@
 """Times a workload under a tracer against an untraced copy, at nearly the same moment."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from harness import process_scope
@@ -9,6 +10,7 @@ from tracers import CannotRun, Outcome, Tracer
 
 WARM_UP_SECONDS = 0.05
 SLICE_SECONDS = 0.05
+ADAPTING_SECONDS = 0.3
 
 
 @dataclass
@@ -45,18 +47,36 @@ def _alternate(tracer: Tracer, target: Target, baseline: Target, seconds: float)
     return *pairs[len(pairs) // 2], outcome
 
 
-def _bracket(
-    tracer: Tracer, target: Target, timed: Target, baseline: Target, seconds: float
+def _alternate_from_start(
+    tracer: Tracer, target: Target, baseline: Target, seconds: float
 ) -> tuple[float, float, Outcome]:
+    """For a tracer that adapts, every slice counts. The first is long, so that no pause hides its delay."""
+    rest = max(seconds, tracer.least_seconds) - ADAPTING_SECONDS
+    lengths = [ADAPTING_SECONDS] + [SLICE_SECONDS] * round(rest / SLICE_SECONDS)
+    with tracer.trace(target) as outcome:
+        pairs = [(target.time_round(length), baseline.time_round(length)) for length in lengths]
+    traced, untraced = (statistics.harmonic_mean(each, lengths) for each in zip(*pairs, strict=True))
+    return traced, untraced, outcome
+
+
+def _bracket(tracer: Tracer, target: Target, baseline: Target, seconds: float) -> tuple[float, float, Outcome]:
     """One unbroken run, between two untraced runs with no tracer on the machine."""
     before = baseline.time_round(seconds / 2)
     with tracer.trace(target) as outcome:
-        traced = timed.time_round(max(seconds, tracer.least_seconds))
+        traced = target.time_round(max(seconds, tracer.least_seconds))
     return traced, (before + baseline.time_round(seconds / 2)) / 2, outcome
 
 
-def measure(cell: Cell, workload: Workload, tracer: Tracer, seconds: float, bystander: bool = False) -> None:
-    """Adds one repeat. With `bystander`, what is timed is a copy that the tracer is not aimed at."""
+def _method_for(tracer: Tracer, workload: Workload) -> Callable[..., tuple[float, float, Outcome]]:
+    if workload.switches_often:
+        return _bracket
+    if tracer.least_seconds:
+        return _alternate_from_start
+    return _alternate if tracer.is_cheap else _bracket
+
+
+def measure(cell: Cell, workload: Workload, tracer: Tracer, seconds: float) -> None:
+    """Adds one repeat."""
     if cell.obstacle:
         return
     with process_scope():
@@ -65,12 +85,7 @@ def measure(cell: Cell, workload: Workload, tracer: Tracer, seconds: float, byst
         baseline.time_round(WARM_UP_SECONDS)
         target.time_round(WARM_UP_SECONDS)
         try:
-            if bystander:
-                cell.add(*_bracket(tracer, target, baseline, baseline, seconds))
-            elif tracer.is_cheap and not workload.switches_often:
-                cell.add(*_alternate(tracer, target, baseline, seconds))
-            else:
-                cell.add(*_bracket(tracer, target, target, baseline, seconds))
+            cell.add(*_method_for(tracer, workload)(tracer, target, baseline, seconds))
         except CannotRun as obstacle:
             cell.obstacle = str(obstacle)
             return

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import BUILD, PYTHON, TIMEOUT, Process, run
+from harness import BUILD, PYTHON, TIMEOUT, Process, process_scope, run
 
 LOOPS = BUILD / "bench/loops"
 JSON_TRIP = Path(__file__).with_name("json_trip.py")
@@ -104,7 +104,8 @@ class Redis(Target):
     def perform(self, rounds: int) -> float:
         requests = 2000 * rounds
         options = ["-s", self.socket, "-n", requests, "-c", 10, "-P", 8, "-r", 10000, "-d", 100, "-t", "set", "--csv"]
-        result = next(csv.DictReader(run("redis-benchmark", *options).stdout.splitlines()))
+        with process_scope():  # or each run would keep its output files open
+            result = next(csv.DictReader(run("redis-benchmark", *options).stdout.splitlines()))
         return requests / float(result["rps"])
 
     def finish(self) -> None:
@@ -137,5 +138,7 @@ WORKLOADS = {
         Workload("ping-pong", [LOOPS, "ping-pong"], switches_often=True),
     )
 }
+FAULTS = Workload("page faults", [LOOPS, "faults"])
+SPAWN = Workload("spawn", [LOOPS, "spawn"])
 MARKERS = Workload("markers", [LOOPS, "markers"])
 ESTIMATE = Workload("estimate", [LOOPS, "estimate"])

@@ -39,11 +39,10 @@ class Tracer:
     wrapper: Command = ()
     env: Environment = field(default_factory=dict)
     baseline_env: Environment = field(default_factory=dict)
-    # For one that adapts: how long it must run without a pause.
+    # For one that adapts: how long it must run.
     least_seconds: float = 0
     # Its cost is near the machine's noise, and it leaves no backlog to work off in a pause.
     is_cheap: bool = False
-    only_on: str | None = None
 
     def trace(self, target: Target) -> AbstractContextManager[Outcome]:
         return nullcontext(Outcome())
@@ -136,7 +135,10 @@ class Memleak(Tracer):
 
     @contextmanager
     def trace(self, target: Target) -> Iterator[Outcome]:
-        options = ["-p", target.pid, "-O", target.allocator().name, "-T", 1, 3600]
+        # It keeps only 31 characters of the path.
+        library = target.allocator()
+        short_path = library.relative_to(Path.cwd()) if library.is_relative_to(Path.cwd()) else library.name
+        options = ["-p", target.pid, "-O", short_path, "-T", 1, 3600]
         with peer("sbin/memleak-libbpf", *options, ready="Tracing outstanding", proof=r"Top \d+ stacks"):
             yield Outcome()
 
@@ -173,14 +175,13 @@ class EmptyProbes(Tracer):
     def trace(self, target: Target) -> Iterator[Outcome]:
         library = target.allocator()
         listing = run(BUILD / "inspect-binary", "placements", library).stdout
-        places = re.findall(r"^emulated (malloc|free) (\w+) (\w+)$", listing, re.MULTILINE)
-        probes = [f"uprobe:{library}:{name}+{int(at, 16) - int(start, 16)}" for name, start, at in places]
-        if len(probes) != 2:
-            raise CannotRun("malloc or free has no emulated instruction to probe")
-        probes += [f"uretprobe:{library}:malloc"] if self.has_return_probe else []
-        script = 'BEGIN { printf("attached\\n"); } END { printf("ended\\n"); } ' + " ".join(f"{p} {{}}" for p in probes)
-        with peer("bin/bpftrace", "-p", target.pid, "-e", script, ready="attached", proof="ended"):
-            yield Outcome()
+        places = re.findall(r"^(?:emulated|stepped) (malloc|calloc|realloc|free) \w+ (\w+)$", listing, re.MULTILINE)
+        assert len(places) == 4, places
+        # In glibc's code, an address is also the offset in the file.
+        offsets = [at + "+return" * (self.has_return_probe and name != "free") for name, at in places]
+        process = Process(BUILD / "bench/hooks", "uprobes", target.pid, library, *offsets).wait_for("attached")
+        yield Outcome()
+        process.wait()
 
 
 @dataclass
@@ -209,8 +210,8 @@ AUTO = Heapstep("`auto`", options=["--heap", "auto"], least_seconds=2)
 PRELOADED = Heapstep("`preload`", options=["--heap", "preload"], env=PRELOAD, is_cheap=True)
 SCHEDULER = Heapstep("heapstep, scheduler", options=["--heap", "off", "-F", "0"])
 MEMLEAK = Memleak("memleak")
-TRAPS_OF_EXACT = EmptyProbes("the traps of `exact` alone", only_on="python", has_return_probe=True)
-TRAPS_OF_SAMPLED = EmptyProbes("the traps of `sampled` alone", only_on="python")
+TRAPS_OF_EXACT = EmptyProbes("the traps of `exact` alone", has_return_probe=True)
+TRAPS_OF_SAMPLED = EmptyProbes("the traps of `sampled` alone")
 BOTH_SCHEDULER_TOOLS = SchedulerTools("runqlat and offcputime", tools=["runqlat", "offcputime"])
 
 HEAP_TRACERS = [
@@ -219,8 +220,6 @@ HEAP_TRACERS = [
     AUTO,
     PRELOADED,
     Tracer("`preload`, untraced", env=PRELOAD, is_cheap=True),
-    TRAPS_OF_EXACT,
-    TRAPS_OF_SAMPLED,
     MEMLEAK,
     Bpftrace("bpftrace"),
     Launcher("heaptrack", wrapper=["heaptrack", "-o", "heaptrack"], output="heaptrack.*"),
