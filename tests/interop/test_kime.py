@@ -22,7 +22,9 @@ def errors_of(recording):
         kind: own["runs"] * (3 if kind == "gemm" else 1) for kind in own["timings"]
     }
     assert next(iter(steps)) == next(iter(own["timings"]))
-    return {kind: abs(steps[kind]["wall_ns"] / nanoseconds - 1) for kind, nanoseconds in own["timings"].items()}
+    errors = {kind: 1 - steps[kind]["wall_ns"] / nanoseconds for kind, nanoseconds in own["timings"].items()}
+    assert min(errors.values()) > 0, "the crate reads the same clock, before and after our probes"
+    return errors
 
 
 @pytest.mark.parametrize("build", pinned.KIME_BUILDS)

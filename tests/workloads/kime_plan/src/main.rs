@@ -2,25 +2,27 @@
 use kime_cpu::CpuBackend;
 use kime_tensor::{BatchBuf, Buckets, DType, Epilogue, Executor, Graph, HostTensor, Op, Outputs, Rows};
 
+// Many tokens make even the shortest step outlast its probes a hundred times. A narrow inside keeps the gemms short.
+const TOKENS: u32 = 10000;
 const WIDTH: usize = 768;
+const INNER: usize = 192;
 const VOCABULARY: usize = 64;
-const TOKENS: u32 = 1000;
 const THREADS: usize = 2;
 const RUNS: usize = 4;
 const SHAPES: [&[usize]; 5] =
-    [&[VOCABULARY, WIDTH], &[WIDTH], &[3 * WIDTH, WIDTH], &[8 * WIDTH, WIDTH], &[WIDTH, 4 * WIDTH]];
+    [&[VOCABULARY, WIDTH], &[WIDTH], &[3 * INNER, WIDTH], &[2 * INNER, INNER], &[WIDTH, INNER]];
 
 fn encoder() -> Graph {
     let mut graph = Graph::default();
     let [hidden, normed, qkv, attended, wide, gated] =
-        [1, 1, 3, 1, 8, 4].map(|factor| graph.val(Rows::Tokens, factor * WIDTH));
+        [WIDTH, WIDTH, 3 * INNER, INNER, 2 * INNER, INNER].map(|width| graph.val(Rows::Tokens, width));
     let pooled = graph.val(Rows::Seqs, WIDTH);
     let gemm = |a, w, epilogue, out| Op::Gemm { a, w, b: None, epilogue, out };
     graph.push(Op::Embed { table: 0, out: hidden });
     graph.push(Op::LayerNorm { x: hidden, w: 1, b: None, eps: 1e-5, out: normed });
     graph.push(gemm(normed, 2, Epilogue::None, qkv));
     graph.push(Op::Rope { qkv, theta: 10000.0 });
-    graph.push(Op::Attention { qkv, window: Some(64), out: attended });
+    graph.push(Op::Attention { qkv, window: Some(16), out: attended });
     graph.push(gemm(attended, 3, Epilogue::None, wide));
     graph.push(Op::GeGlu { x: wide, out: gated });
     graph.push(gemm(gated, 4, Epilogue::Accumulate, hidden));
