@@ -376,6 +376,16 @@ def test_any_number_of_descriptors_gives_a_reason_or_an_honest_trace(is_traced_w
     assert not outcomes[0] and outcomes[-1]
 
 
+def test_a_debug_file_is_read_or_the_lack_of_descriptors_is_named():
+    run("objcopy", "--only-keep-debug", FAULTS, "server.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=server.debug", FAULTS, "server")
+    results = [run("prlimit", f"--nofile={n}", HEAPSTEP, "list", "./server", status=None) for n in range(4, 16)]
+    listed = [":batch\n" in result.stdout for result in results]
+    assert listed[-1] and not listed[0]
+    for result, is_listed in zip(results, listed, strict=True):
+        assert is_listed or "ulimit -n" in result.stderr, result
+
+
 # Privileges
 
 

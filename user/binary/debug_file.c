@@ -25,19 +25,30 @@ static bool is_ordinary_file(int path_fd)
            system.f_type != SYSFS_MAGIC;
 }
 
+void *debug_file_unread(const char *path)
+{
+    /* Once, as every file and every frame that follows may fail alike. */
+    static bool has_warned;
+    int code = errno;
+    if (error_is_shortage(code) && !__atomic_exchange_n(&has_warned, true, __ATOMIC_RELAXED))
+        log_warning("names and source lines may be missing, as %s could not be read: %s%s", path,
+                    strerror(code), error_general_fix(code));
+    return NULL;
+}
+
 static struct elf_file *open_below(int root_fd, const char *path)
 {
     if (root_fd < 0)
         return NULL;
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     AUTO_CLOSE int path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-    if (path_fd < 0 && errno == EMFILE)
-        log_warning("cannot look for %s: too many open files; raise the limit with `ulimit -n`", path);
-    if (path_fd < 0 || !is_ordinary_file(path_fd))
+    if (path_fd < 0)
+        return debug_file_unread(path);
+    if (!is_ordinary_file(path_fd))
         return NULL;
     AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", path_fd);
     AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd < 0 ? NULL : elf_file_open(fd, path);
+    return (fd < 0 ? NULL : elf_file_open(fd, path)) ?: debug_file_unread(path);
 }
 
 static struct elf_file *keep_if_id_is(struct elf_file *file, const char *build_id)
@@ -51,7 +62,7 @@ static struct elf_file *keep_if_id_is(struct elf_file *file, const char *build_i
 static struct elf_file *open_below_our_root(const char *path, const char *build_id)
 {
     AUTO_CLOSE int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return keep_if_id_is(open_below(root_fd, path), build_id);
+    return root_fd < 0 ? debug_file_unread(path) : keep_if_id_is(open_below(root_fd, path), build_id);
 }
 
 static struct elf_file *open_by_build_id(const struct binary *binary, const char *build_id)
@@ -141,7 +152,10 @@ static struct elf_file *open_from_debuginfod(const char *build_id)
     if (client)
         end(client);
     dlclose(library);
-    return fd < 0 ? NULL : keep_if_id_is(elf_file_open(fd, build_id), build_id);
+    if (fd < 0)
+        errno = -fd;
+    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd, build_id);
+    return file ? keep_if_id_is(file, build_id) : debug_file_unread("a file from debuginfod");
 }
 
 static bool is_listed(const char *name, const char *const *list)
@@ -184,7 +198,9 @@ static struct debug_info *open_sections(const struct elf_file *original, const c
     if (!original)
         return NULL;
     GUARD(elf_file_close) struct elf_file *file = elf_file_reopen(original, "a debug file");
-    if (!file || !hide_other_sections(file, wanted))
+    if (!file)
+        return debug_file_unread("debug information");
+    if (!hide_other_sections(file, wanted))
         return NULL;
     Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     if (!dwarf)

@@ -7,6 +7,8 @@
 
 /* By build id or debuglink; NULL if there is none. The binary owns it. */
 struct elf_file *debug_file_local(struct binary *binary);
+/* For an open that failed: warns if errno tells of our own shortage. Returns NULL. */
+void *debug_file_unread(const char *path);
 
 struct debug_info {
     Dwarf *dwarf;

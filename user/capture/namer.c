@@ -1,6 +1,7 @@
 #include "capture/namer.h"
 
 #include "base/worker.h"
+#include "binary/debug_file.h"
 #include "binary/source.h"
 
 struct request {
@@ -79,7 +80,7 @@ void namer_request(struct namer *namer, struct file *file, location_id location)
 {
     uint64_t address = catalog_location(namer->catalog, location)->address;
     if (!file->naming_binary && !namer->options->symbols_only)
-        file->naming_binary = binary_reopen(file->binary);
+        file->naming_binary = binary_reopen(file->binary) ?: debug_file_unread(binary_path(file->binary));
     if (!file->naming_binary) {
         const struct symbol *function = binary_function_at(file->binary, address);
         AUTO_FREE char *name = function ? demangle(function->name) : NULL;
