@@ -32,6 +32,7 @@ def test_shrunk_buffers_are_fragmentation(way, live, pinned):
     [process] = recording.report["processes"]
     site = process["fragmentation"]["sites"][0]
     assert has_frame(site["stack"], "shrink_to_fit")
+    # The last search can come when four fifths of the space are pinned.
     assert site["pinned_bytes"] == pytest.approx(pinned, rel=0.25)
     assert process["growth"]["live_heap"] == pytest.approx(live, rel=0.05)
     assert process["growth"]["free_heap"] == pytest.approx(pinned, rel=0.05)
