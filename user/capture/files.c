@@ -192,8 +192,8 @@ static void warn_if_hidden(struct files *files, const char *path, int cause)
     if (cause == ENOKEY)
         failure = xstrdup(error_message());
     else if (error_is_shortage(cause) || cause == EACCES || cause == EPERM)
-        failure = xasprintf("%s could not be opened (%s); %s", path, strerror(cause),
-                            cause == EMFILE ? "raise the limit with `ulimit -n`" : "see `heapstep doctor`");
+        failure = xasprintf("%s could not be opened (%s)%s", path, strerror(cause),
+                            cause == EMFILE ? error_general_fix(cause) : "; see `heapstep doctor`");
     else
         return;
     free(files->failure);
