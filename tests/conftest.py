@@ -6,6 +6,7 @@ import signal
 import pytest
 
 pytest.register_assert_rewrite("harness", "halide_checks", "cases")
+import cgroups  # noqa: E402
 import harness  # noqa: E402
 
 
@@ -76,3 +77,9 @@ def public_path():
     """A folder that any user may enter and write to, unlike tmp_path."""
     with harness.public_folder() as path:
         yield path
+
+
+@pytest.fixture
+def cgroup():
+    with cgroups.own_cgroup() as top:
+        yield top

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fleet
-from harness import run, wait_until
+from cgroups import move, own_cgroup
+from harness import process_scope, run, wait_until
 
 TARGETS = 50
 SERVICES = 10
@@ -50,7 +51,7 @@ class Churn(threading.Thread):
     def spawn(self, slot: int) -> subprocess.Popen[bytes]:
         milliseconds = round(self.lifetime_s * random.uniform(500, 1500))
         child = subprocess.Popen([self.program, str(milliseconds)], env={} if slot % 5 else self.preload)
-        fleet.move(child.pid, self.cgroup / f"s{slot % SERVICES}.service")
+        move(child.pid, self.cgroup / f"s{slot % SERVICES}.service")
         self.started += 1
         return child
 
@@ -85,7 +86,7 @@ def read_agent(pid: int) -> Reading:
     maps = read_maps(proc)
     plain_hashes = [number for number, text in maps.items() if field(text, "map_type") == 1]
     dumps = (run("/usr/sbin/bpftool", "map", "dump", "id", number) for number in plain_hashes)
-    with fleet.process_scope():
+    with process_scope():
         texts = [dump.stdout for dump in dumps]
     entries = sum(len(json.loads(text)) if text.startswith("[") else text.count("key:") for text in texts)
     process_clock = ~pid << 3 | 2  # as clock_getcpuclockid() makes it
@@ -168,7 +169,7 @@ def main() -> int:
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        fleet.own_cgroup() as cgroup,
+        own_cgroup() as cgroup,
         fleet.Receiver() as otlp,
         fleet.Receiver() as pyroscope,
     ):

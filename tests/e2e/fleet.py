@@ -1,10 +1,9 @@
-"""For tests of heapstep-agent: a cgroup of their own, services in it, the agent, and a stand-in receiver."""
+"""For tests of heapstep-agent: services in a cgroup, the agent, and a stand-in receiver."""
 
 import contextlib
 import functools
 import gzip
 import http.server
-import os
 import re
 import signal
 import socket
@@ -16,45 +15,16 @@ import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
-import pytest
 from cases import SERVICE
+from cgroups import move
 from google.protobuf import descriptor_pb2, message_factory
-from harness import BUILD, ROOT, TIMEOUT, Process, process_scope, run, wait_until
+from harness import BUILD, ROOT, TIMEOUT, Process, run, wait_until
 
 AGENT = BUILD / "heapstep-agent"
 PRELOAD = {"LD_PRELOAD": BUILD / "libheapstep-preload.so"}
 NO_PROXY = {"no_proxy": "*"}
 
 # Targets
-
-
-@functools.cache
-def cgroup_mount():
-    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-    return Path(next(fields[1] for fields in mounts if fields[2] == "cgroup2"))
-
-
-@contextlib.contextmanager
-def own_cgroup():
-    top = Path(tempfile.mkdtemp(prefix="heapstep-test-", dir=cgroup_mount()))
-    try:
-        with process_scope():
-            yield top
-    finally:
-        wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text(), "an empty cgroup")
-        for folder, _, _ in os.walk(top, topdown=False):
-            os.rmdir(folder)
-
-
-@pytest.fixture(name="cgroup")
-def cgroup_fixture():
-    with own_cgroup() as top:
-        yield top
-
-
-def move(pid, cgroup):
-    cgroup.mkdir(parents=True, exist_ok=True)
-    (cgroup / "cgroup.procs").write_text(str(pid))
 
 
 class Service(Process):

@@ -13,14 +13,13 @@ from pathlib import Path
 import pytest
 import yaml
 from cases import SERVICE
+from cgroups import move
 from fleet import (
     AGENT,
     PRELOAD,
     Agent,
     Service,
-    cgroup_fixture,  # noqa: F401
     get,
-    move,
     read_folder,
     reserve_port,
     section,

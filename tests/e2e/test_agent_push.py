@@ -18,7 +18,6 @@ from fleet import (
     Reply,
     Service,
     breaks_between_intervals,
-    cgroup_fixture,  # noqa: F401
     message,
     read_folder,
     reserve_port,

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import move, own_cgroup
+from cgroups import move, own_cgroup
 from harness import HEAPSTEP, Process, Recording, Workload, attach, heapstep, record, report, run, wait_until
 
 FAULTS = Workload("faults.c")

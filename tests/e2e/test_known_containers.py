@@ -5,13 +5,12 @@ import ctypes
 import os
 import re
 import shutil
-import tempfile
 from pathlib import Path
 
 import cases
 import pytest
 from cases import CHURN, LATECOMERS, NAMED, NAMED_FRAME, NAMED_LOOKALIKE, NAMED_TOTALS, await_beacon
-from harness import Process, Recording, Workload, attach, process_scope, record, run, start_waiting, wait_until
+from harness import Process, Recording, Workload, attach, record, run, start_waiting, wait_until
 
 WITH_PID = Workload("cases/with_pid.c")
 JIT = Workload("cases/jit.c")
@@ -23,23 +22,12 @@ def child_of(process):
     return int(wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text, "a child"))
 
 
-@pytest.fixture
-def cgroup():
-    mount = run("findmnt", "--types", "cgroup2", "--noheadings", "--first-only", "--output", "TARGET").stdout.strip()
-    path = Path(tempfile.mkdtemp(prefix="heapstep-test-", dir=mount))
-    (path / "inner").mkdir()
-    with process_scope():
-        yield path
-    wait_until(lambda: "populated 0" in (path / "cgroup.events").read_text(), "an empty cgroup")
-    (path / "inner").rmdir()
-    path.rmdir()
-
-
 def inside(cgroup):
     return ["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "-"]
 
 
 def test_a_cgroup_with_members_old_and_new(cgroup):
+    (cgroup / "inner").mkdir()
     members = [start_waiting(*inside(cgroup), CHURN, 1), start_waiting(*inside(cgroup / "inner"), CHURN, 20)]
     outsider = start_waiting(CHURN, 300)
     recording = Recording(*EXACT, "--cgroup", cgroup).wait_attached()

@@ -1,10 +1,10 @@
 """The time that tracing takes is billed to the probes, not to the code that they sit on."""
 
 import pytest
+from cases import CHURN
 from harness import KERNEL_VERSION, Workload, record
 from viewing import export, read_ndjson
 
-CHURN = Workload("cases/churn.c")
 EMPTY_STEPS = Workload("empty_steps.c")
 
 

@@ -12,7 +12,6 @@ from fleet import (
     Agent,
     Sample,
     Service,
-    cgroup_fixture,  # noqa: F401
     read_folder,
     reserve_port,
     section,

@@ -1,0 +1,32 @@
+"""A cgroup of a test's own."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from pathlib import Path
+
+from harness import process_scope, wait_until
+
+
+@functools.cache
+def cgroup_mount():
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    return Path(next(fields[1] for fields in mounts if fields[2] == "cgroup2"))
+
+
+@contextlib.contextmanager
+def own_cgroup():
+    top = Path(tempfile.mkdtemp(prefix="heapstep-test-", dir=cgroup_mount()))
+    try:
+        with process_scope():
+            yield top
+    finally:
+        wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text(), "an empty cgroup")
+        for folder, _, _ in os.walk(top, topdown=False):
+            os.rmdir(folder)
+
+
+def move(pid, cgroup):
+    cgroup.mkdir(parents=True, exist_ok=True)
+    (cgroup / "cgroup.procs").write_text(str(pid))
