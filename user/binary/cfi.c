@@ -10,6 +10,8 @@ struct cfi {
     struct cfi_table tables[CFI_SOURCE_COUNT];
     bool has_read[CFI_SOURCE_COUNT];
     struct debug_info *debug_info;
+    struct table exception_tables; /* their addresses, by the start of the function */
+    bool has_read_exception_tables;
 };
 
 void cfi_destroy(struct cfi *cfi)
@@ -20,6 +22,7 @@ void cfi_destroy(struct cfi *cfi)
     debug_info_close(cfi->debug_info);
     for (size_t i = 0; i < CFI_SOURCE_COUNT; i++)
         vector_free(&cfi->tables[i].functions);
+    table_free(&cfi->exception_tables);
     free(cfi);
 }
 
@@ -38,11 +41,12 @@ static uint64_t read_encoded(const uint8_t *bytes, uint8_t encoding)
     return encoding & DW_EH_PE_signed ? (value ^ sign) - sign : value;
 }
 
-/* libdw lists the entries, but leaves it to us to find their addresses. */
-static uint8_t address_encoding(const Dwarf_CIE *common)
+/* libdw lists the entries, but leaves it to us to find their addresses (R) and exception tables (L). */
+static uint8_t encoding_of(const Dwarf_CIE *common, char wanted)
 {
+    uint8_t if_absent = wanted == 'R' ? DW_EH_PE_absptr : DW_EH_PE_omit;
     if (common->augmentation[0] != 'z')
-        return common->augmentation[0] ? DW_EH_PE_omit : DW_EH_PE_absptr;
+        return common->augmentation[0] ? DW_EH_PE_omit : if_absent;
     size_t offset = 0;
     for (const char *letter = common->augmentation + 1; *letter; letter++) {
         if (!strchr("RLP", *letter))
@@ -50,36 +54,64 @@ static uint8_t address_encoding(const Dwarf_CIE *common)
         if (offset >= common->augmentation_data_size)
             return DW_EH_PE_omit;
         uint8_t encoding = common->augmentation_data[offset++];
-        if (*letter == 'R')
+        if (*letter == wanted)
             return encoding;
         offset += *letter == 'P' ? encoded_size(encoding) : 0;
     }
-    return DW_EH_PE_absptr;
+    return if_absent;
 }
 
-static void add_function(const struct binary *binary, intervals *functions, const Dwarf_FDE *entry,
-                         uint8_t encoding, uint64_t entry_address, size_t common_size)
+struct common {
+    size_t size;
+    uint8_t encoding, table_encoding;
+};
+
+/* One function's entry. `address` is where its fields begin. */
+struct entry {
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t address;
+    const struct common *common;
+};
+
+/* 0 if the entry has none there. */
+static uint64_t read_pointer(const struct entry *entry, size_t offset, uint8_t encoding)
 {
-    size_t size = encoded_size(encoding), entry_size = (size_t)(entry->end - entry->start);
-    if (!size || (encoding & 0xf0 & ~DW_EH_PE_pcrel) || entry->end < entry->start || entry_size < 2 * size)
-        return;
-    uint64_t start = read_encoded(entry->start, encoding) + (encoding & DW_EH_PE_pcrel ? entry_address : 0);
+    size_t size = encoded_size(encoding);
+    if (!size || (encoding & 0xf0 & ~DW_EH_PE_pcrel) || offset + size > entry->size)
+        return 0;
+    uint64_t value = read_encoded(entry->bytes + offset, encoding);
+    return value && encoding & DW_EH_PE_pcrel ? value + entry->address + offset : value;
+}
+
+static void add_function(const struct binary *binary, const struct entry *entry, void *functions)
+{
+    uint8_t encoding = entry->common->encoding;
+    uint64_t start = read_pointer(entry, 0, encoding);
     /* The entries of discarded functions stay behind, at address 0. */
     if (start && binary_segment_at(binary, start, PF_X))
-        intervals_add(functions, start, start + read_encoded(entry->start + size, encoding),
-                      entry_size + common_size);
+        intervals_add(functions, start, start + read_pointer(entry, encoded_size(encoding), encoding & 0x0f),
+                      entry->size + entry->common->size);
 }
 
-static void list_functions(const struct binary *binary, const struct section *section, Elf_Data *data,
-                           bool is_eh_frame, intervals *functions)
+static void add_exception_table(const struct binary *binary, const struct entry *entry, void *tables)
 {
-    struct common {
-        size_t size;
-        uint8_t encoding;
-    };
+    (void)binary;
+    /* The pointer follows the function's start, its size, and one byte that gives the pointer's own length.
+     */
+    uint8_t encoding = entry->common->encoding;
+    uint64_t table = read_pointer(entry, 2 * encoded_size(encoding) + 1, entry->common->table_encoding);
+    if (table)
+        *(uint64_t *)table_insert(tables, read_pointer(entry, 0, encoding), NULL) = table;
+}
+
+static void visit_entries(const struct binary *binary, const struct section *section, Elf_Data *data,
+                          bool is_eh_frame,
+                          void (*visit)(const struct binary *, const struct entry *, void *), void *context)
+{
     struct table commons = TABLE_OF(struct common);
     Dwarf_CFI_Entry entry;
-    for (Dwarf_Off offset = 0, next; functions->count < MAX_SYMBOLS; offset = next) {
+    for (Dwarf_Off offset = 0, next, count = 0; count < MAX_SYMBOLS; offset = next) {
         next = offset;
         int result = dwarf_next_cfi(binary->file->header.e_ident, data, is_eh_frame, offset, &next, &entry);
         if (result > 0 || next <= offset || next == (Dwarf_Off)-1)
@@ -88,15 +120,25 @@ static void list_functions(const struct binary *binary, const struct section *se
             continue;
         if (dwarf_cfi_cie_p(&entry)) {
             *(struct common *)table_insert(&commons, offset, NULL) =
-                (struct common){next - offset, address_encoding(&entry.cie)};
+                (struct common){next - offset, encoding_of(&entry.cie, 'R'), encoding_of(&entry.cie, 'L')};
             continue;
         }
         const struct common *common = table_find(&commons, entry.fde.CIE_pointer);
         uint64_t address = section->header.sh_addr + (uint64_t)(entry.fde.start - (uint8_t *)data->d_buf);
-        if (common)
-            add_function(binary, functions, &entry.fde, common->encoding, address, common->size);
+        if (!common || entry.fde.end < entry.fde.start)
+            continue;
+        visit(binary,
+              &(struct entry){entry.fde.start, (size_t)(entry.fde.end - entry.fde.start), address, common},
+              context);
+        count++;
     }
     table_free(&commons);
+}
+
+static void list_functions(const struct binary *binary, const struct section *section, Elf_Data *data,
+                           bool is_eh_frame, intervals *functions)
+{
+    visit_entries(binary, section, data, is_eh_frame, add_function, functions);
     intervals_sort(functions);
 }
 
@@ -152,6 +194,22 @@ const struct interval *cfi_function_at(struct binary *binary, uint64_t address)
 {
     Dwarf_CFI *handle;
     return find_function(binary, address, &handle);
+}
+
+uint64_t cfi_exception_table(struct binary *binary, uint64_t function_start)
+{
+    struct section section;
+    bool has_entries = cfi_table(binary, CFI_EH_FRAME)->handle;
+    struct cfi *cfi = binary->cfi;
+    if (!cfi->has_read_exception_tables) {
+        cfi->has_read_exception_tables = true;
+        cfi->exception_tables = TABLE_OF(uint64_t);
+        if (has_entries && elf_file_find_section(binary->file, ".eh_frame", &section))
+            visit_entries(binary, &section, section_data(&section), true, add_exception_table,
+                          &cfi->exception_tables);
+    }
+    const uint64_t *table = table_find(&cfi->exception_tables, function_start);
+    return table ? *table : 0;
 }
 
 Dwarf_Frame *cfi_frame_at(struct binary *binary, uint64_t address)

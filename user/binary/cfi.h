@@ -20,6 +20,8 @@ struct cfi_table {
 const struct cfi_table *cfi_table(struct binary *binary, enum cfi_source source);
 /* The range of the entry that covers the address: a function, or a part of one. */
 const struct interval *cfi_function_at(struct binary *binary, uint64_t address);
+/* The address of the table of its calls and their handlers (the LSDA); or 0. */
+uint64_t cfi_exception_table(struct binary *binary, uint64_t function_start);
 /* NULL if there is none. The caller frees it. */
 Dwarf_Frame *cfi_frame_at(struct binary *binary, uint64_t address);
 /* Whether the CFA is a register plus an offset. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "binary/function_body.h"
-#include "binary/private.h"
+#include "binary/plt.h"
 
 enum {
     PROLOGUE_BYTES = 256
@@ -133,6 +133,17 @@ int placement_find_exits(struct binary *binary, const struct symbol *function, e
         if (i == 0 || body.exits.items[i].address != body.exits.items[i - 1].address)
             vector_push(exits, body.exits.items[i]);
     return 0;
+}
+
+const char *placement_import_jumped_to(struct binary *binary, const struct exit_placement *exit)
+{
+    if (plt_contains(binary, exit->address)) /* where a conditional jump lands */
+        return plt_stub_name(binary, exit->address);
+    AUTO_CODE struct code code = code_read(binary, exit->address, exit->address + PROLOGUE_BYTES);
+    struct instruction jump;
+    if (!code_decode(&code, exit->address, &jump))
+        return NULL;
+    return jump.reads_reference ? plt_slot_name(binary, jump.reference) : plt_stub_name(binary, jump.target);
 }
 
 bool placement_is_thunk(struct binary *binary, const struct symbol *function, uint64_t *target)

@@ -33,5 +33,7 @@ typedef VECTOR(struct exit_placement) exit_placements;
 
 /* Appends every way out, through .cold parts, direct tail jumps and those by this file's own PLT. */
 int placement_find_exits(struct binary *binary, const struct symbol *function, exit_placements *exits);
+/* The name by which a tail jump leaves for another file; or NULL. */
+const char *placement_import_jumped_to(struct binary *binary, const struct exit_placement *exit);
 /* Whether the function does nothing but jump to `*target`, in this file, with its arguments unchanged. */
 bool placement_is_thunk(struct binary *binary, const struct symbol *function, uint64_t *target);

@@ -138,7 +138,8 @@ char *allocator_family_name(enum allocator_family family, const struct binary *b
     return xstrdup(family == FAMILY_OTHER ? basename(binary_path(binary)) : names[family]);
 }
 
-static struct allocator_function describe(const struct symbol *symbol, const char *arguments)
+static struct allocator_function describe(const struct symbol *symbol, const char *arguments,
+                                          bool is_well_known)
 {
     static const char letters[ALLOC_PLACE_COUNT] = {
         [ALLOC_SIZE] = 's', [ALLOC_COUNT] = 'n', [ALLOC_OLD_POINTER] = 'p', [ALLOC_OUT_POINTER] = 'o'};
@@ -146,6 +147,8 @@ static struct allocator_function describe(const struct symbol *symbol, const cha
         .symbol = symbol,
         .signature.is_free = arguments[0] == 'f',
         .can_throw = strchr(arguments, 'T') != NULL,
+        /* The language sees to it that nothing leaves the nothrow forms. */
+        .is_well_known = is_well_known || strstr(symbol->name, "nothrow"),
         .site_flags = strchr(arguments, 'X') ? SITE_IN_PLACE : 0,
     };
     for (size_t place = 0; place < ALLOC_PLACE_COUNT; place++) {
@@ -163,6 +166,7 @@ static void add_function(allocator_functions *functions, struct allocator_functi
     vector_for_each(alias, functions) {
         if (alias->symbol->address == function.symbol->address) {
             alias->can_throw |= function.can_throw;
+            alias->is_well_known |= function.is_well_known;
             return;
         }
     }
@@ -170,14 +174,14 @@ static void add_function(allocator_functions *functions, struct allocator_functi
 }
 
 static void add_known(struct binary *binary, const char *prefix, const struct known_functions *known,
-                      allocator_functions *functions)
+                      bool is_well_known, allocator_functions *functions)
 {
     for (; known->names; known++) {
         for (const char *name = known->names; *name; name += strspn(name, " ")) {
             size_t length = strcspn(name, " ");
             const struct symbol *symbol = find_function(binary, prefix, name, length);
             if (symbol)
-                add_function(functions, describe(symbol, known->arguments));
+                add_function(functions, describe(symbol, known->arguments, is_well_known));
             name += length;
         }
     }
@@ -202,25 +206,40 @@ static void mark_leaf(struct binary *binary, enum allocator_family family, const
             function->site_flags |= SITE_LEAF;
 }
 
+bool allocator_catalog_has_c_name(const char *name)
+{
+    name += text_starts_with(name, "__libc_") ? strlen("__libc_") : 0;
+    for (const struct known_functions *known = c_functions; known->names; known++) {
+        AUTO_FREE char *names = xasprintf(" %s ", known->names);
+        AUTO_FREE char *word = xasprintf(" %s ", name);
+        if (strstr(names, word))
+            return true;
+    }
+    return false;
+}
+
 void allocator_catalog_find(struct binary *binary, enum allocator_family family,
                             allocator_functions *functions)
 {
     if (family == FAMILY_NONE)
         return;
+    /* Elsewhere than in an allocator's own library, a plain name may belong to the program's wrapper. */
+    bool is_own_library = (family == FAMILY_GLIBC && *binary_soname(binary)) ||
+                          text_starts_with(binary_soname(binary), "libjemalloc.");
     if (defines(binary, "", "malloc")) {
-        add_known(binary, "", c_functions, functions);
-        add_known(binary, "__libc_", c_functions, functions);
-        add_known(binary, "", jemalloc_functions, functions);
+        add_known(binary, "", c_functions, is_own_library, functions);
+        add_known(binary, "__libc_", c_functions, family == FAMILY_GLIBC, functions);
+        add_known(binary, "", jemalloc_functions, true, functions);
     }
     for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
         if (defines_allocator(binary, prefixes[i].prefix)) {
-            add_known(binary, prefixes[i].prefix, c_functions, functions);
-            add_known(binary, prefixes[i].prefix, prefixes[i].extensions, functions);
+            add_known(binary, prefixes[i].prefix, c_functions, true, functions);
+            add_known(binary, prefixes[i].prefix, prefixes[i].extensions, true, functions);
         }
     }
     /* Beside a C library, operator new is the C++ library's, which calls malloc. */
     if (family != FAMILY_GLIBC && family != FAMILY_MUSL)
-        add_known(binary, "", cxx_operators, functions);
+        add_known(binary, "", cxx_operators, false, functions);
 
     mark_leaf(binary, family, "malloc", functions);
     mark_leaf(binary, family, "calloc", functions);

@@ -21,10 +21,14 @@ struct allocator_function {
     const struct symbol *symbol;
     struct allocator_signature signature;
     bool can_throw;
+    bool is_well_known;  /* it is the allocator's own code, so `can_throw` is the whole truth */
     unsigned site_flags; /* SITE_LEAF and SITE_IN_PLACE */
 };
 
 typedef VECTOR(struct allocator_function) allocator_functions;
+
+/* Whether that is one of the C library's allocator functions, by its public name or its private one. */
+bool allocator_catalog_has_c_name(const char *name);
 
 /* Appends the file's allocator functions, one for each address. */
 void allocator_catalog_find(struct binary *binary, enum allocator_family family,

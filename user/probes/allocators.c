@@ -1,5 +1,6 @@
 /* Probes on allocator functions, placed so that each call is seen once and no exception meets a return probe.
  */
+#include "binary/throwing.h"
 #include "probes/allocator_catalog.h"
 #include "probes/planner.h"
 
@@ -122,6 +123,41 @@ static bool is_thunk_among(struct planner *planner, const struct allocator_funct
     return false;
 }
 
+/* Whether every block that it returns is one that an allocator function in another file has just returned. */
+static bool only_passes_on(struct planner *planner, const struct symbol *function)
+{
+    exit_placements exits = {0};
+    bool passes_on = placement_find_exits(planner->binary, function, &exits) >= 0 && exits.count;
+    vector_for_each(exit, &exits) {
+        const char *name = exit->is_tail_jump ? placement_import_jumped_to(planner->binary, exit) : NULL;
+        passes_on &= name && allocator_catalog_has_c_name(name);
+    }
+    vector_free(&exits);
+    return passes_on;
+}
+
+/* A name promises nothing: a program may define a malloc that throws, to enforce a limit. */
+static int try_standard_function(struct planner *planner, enum allocator_family family,
+                                 const struct allocator_function *function, const char *name)
+{
+    if (function->is_well_known || function->can_throw || function->signature.is_free)
+        return try_function(planner, function, name);
+    enum throwing throwing = throwing_of(planner->binary, function->symbol);
+    /* jemalloc calls hooks of its own, from C. Probes on its exits would cost several times as much. */
+    if (throwing == THROWING_NO_SIGN || (throwing == THROWING_BY_CALLBACK && family == FAMILY_JEMALLOC))
+        return try_function(planner, function, name);
+    struct allocator_function wary = *function;
+    wary.can_throw = true;
+    int result = try_function(planner, &wary, name);
+    if (result != -ENOTSUP)
+        return result;
+    if (only_passes_on(planner, function->symbol))
+        return 0;
+    /* The sanitizers' allocators, for example, call through pointers and end in jumps, but never throw. */
+    bool is_doubtful = throwing == THROWING_SEEN || binary_imports(planner->binary, "__cxa_throw");
+    return is_doubtful ? result : try_function(planner, function, name);
+}
+
 void plan_standard_allocators(struct planner *planner)
 {
     enum allocator_family family = allocator_family_of(planner->binary);
@@ -132,7 +168,7 @@ void plan_standard_allocators(struct planner *planner)
             continue;
         AUTO_FREE char *name = demangle(function->symbol->name);
         /* An --allocator that names the same function has the last word. */
-        int result = try_function(planner, function, name);
+        int result = try_standard_function(planner, family, function, name);
         if (result < 0 && result != -EEXIST)
             warn_unprobed(planner, name);
     }
@@ -164,7 +200,8 @@ static int try_custom_function(struct planner *planner, const struct match *matc
                     "the compiler may have changed the arguments of %s; check them, and give that full name",
                     match->symbol->name);
     int result = try_function(planner, &function, match->name);
-    if (result != -ENOTSUP || has_exceptions(planner->binary))
+    if (result != -ENOTSUP || has_exceptions(planner->binary) ||
+        throwing_of(planner->binary, match->symbol) == THROWING_SEEN)
         return result;
     function.can_throw = false;
     return try_function(planner, &function, match->name);
