@@ -19,7 +19,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wno-format-truncation -Ws
 INCLUDES := -D_GNU_SOURCE -Iuser -Ibpf -isystem $(BUILD)/gen
 COMPILE = $(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ibpf -Ivmlinux \
-	-Wall -Wextra -Werror -Wno-unused-parameter
+	-Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers
 LIBS := -lbpf -ldw -lelf -lZydis -liberty -lprotobuf-c -ljson-c -lzstd -lz -lncursesw -ltinfo -lm -pthread
 
 PROTOS := $(wildcard proto/*.proto)

@@ -22,6 +22,16 @@ enum {
     SIGNAL_IP = 568
 };
 
+enum {
+    SYS_mmap = 222,
+    SYS_mprotect = 226,
+    SYS_mremap = 216
+};
+
+#define SYSCALL_ARGUMENTS(regs)                                                                              \
+    {                                                                                                        \
+        first_syscall_argument(regs), (regs)->x[1], (regs)->x[2], (regs)->x[3], (regs)->x[4]                 \
+    }
 #define REGS_IP(regs) ((regs)->pc)
 #define REGS_FP(regs) ((regs)->x[29])
 #define REGS_LINK(regs) ((regs)->x[30])
@@ -90,6 +100,16 @@ enum {
     SIGNAL_IP = 168
 };
 
+enum {
+    SYS_mmap = 9,
+    SYS_mprotect = 10,
+    SYS_mremap = 25
+};
+
+#define SYSCALL_ARGUMENTS(regs)                                                                              \
+    {                                                                                                        \
+        (regs)->di, (regs)->si, (regs)->dx, (regs)->r10, (regs)->r8                                          \
+    }
 #define REGS_IP(regs) ((regs)->ip)
 #define REGS_FP(regs) ((regs)->bp)
 #define REGS_LINK(regs) 0

@@ -8,6 +8,8 @@
 #include <linux/types.h>
 #endif
 
+#include "hold_events.h"
+
 /* Probe sites */
 
 /* Registers go by their DWARF numbers. */
@@ -70,6 +72,10 @@ enum probe_action {
     ACTION_CATCH,  /* an exception or a panic has been caught, so deeper frames are gone */
     ACTION_EXIT,   /* _exit: the last chance to read the memory fields */
     ACTION_HALIDE, /* see halide_events.h */
+    /* These are placed in held processes only. */
+    ACTION_PTRACE,      /* the request */
+    ACTION_THREAD_EXIT, /* pthread_exit, which is how a leader exits alone */
+    ACTION_THREAD_END,  /* every other thread passes here on its way out */
 };
 
 /* Only the size is required. It is multiplied by the count. */
@@ -180,7 +186,7 @@ enum {
 /* Shared state, which user space maps into its memory */
 
 enum process_flags {
-    PROCESS_HELD = 1 << 0, /* we trace it with ptrace, so SIGURG stops it */
+    PROCESS_HELD = 1 << 0, /* its threads wait for their probes; see hold_events.h */
     PROCESS_IGNORE_CHILDREN = 1 << 1,
     PROCESS_ALL_FREES = 1 << 2, /* it was exact before it was sampled, so any block may be known */
     PROCESS_NO_WAIT_STACKS = 1 << 3,
@@ -217,6 +223,7 @@ struct process_state {
     __s32 thread_count;
     __u64 probe_hits;
     __u64 cost_ns[COST_COUNT];
+    struct hold_state hold;
 };
 
 enum ring {
@@ -249,6 +256,18 @@ struct trap_costs {
     __u32 emulated, stepped, long_nop, return_probe;
 };
 
+/* When each signal was last sent, by its number less one. */
+enum {
+    SIGNAL_COUNT = 64
+};
+
+struct signal_log {
+    __u32 command_pid, tracer_pid;
+    __u64 to_command[SIGNAL_COUNT]; /* by anyone but heapstep */
+    __u64 to_tracer[SIGNAL_COUNT];
+    __u8 is_from_target[SIGNAL_COUNT]; /* a traced process sent the last of those */
+};
+
 struct control {
     __u64 ring_bytes[RING_COUNT];
     struct trap_costs traps;
@@ -258,6 +277,8 @@ struct control {
     __u64 lost[LOST_COUNT];
     __u32 next_id; /* serials, images, layouts and stack copies; both sides add to it atomically */
     __u32 padding;
+    struct hold_control holds;
+    struct signal_log signals;
 };
 
 struct sampled_block {
@@ -282,8 +303,10 @@ enum record_type {
     RECORD_THREAD_NAME,
     RECORD_THREAD_EXIT,
     RECORD_EXEC,
-    RECORD_LIBRARIES, /* the loader has mapped or unmapped some */
-    RECORD_HOLD,      /* user space must catch up before the thread goes on */
+    RECORD_LIBRARIES,       /* the loader has mapped or unmapped some */
+    RECORD_THREAD_LEAVING,  /* the thread that the probes are bound to is about to exit */
+    RECORD_PROCESS_LEAVING, /* _exit has been called */
+    RECORD_PAUSE,           /* a thread has waited for room in the rings */
     RECORD_MEMORY,
     RECORD_ALLOC,
     RECORD_FREE,
@@ -320,15 +343,16 @@ enum task_flags {
     TASK_ASLEEP = 1 << 3,    /* START */
     TASK_ON_CPU = 1 << 4,    /* START */
     TASK_ALONE = 1 << 5,     /* EXIT: the other threads are not being killed with it */
-    TASK_SIGNALLED = 1 << 6, /* LIBRARIES, HOLD: a SIGURG of ours is on its way */
 };
 
 /* Everything in RING_PROCESS but RECORD_MEMORY. */
 struct task_record {
     struct record record;
     __u32 pid;
-    __u32 value; /* START: the parent's slot. EXIT: the status. EXEC: the thread's former id. */
-    __u64 cpu_ns;
+    __u32 value;  /* START: the parent's slot. EXIT: the status. EXEC: the thread's former id. */
+    __u64 cpu_ns; /* PAUSE: how long it waited */
+    __u32 hold;   /* the number of the hold that waits for this record to be answered, or 0 */
+    __u32 padding;
     char name[TASK_NAME_SIZE];
 };
 
@@ -454,6 +478,6 @@ _Static_assert(sizeof(struct probe_site) == 232, "probe_site");
 _Static_assert(sizeof(struct unwind_rule) == 8, "unwind_rule");
 _Static_assert(sizeof(struct code_mapping) == 32, "code_mapping");
 _Static_assert(sizeof(struct record) == 16, "record");
-_Static_assert(sizeof(struct task_record) == 48, "task_record");
+_Static_assert(sizeof(struct task_record) == 56, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");
 _Static_assert(sizeof(struct sched_record) == 56, "sched_record");

@@ -1,6 +1,7 @@
 /* The entry points of every uprobe. */
 #include "halide.bpf.h"
 #include "heap_sampling.bpf.h"
+#include "hold.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -19,14 +20,19 @@ struct {
     __type(value, __u32);
 } no_programs SEC(".maps"), no_sessions SEC(".maps");
 
+/* Whether this kernel lets a sleepable program make a tail call. User space finds out by trying. */
+const volatile bool may_tail_call = false;
+
 /*
  * From Linux 6.13, a uprobe program may be given a per-CPU stack although it can be preempted; tasks
  * then overwrite each other's locals and the kernel panics. A program that contains a tail call keeps
- * the thread's stack. This one always fails. Every uprobe program must have it.
+ * the thread's stack. This one always fails, and every uprobe program must have it. The kernels that refuse
+ * it in a sleepable program decide on the stack before they drop dead code, so there it is never reached.
  */
 static __always_inline void refuse_private_stack(void *context, void *empty_array)
 {
-    bpf_tail_call(context, empty_array, 0);
+    if (may_tail_call)
+        bpf_tail_call(context, empty_array, 0);
 }
 
 static __always_inline __u64 read_register(__u32 dwarf_number)
@@ -63,35 +69,8 @@ __noinline int read_operand_slowly(const struct operand *operand, __u64 *result)
     return true;
 }
 
-/* Tells user space, and stops a held thread until it has answered. */
-static __always_inline void call_user_space(const struct subject *subject, enum record_type type)
-{
-    struct task_record *record = record_begin(subject, RING_PROCESS, type, sizeof(*record), LOST_PROCESS);
-    if (!record)
-        return;
-    struct task_struct *task = bpf_get_current_task_btf();
-    /* The signal is acted on only once this program is over, and the record sent. */
-    if (subject->process->flags & PROCESS_HELD && task->ptrace &&
-        !(task->blocked.sig[0] & 1UL << (SIGURG - 1)) && bpf_send_signal_thread(SIGURG) == 0)
-        record->record.flags = TASK_SIGNALLED;
-    subject->thread->hold_time = record->record.flags ? 0 : record->record.time;
-    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
-}
-
-/* Pauses a command rather than let it overflow a ring. */
-static __noinline void hold_if_filling(const struct subject *subject)
-{
-    const struct control *control = subject->control;
-    if (!ring_is_filled(control, RING_HEAP, 4) && !ring_is_filled(control, RING_STEP, 4) &&
-        !ring_is_filled(control, RING_STACK, 4))
-        return;
-    const __u64 repeat_ns =
-        2000000; /* for a thread that blocks the signal, and must wait to be interrupted */
-    if (bpf_ktime_get_ns() - subject->thread->hold_time > repeat_ns)
-        call_user_space(subject, RECORD_HOLD);
-}
-
-static __noinline void loader_changed(const struct hit *hit)
+/* Returns whether the set of libraries is complete again. */
+static __noinline bool loader_changed(const struct hit *hit)
 {
     enum {
         RT_CONSISTENT,
@@ -104,21 +83,20 @@ static __noinline void loader_changed(const struct hit *hit)
     if (state == RT_DELETE)
         process->is_unloading = true;
     if (state != RT_CONSISTENT)
-        return;
+        return false;
     if (process->is_unloading)
         process->image = next_id(hit->subject.control);
     process->is_unloading = false;
-    call_user_space(&hit->subject, RECORD_LIBRARIES);
+    return true;
 }
 
-static __noinline void halide_hook(const struct hit *hit)
+static __noinline bool halide_hook(const struct hit *hit)
 {
     __u64 operands[HALIDE_OPERAND_COUNT];
 #pragma unroll
     for (int i = 0; i < HALIDE_OPERAND_COUNT; i++)
         read_operand(hit, &hit->site->operands[i], &operands[i]);
-    if (halide_on_hook(&hit->subject, operands))
-        call_user_space(&hit->subject, RECORD_LIBRARIES);
+    return halide_on_hook(&hit->subject, operands);
 }
 
 /* Fills in the site, and the process that the probe was placed for. */
@@ -144,8 +122,10 @@ static __always_inline bool find_thread(struct hit *hit, __u32 slot)
     return hit->scratch;
 }
 
-static __always_inline void handle_instruction(const struct hit *hit)
+/* Returns the type of the record with which user space must be called, or 0. */
+static __always_inline enum record_type handle_instruction(const struct hit *hit)
 {
+    const struct process_state *process = hit->subject.process;
     switch (hit->site->action) {
     case ACTION_ALLOC:
         heap_enter(hit);
@@ -170,21 +150,26 @@ static __always_inline void handle_instruction(const struct hit *hit)
         step_report(hit);
         break;
     case ACTION_LOADER:
-        loader_changed(hit);
-        break;
+        return loader_changed(hit) ? RECORD_LIBRARIES : 0;
     case ACTION_CATCH:
         heap_abandon_call(hit);
         send_address(hit, RING_STEP, RECORD_CATCH, hit->regs->sp);
         break;
     case ACTION_HALIDE:
-        halide_hook(hit);
-        break;
+        return halide_hook(hit) ? RECORD_LIBRARIES : 0;
     case ACTION_EXIT:
         send_memory(&hit->subject, bpf_get_current_task_btf()->mm);
-        break;
+        /* /proc has more exact figures. But other threads must not run on while it is being read. */
+        return is_held(process) && process->thread_count == 1 ? RECORD_PROCESS_LEAVING : 0;
+    case ACTION_THREAD_EXIT:
+    case ACTION_THREAD_END:
+        return hit->subject.thread->tid == process->hold.anchor && process->thread_count > 1
+                   ? RECORD_THREAD_LEAVING
+                   : 0;
     default:
         break;
     }
+    return 0;
 }
 
 static __always_inline __u32 trap_cost(const struct hit *hit, bool is_return)
@@ -216,6 +201,13 @@ static __always_inline __u8 note_on_cpu(struct cpu_probes *cpu, struct hit *hit,
     return (__u8)(random >> 24);
 }
 
+static __always_inline bool is_attaching_with_ptrace(const struct hit *hit)
+{
+    __u64 request;
+    return has_command && hit->site->action == ACTION_PTRACE && read_first_operand(hit, &request) &&
+           ((__u32)request == PTRACE_ATTACH || (__u32)request == PTRACE_SEIZE);
+}
+
 static __always_inline bool handle(void *context, bool is_return, bool is_session)
 {
     struct hit hit;
@@ -233,22 +225,28 @@ static __always_inline bool handle(void *context, bool is_return, bool is_sessio
     if (!find_thread(&hit, cookie.slot))
         return false;
     bool wants_return = false;
+    enum record_type call = 0;
     if (!is_return && is_session)
         wants_return = hit.site->action == ACTION_ALLOC ? heap_enter(&hit) : region_enter(&hit);
     else if (!is_return)
-        handle_instruction(&hit);
+        call = handle_instruction(&hit);
     else if (hit.site->action == ACTION_ALLOC)
         heap_return(&hit, WALK_FROM_RETURN);
     else
         region_return(&hit);
-    if (hit.subject.process->flags & PROCESS_HELD)
-        hold_if_filling(&hit.subject);
     cost_end_of_many(&hit.subject, began, hit.site->group, trap_cost(&hit, is_return),
                      has_shortcut ? COST_SAMPLING_OF_SHORTCUTS : COST_SAMPLING);
+    /* Waiting comes last, as it is no part of the hit's cost. */
+    if (call)
+        hold_in_probe(&hit.subject, call);
+    else if (!is_return && !is_session && is_attaching_with_ptrace(&hit))
+        hold_until_child_is_free(&hit.subject);
+    else if (is_held(hit.subject.process))
+        hold_if_filling(&hit.subject);
     return wants_return;
 }
 
-SEC("uprobe")
+SEC("uprobe.s")
 int on_instruction(void *context)
 {
     refuse_private_stack(context, &no_programs);
@@ -256,7 +254,7 @@ int on_instruction(void *context)
     return 0;
 }
 
-SEC("uprobe")
+SEC("uprobe.s")
 int on_return(void *context)
 {
     refuse_private_stack(context, &no_programs);
@@ -265,7 +263,7 @@ int on_return(void *context)
 }
 
 /* A session link runs this at both ends of a call. Returning 1 at the first spares the second. */
-SEC("uprobe")
+SEC("uprobe.s")
 int on_session(struct user_registers *context)
 {
     refuse_private_stack(context, &no_sessions);

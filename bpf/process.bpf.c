@@ -1,5 +1,5 @@
 /* Keeps the set of traced threads: adopts those that user space names, and follows their descendants. */
-#include "shared.bpf.h"
+#include "hold.bpf.h"
 
 /* Unused entries of `processes`. User space puts one back when it has read the last of its records. */
 struct {
@@ -50,44 +50,55 @@ static __always_inline struct task_record *begin(const struct subject *subject, 
         return 0;
     record->pid = visible_tid(subject->control, task->group_leader);
     record->cpu_ns = task->se.sum_exec_runtime;
+    record->value = record->hold = 0;
     __builtin_memcpy(record->name, task->comm, TASK_NAME_SIZE);
     return record;
 }
 
-static __always_inline bool add_thread(struct control *control, struct task_struct *task, __u32 slot,
-                                       __u8 flags, __u32 parent_slot, bool is_adopted)
+/* Returns the record of its start, for the caller to submit; or NULL if the thread was not added. */
+static __always_inline struct task_record *add_thread(struct control *control, struct task_struct *task,
+                                                      __u32 slot, __u8 flags)
 {
     struct thread thread = {.tid = visible_tid(control, task), .slot = slot, .throttled_ns = ~0ULL};
     struct subject subject = {control, &thread, array_at(&processes, slot)};
     if (!subject.process)
-        return false;
+        return 0;
     thread.cost_random = bpf_get_prandom_u32();
     thread.is_wait_traced = control->sched_period == 1 && !(flags & TASK_ON_CPU);
     /* Reserved first, so that it comes before every other record of the thread. */
     struct task_record *record = begin(&subject, RECORD_THREAD_START, task);
     if (!record)
-        return false;
+        return 0;
     int error = insert_thread(task->pid, &thread);
     if (error) {
         if (error != -EEXIST)
             count_lost(control, LOST_THREAD_TABLE);
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
-        return false;
+        return 0;
     }
     __sync_fetch_and_add(&subject.process->thread_count, 1);
     record->record.flags = flags;
-    record->value = parent_slot;
-    if (!is_adopted)
-        record->cpu_ns = 0; /* still its creator's */
-    bpf_ringbuf_submit(record, flags & TASK_FIRST ? BPF_RB_FORCE_WAKEUP : wakeup_flag(control, RING_PROCESS));
-    return true;
+    return record;
 }
 
-static __always_inline void add_child(const struct subject *parent, struct task_struct *task)
+static __always_inline void add_sibling(const struct subject *creator, struct task_struct *task)
+{
+    struct task_record *record = add_thread(creator->control, task, creator->thread->slot, 0);
+    if (!record)
+        return;
+    record->cpu_ns = 0; /* still its creator's */
+    record_submit(creator, RING_PROCESS, record);
+}
+
+static __always_inline void add_child(const struct subject *parent, struct task_struct *task, bool can_hold)
 {
     __u32 slot;
+    struct subject known;
+    if (parent->process->flags & PROCESS_IGNORE_CHILDREN || subject_find(&known, task->pid))
+        return;
     if (bpf_map_pop_elem(&free_slots, &slot) != 0) {
-        count_lost(parent->control, LOST_PROCESS_TABLE);
+        if (!can_hold) /* or it would be counted again by the hook that comes next */
+            count_lost(parent->control, LOST_PROCESS_TABLE);
         return;
     }
     struct process_state *child = array_at(&processes, slot);
@@ -100,38 +111,46 @@ static __always_inline void add_child(const struct subject *parent, struct task_
     child->image = parent->process->image;
     child->serial = next_id(parent->control);
     __u8 flags = TASK_FIRST | (task->mm == bpf_get_current_task_btf()->mm ? TASK_SHARES_VM : 0);
-    if (!add_thread(parent->control, task, slot, flags, parent->thread->slot, false))
+    struct task_record *record = add_thread(parent->control, task, slot, flags);
+    if (!record) {
         bpf_map_push_elem(&free_slots, &slot, 0);
+        return;
+    }
+    record->value = parent->thread->slot;
+    record->cpu_ns = 0;
+    parent->process->hold.last_child = slot + 1;
+    if (can_hold)
+        hold_in_tracepoint(parent->control, child, task, record);
+    else
+        bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
-/* The creator runs this one with interrupts off, so unlike task_newtask it is never skipped. */
+/* The child cannot run until this returns, so this is where it can be held. */
+static __always_inline int handle_fork(const __u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[1];
+    struct subject parent;
+    if (task->pid == task->tgid && subject_find_current(&parent) && is_held(parent.process))
+        add_child(&parent, task, true);
+    return 0;
+}
+
+HOOK_WITH_SPARES(sched_process_fork, on_fork, handle_fork)
+
+/* The creator runs this one with interrupts off, so it is never skipped; but nothing may wait in it. */
 SEC("tp_btf/sched_wakeup_new")
 int on_new_task(__u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
-    struct subject parent;
-    if (!subject_find_current(&parent))
+    struct subject creator;
+    if (!subject_find_current(&creator))
         return 0;
     if (task->pid != task->tgid)
-        add_thread(parent.control, task, parent.thread->slot, 0, 0, false);
-    else if (!(parent.process->flags & PROCESS_IGNORE_CHILDREN))
-        add_child(&parent, task);
+        add_sibling(&creator, task);
+    else
+        add_child(&creator, task, false);
     return 0;
 }
-
-/*
- * From Linux 7.0 the hooks on exec and exit can be preempted, and the kernel then skips that program for
- * every other task on the CPU. So each has two spares, which act only on what the earlier ones have missed.
- */
-#define HOOK(tracepoint, name, handler)                                                                      \
-    SEC("tp_btf/" #tracepoint) int name(__u64 *arguments)                                                    \
-    {                                                                                                        \
-        return handler(arguments);                                                                           \
-    }
-#define HOOK_WITH_SPARES(tracepoint, name, handler)                                                          \
-    HOOK(tracepoint, name, handler)                                                                          \
-    HOOK(tracepoint, name##_2, handler)                                                                      \
-    HOOK(tracepoint, name##_3, handler)
 
 static __always_inline int handle_exec(const __u64 *arguments)
 {
@@ -156,11 +175,12 @@ static __always_inline int handle_exec(const __u64 *arguments)
             count_lost(subject.control, LOST_THREAD_TABLE);
     }
     subject.thread = &thread;
+    text_guard_on_exec(thread.tid);
     struct task_record *record = begin(&subject, RECORD_EXEC, task);
     if (!record)
         return 0;
     record->value = former_tid;
-    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+    hold_in_tracepoint(subject.control, subject.process, task, record);
     return 0;
 }
 
@@ -237,10 +257,13 @@ int adopt_threads(struct bpf_iter__task *context)
     __u8 flags = task->__state != TASK_RUNNING ? TASK_ASLEEP : 0;
     if (task_is_on_cpu(task))
         flags = TASK_ON_CPU;
+    struct task_record *record = add_thread(control, task, *slot, flags);
+    if (!record)
+        return 0;
+    bpf_ringbuf_submit(record, wakeup_flag(control, RING_PROCESS));
     /* If it began to exit meanwhile, its tracepoint may already have passed. */
     struct subject subject;
-    if (add_thread(control, task, *slot, flags, 0, true) && BPF_CORE_READ(task, flags) & PF_EXITING &&
-        subject_find(&subject, task->pid))
+    if (BPF_CORE_READ(task, flags) & PF_EXITING && subject_find(&subject, task->pid))
         remove_thread(&subject, task);
     return 0;
 }

@@ -33,7 +33,7 @@ SEC("perf_event")
 int on_cpu_clock(struct bpf_perf_event_data *context)
 {
     struct subject subject;
-    if (!subject_find_current(&subject))
+    if (!subject_find_current(&subject) || subject.thread->is_parked)
         return 0;
     __u64 began = cost_begin(&subject), stack = 0;
     struct task_struct *task = bpf_get_current_task_btf();

@@ -1,4 +1,5 @@
 /* Each traced thread's waits: leaving the CPU, being woken, and getting the CPU back. */
+#include "hold.bpf.h"
 #include "unwind.bpf.h"
 
 /*
@@ -48,12 +49,42 @@ static __always_inline void name_other(struct sched_record *record, const struct
         record->record.flags |= SCHED_OTHER_IDLE;
 }
 
+static __always_inline bool draws_wait(const struct subject *subject)
+{
+    __u32 period = subject->control->sched_period;
+    return period && !(subject->process->flags & PROCESS_NO_SCHED) &&
+           (period == 1 || bpf_get_prandom_u32() % period == 0);
+}
+
+static __always_inline void send_for_park(const struct subject *subject, enum record_type type, __u8 flags)
+{
+    struct sched_record *record = begin(subject, type);
+    if (!record)
+        return;
+    record->record.flags = flags | SCHED_OTHER_IDLE;
+    record->stack = 0;
+    record_submit(subject, RING_SCHED, record);
+}
+
+__hidden __noinline bool sched_park_begin(const struct subject *subject)
+{
+    bool is_traced = draws_wait(subject);
+    if (is_traced)
+        send_for_park(subject, RECORD_SWITCH_OUT, SCHED_BLOCKED | SCHED_STOPPED);
+    return is_traced;
+}
+
+__hidden __noinline void sched_park_end(const struct subject *subject)
+{
+    send_for_park(subject, RECORD_WAKE, 0);
+    send_for_park(subject, RECORD_SWITCH_IN, 0);
+}
+
 static __always_inline void switch_out(const struct subject *subject, struct task_struct *task,
                                        struct task_struct *next, __u32 state)
 {
-    __u32 period = subject->control->sched_period, flags = subject->process->flags;
-    subject->thread->is_wait_traced =
-        !(flags & PROCESS_NO_SCHED) && (period == 1 || bpf_get_prandom_u32() % period == 0);
+    __u32 flags = subject->process->flags;
+    subject->thread->is_wait_traced = !subject->thread->is_parked && draws_wait(subject);
     if (!subject->thread->is_wait_traced)
         return;
     __u64 began = cost_begin(subject), stack = 0;

@@ -32,9 +32,9 @@ struct thread {
     __u16 slot;
     __u8 is_wait_traced, waker_is_idle;
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
-    __u64 hold_time;
-    __u64 last_exec; /* by which the spare hooks know what has been handled */
+    __u64 last_exec;    /* by which the spare hooks know what has been handled */
     __u32 waker_tid;
+    __u32 is_parked;
     __u64 cost_random; /* picks the runs that are timed */
     char waker_name[TASK_NAME_SIZE];
 };
@@ -215,6 +215,20 @@ static __always_inline void record_submit(const struct subject *subject, enum ri
 {
     bpf_ringbuf_submit(record, wakeup_flag(subject->control, ring));
 }
+
+/*
+ * From Linux 7.0 some tracepoints' programs can be preempted, and the kernel then skips that program for
+ * every other task on the CPU. So each has two spares, which act only on what the earlier ones have missed.
+ */
+#define HOOK(tracepoint, name, handler)                                                                      \
+    SEC("tp_btf/" #tracepoint) int name(__u64 *arguments)                                                    \
+    {                                                                                                        \
+        return handler(arguments);                                                                           \
+    }
+#define HOOK_WITH_SPARES(tracepoint, name, handler)                                                          \
+    HOOK(tracepoint, name, handler)                                                                          \
+    HOOK(tracepoint, name##_2, handler)                                                                      \
+    HOOK(tracepoint, name##_3, handler)
 
 /* A macro, as CO-RE relocates only a constant index. Linux 6.1 refuses to load its counters directly. */
 #define RESIDENT_PAGES(mm, index)                                                                            \

@@ -50,10 +50,17 @@ enum {
     BPF_LOCAL_STORAGE_GET_F_CREATE = 1
 };
 enum {
-    SIGURG = 23
+    SIGKILL = 9
 };
 enum {
-    MAP_ANONYMOUS = 0x20
+    PTRACE_ATTACH = 16,
+    PTRACE_SEIZE = 0x4206
+};
+enum {
+    MAP_FIXED = 0x10,
+    MAP_ANONYMOUS = 0x20,
+    MREMAP_FIXED = 2,
+    PROT_EXEC = 4
 };
 enum {
     S_IFMT = 0170000,
@@ -121,6 +128,10 @@ typedef struct {
 typedef struct {
     unsigned long sig[1];
 } sigset_t;
+
+struct sigpending {
+    sigset_t signal;
+};
 
 struct percpu_counter {
     __s64 count;
@@ -196,6 +207,7 @@ struct files_struct {
 };
 
 struct signal_struct {
+    int nr_threads;
     unsigned int flags;
     struct task_struct *group_exec_task;
 };
@@ -207,12 +219,12 @@ struct sched_entity {
 struct task_struct {
     struct sched_entity se;
     unsigned int __state, flags, ptrace;
-    int on_cpu, pid, tgid, exit_code;
+    int on_cpu, nr_cpus_allowed, pid, tgid, exit_code;
     __u64 self_exec_id;
     unsigned int in_iowait : 1, in_execve : 1;
     char comm[16];
     unsigned long min_flt, maj_flt;
-    sigset_t blocked;
+    struct sigpending pending;
     struct task_struct *group_leader, *real_parent;
     struct signal_struct *signal;
     struct pid *thread_pid;

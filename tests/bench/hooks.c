@@ -64,7 +64,9 @@ static int hold_empty_uprobes(pid_t pid, const char *path, char **offsets)
 {
     enum uprobe_style style = features_uprobe_style();
     unsigned plain = style == UPROBES_CLASSIC ? 0 : ATTACH_UPROBE_MULTI;
-    static struct programs programs;
+    static struct control control;
+    static struct programs programs = {.control = &control};
+    static struct output output;
     programs.uprobes = (struct uprobe_programs){
         style, load_empty(BPF_PROG_TYPE_KPROBE, plain),
         load_empty(BPF_PROG_TYPE_KPROBE, style == UPROBES_SESSION ? ATTACH_UPROBE_SESSION : plain)};
@@ -77,7 +79,7 @@ static int hold_empty_uprobes(pid_t pid, const char *path, char **offsets)
         uint64_t offset = strtoull(*offsets, &suffix, 16);
         vector_push(&points, (struct uprobe_point){offset, .has_return_probe = !strcmp(suffix, "+return")});
     }
-    TRY(uprobes_attach(uprobes_create(&programs), file, pid, pid, &points, &(link_list){0}));
+    TRY(uprobes_attach(uprobes_create(&programs, &output), file, pid, pid, &points, &(link_list){0}));
     announce();
     while (getchar() != EOF)
         continue;

@@ -153,31 +153,31 @@ def test_sigkill_at_any_moment_leaves_a_command_whole_or_never_started(count):
         assert_command_finishes(recording, "ready\nfinished\n" if recording.stdout else "")
 
 
-def freeze_with_command_stopped(recording):
-    def is_stopped():
-        states = session_states(recording.pid, ignored="X").values()
-        if "t" in states:
-            return True
-        if "Z" in states:  # a parent waits for a child that heapstep has yet to reap, so no stop will come
-            recording.signal(signal.SIGCONT)
-            time.sleep(0.01)
-            recording.freeze()
-        return False
-
-    recording.freeze()
-    wait_until(is_stopped, "the command to be stopped")
-
-
 @pytest.mark.parametrize("letter", ["c", "a"], ids=["held at fork or exec", "paused by a full ring"])
-def test_sigkill_lets_a_stopped_command_go(letter):
+def test_sigkill_lets_a_held_command_go(letter):
     recording = Recording(*OPTIONS, "--buffer", "256k", "--", FAULTS, "r" + letter).wait_for("ready\n")
-    freeze_with_command_stopped(recording)
+    # The command meets a hold at once, and nothing answers it. On a slow machine it may have run out already.
+    recording.freeze()
+    time.sleep(0.2)
     kill(recording)
     recording.send("b")
     wait_until(lambda: "batch" in recording.stdout, "the command to go on")
     (command,) = session_states(recording.pid)
     wait_until(lambda: not has_breakpoints(command), "the probes to go")
     assert_command_finishes(recording, "ready\nbatch\nfinished\n")
+
+
+@pytest.mark.parametrize("count", REPEATS)
+@pytest.mark.parametrize("letter", ["c", "a", "e"], ids=["forking", "allocating", "execing"])
+def test_sigstop_at_any_moment_leaves_a_command_running(letter, count):
+    for i in range(count):
+        recording = Recording(*OPTIONS, "--buffer", "256k", "--", FAULTS, "r" + letter).wait_for("ready\n")
+        time.sleep(0.003 * i)
+        recording.freeze()
+        recording.send("b")
+        recording.wait_for("batch\n")
+        recording.signal(signal.SIGCONT)
+        assert recording.wait().stdout == "ready\nbatch\nfinished\n"
 
 
 # The target changes under us

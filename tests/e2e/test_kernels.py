@@ -1,15 +1,17 @@
 """What each kernel of the VM matrix must get right. Loading BPF is slow under emulation, so cases share a run."""
 
+import os
 import re
 from pathlib import Path
 
 import cases
 import pytest
-from harness import Workload, attach, record, record_live, start_waiting
+from harness import IN_VM, KERNEL_VERSION, Workload, attach, record, record_live, run, start_waiting
 
 NEW_JEMALLOC = Workload("cases/cxx_new.cpp", *cases.CXX_FLAGS, "-Wl,--no-as-needed", "-l:libjemalloc.so.2")
 THROWING_FAMILY = Workload("throwing_family.cc")
 SHORT_THREADS = Workload("cases/short_threads.c")
+PER_CPU_STACKS = Workload("per_cpu_stacks.c", "-lbpf")
 TOGETHER = [
     cases.FAILED_CALLS, cases.REALLOC_CORNERS, cases.NESTED_CALLS, cases.CXX_NEW, cases.BAD_ALLOC, cases.FORK_EXEC,
     cases.DEEP_STACK, cases.SHORT_LIVED, cases.STACK_KINDS, cases.REALLOC_RACE, cases.SPAWNERS, cases.SANDBOXED,
@@ -54,6 +56,17 @@ def test_no_thread_is_missed_while_others_are_preempted_in_starting_theirs():
 def test_a_step_probed_in_two_processes_gets_no_return_probe():
     step = record(THROWING_FAMILY, options=["--step", "thrower", "--heap", "off"]).report.step("thrower")
     assert (step["count"], step["abnormal"]) == (20, 10)
+
+
+@pytest.mark.vm
+def test_no_uprobe_program_has_a_per_cpu_stack():
+    recording = attach(start_waiting(cases.SANDBOXED.program).pid)
+    descriptors = "".join(path.read_text() for path in Path(f"/proc/{recording.pid}/fdinfo").iterdir())
+    lines = run(PER_CPU_STACKS, *set(re.findall(r"^prog_id:\s+(\d+)", descriptors, re.MULTILINE))).stdout
+    has_one = {name: flag == "1" for name, flag in map(str.split, lines.splitlines())}
+    assert not any((has_one["on_instruction"], has_one.get("on_session"), has_one.get("on_return")))
+    # Debian's kernels give the scheduler's program one, which shows that we can tell.
+    assert not IN_VM or has_one["on_switch"] == (KERNEL_VERSION >= (6, 13) and os.uname().machine == "x86_64")
 
 
 def test_markers_at_the_end_of_a_page():

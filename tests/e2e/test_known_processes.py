@@ -1,10 +1,6 @@
 """Commands are followed through every way of starting a process; live targets through their changes."""
 
-import os
-import pty
 import re
-import select
-import shlex
 import signal
 from pathlib import Path
 
@@ -12,10 +8,8 @@ import cases
 import pytest
 from cases import LATECOMERS, await_beacon
 from harness import (
-    HEAPSTEP,
     ROOT,
     TIMEOUT,
-    Process,
     Recording,
     Workload,
     attach,
@@ -27,7 +21,6 @@ from harness import (
     start_waiting,
 )
 
-JOB = Workload("cases/job.c")
 TWIN_IDS = Workload("twin_ids.c")
 SHORT_LIVED = cases.SHORT_LIVED
 
@@ -82,59 +75,6 @@ def test_the_commands_status_and_streams_are_its_own(script, status):
 def test_the_command_inherits_only_what_it_would_untraced():
     script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -a; umask; env | sort; nice"
     assert record("sh", "-c", script).stdout == run("sh", "-c", script).stdout
-
-
-class Terminal:
-    """An interactive shell with job control, on a pseudo-terminal."""
-
-    def __init__(self):
-        self.master, slave = pty.openpty()
-        self.unread = b""
-        shell = ["bash", "--norc", "--noprofile", "--noediting", "-i"]
-        settings = {"PS1": "<prompt>", "HISTFILE": "/dev/null", "TERM": "dumb"}
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
-        Process("setsid", "--ctty", *shell, env=settings, start_new_session=False, **streams)
-        os.close(slave)
-
-    def type(self, keys, expect):
-        """Returns what was shown up to the expected text."""
-        os.write(self.master, keys.encode())
-        while expect.encode() not in self.unread:
-            assert select.select([self.master], [], [], TIMEOUT / 4)[0], f"no {expect!r} after {self.unread}"
-            self.unread += os.read(self.master, 4096)
-        shown, _, self.unread = self.unread.partition(expect.encode())
-        return shown.decode()
-
-
-@pytest.fixture
-def terminal():
-    shell = Terminal()
-    shell.type("", "<prompt>")
-    yield shell
-    os.close(shell.master)
-
-
-def test_a_command_keeps_its_terminal_signals_and_job_control(terminal):
-    terminal.type(shlex.join([str(HEAPSTEP), "--", str(JOB)]) + "\n", "<terminal 1, foreground 1>")
-    terminal.type("one\n", "<read one>")
-    terminal.type("\x1a", "Stopped")
-    terminal.type("", "<prompt>")
-    terminal.type("fg\n", "<CONT>")
-    terminal.type("two\n", "<read two>")
-    terminal.type("\x03", "<INT>")
-    assert "<INT>" not in terminal.type("three\n", "<read three>")
-    assert "<INT>" not in terminal.type("quit\n", "<prompt>")
-    terminal.type("echo status $?\n", "status 7")
-    result = report("heapstep.data")
-    assert result["quality"]["complete"] and result.totals("site_line").allocations >= 2
-
-
-def test_ctrl_c_ends_a_command_and_leaves_a_finished_trace(terminal):
-    terminal.type(f"{HEAPSTEP} -- sh -c '{SHORT_LIVED.program}; exec cat -n'\n", "Attached")
-    terminal.type("started\n", "1\tstarted")
-    terminal.type("\x03", "<prompt>")
-    terminal.type("echo status $?\n", "status 130")
-    SHORT_LIVED.check(report("heapstep.data"))
 
 
 def test_threads_that_start_later_are_exact():

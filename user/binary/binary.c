@@ -162,18 +162,40 @@ bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t 
     return segment;
 }
 
+static bool is_mapped_from(const GElf_Phdr *segment, uint64_t file_offset)
+{
+    uint64_t page_mask = (uint64_t)getpagesize() - 1;
+    return file_offset >= (segment->p_offset & ~page_mask) &&
+           file_offset < segment->p_offset + segment->p_filesz;
+}
+
+static uint64_t bias_of(const GElf_Phdr *segment, uint64_t start, uint64_t file_offset)
+{
+    return start - (segment->p_vaddr + file_offset - segment->p_offset);
+}
+
 bool binary_load_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, uint64_t *bias)
 {
     /* A mapping starts at a page boundary, which lld's segments share: so only executable ones count. */
-    uint64_t page_mask = (uint64_t)getpagesize() - 1;
     const GElf_Phdr *found = NULL;
     vector_for_each(segment, &binary->segments)
-        if ((segment->p_flags & PF_X) && file_offset >= (segment->p_offset & ~page_mask) &&
-            file_offset < segment->p_offset + segment->p_filesz)
+        if ((segment->p_flags & PF_X) && is_mapped_from(segment, file_offset))
             found = segment;
     if (found)
-        *bias = start - (found->p_vaddr + file_offset - found->p_offset);
+        *bias = bias_of(found, start, file_offset);
     return found;
+}
+
+bool binary_possible_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, unsigned choice,
+                          uint64_t *bias)
+{
+    vector_for_each(segment, &binary->segments) {
+        if (is_mapped_from(segment, file_offset) && choice-- == 0) {
+            *bias = bias_of(segment, start, file_offset);
+            return true;
+        }
+    }
+    return false;
 }
 
 size_t binary_read(struct binary *binary, uint64_t address, void *bytes, size_t size)

@@ -34,6 +34,9 @@ bool binary_section_has_text(const struct binary *binary, const char *name, cons
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
 /* What to subtract from a run-time address in the executable mapping [start, ...) of `file_offset`. */
 bool binary_load_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, uint64_t *bias);
+/* The same for any mapping. Segments may share a page of the file, so `choice` counts through the answers. */
+bool binary_possible_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, unsigned choice,
+                          uint64_t *bias);
 /* Returns how many bytes the file holds at that address, up to `size`. */
 size_t binary_read(struct binary *binary, uint64_t address, void *bytes, size_t size);
 

@@ -111,6 +111,15 @@ const char *plt_slot_name(struct binary *binary, uint64_t slot)
     return table_find_pointer(&plt->slot_names, slot);
 }
 
+bool plt_has_slot_for(struct binary *binary, const char *name)
+{
+    plt_slot_name(binary, 0); /* which reads them */
+    table_for_each(const char *, slot_name, &binary->plt->slot_names)
+        if (strcmp(*slot_name, name) == 0)
+            return true;
+    return false;
+}
+
 const char *plt_stub_name(struct binary *binary, uint64_t address)
 {
     const struct interval *section = intervals_find(&plt_of(binary)->sections, address);

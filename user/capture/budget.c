@@ -34,7 +34,8 @@ static uint64_t total_cost(const struct process *process)
 static uint64_t cpu_used(struct process *process)
 {
     uint64_t now = process->has_exited ? process->exited_threads_cpu_ns : proc_cpu_ns(process->pid);
-    process->cpu_ns = MAX(process->cpu_ns, now - MIN(now, process->cpu_before_ns));
+    uint64_t not_its_own = process->cpu_before_ns + process->state->hold.parked_cpu_ns;
+    process->cpu_ns = MAX(process->cpu_ns, now - MIN(now, not_its_own));
     return process->cpu_ns;
 }
 
@@ -154,17 +155,19 @@ void budget_enforce(struct capture *capture)
 void budget_report(struct capture *capture)
 {
     uint64_t probe_ns = capture->finished_probe_ns, cpu_ns = capture->finished_cpu_ns,
-             hits = capture->finished_hits;
+             hits = capture->finished_hits, parked_ns = capture->finished_parked_ns;
     vector_for_each(process, &capture->processes) {
         probe_ns += total_cost(*process);
         cpu_ns += cpu_used(*process);
         hits += (*process)->state->probe_hits;
+        parked_ns += (*process)->state->hold.parked_cpu_ns;
     }
     __auto_type cost = &output_note(&capture->output, EVENT_COST, 0)->event.cost;
     /* The probes' time is an estimate, and cannot have been all of the CPU time. */
     cost->probe_ns = MIN(probe_ns, cpu_ns - cpu_ns / 200);
     cost->target_cpu_ns = cpu_ns;
-    cost->tracer_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    cost->tracer_cpu_ns =
+        clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) + holders_cpu_ns(capture->holders) + parked_ns;
     cost->probe_hits = hits;
     struct machine_times now = proc_machine_times(), start = capture->machine_at_start;
     cost->machine_busy_ns = now.busy_ns - MIN(now.busy_ns, start.busy_ns);
@@ -176,5 +179,6 @@ void budget_settle(struct capture *capture, struct process *process)
     capture->finished_probe_ns += total_cost(process);
     capture->finished_cpu_ns += cpu_used(process);
     capture->finished_hits += process->state->probe_hits;
+    capture->finished_parked_ns += process->state->hold.parked_cpu_ns;
     free(TAKE(process->budget));
 }

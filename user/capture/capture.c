@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/calibrate.h"
 #include "capture/follow.h"
+#include "capture/moved_text.h"
 #include "capture/namer.h"
 #include "capture/probing.h"
 #include "capture/pump.h"
@@ -11,7 +12,6 @@
 #include "capture/stacks.h"
 #include "capture/step_events.h"
 #include "target/cgroup.h"
-#include "target/holder.h"
 
 enum {
     DEFAULT_POLL_MS = 20,
@@ -69,7 +69,7 @@ static int open_capture(struct capture *capture)
     capture->files = files_create(capture->programs, &capture->output);
     TRY(load_while_converting(capture));
     TRY(pump_open(capture));
-    capture->uprobes = uprobes_create(capture->programs);
+    capture->uprobes = uprobes_create(capture->programs, &capture->output);
     capture->namer = namer_create(capture->catalog, &capture->options);
     capture->stacks = stacks_create(capture->catalog, capture->namer);
     capture->steps = step_events_create();
@@ -87,7 +87,6 @@ struct capture *capture_create(const struct capture_options *options, struct cat
     capture->catalog = catalog;
     capture->wake_fd = -1;
     capture->running = TABLE_OF(struct process *);
-    capture->signalled = TABLE_OF(char);
     capture->layouts.capacity = MAX_CODE_MAPPINGS;
     output_init(&capture->output, catalog, consumer);
     return open_capture(capture) < 0 ? NULL : TAKE(capture);
@@ -102,8 +101,7 @@ static void stop(struct capture *capture)
         probing_stop(capture, *process);
         (*process)->is_stopped = true;
     }
-    if (capture->holder)
-        capture->command_is_reaped = holder_destroy(TAKE(capture->holder), &capture->command_status);
+    lease_destroy(TAKE(capture->lease));
 }
 
 void capture_destroy(struct capture *capture)
@@ -121,17 +119,16 @@ void capture_destroy(struct capture *capture)
     namer_destroy(capture->namer);
     files_destroy(capture->files);
     rings_destroy(capture->rings);
+    holders_destroy(capture->holders);
     close_guard(&capture->wake_fd);
     programs_destroy(capture->programs);
     uprobes_destroy(capture->uprobes);
     output_deinit(&capture->output);
     table_free(&capture->running);
-    table_free(&capture->signalled);
     ranges_free(&capture->layouts);
     vector_free(&capture->retired_layouts);
     vector_free(&capture->processes);
     vector_free(&capture->cgroups);
-    vector_free(&capture->holds);
     free(capture);
 }
 
@@ -190,7 +187,8 @@ static void scan_cgroup(struct capture *capture, const struct watched_cgroup *cg
         output_warn(&capture->output, WARN_HEAP | WARN_STEPS,
                     "Processes in the cgroup may not have been traced: %s.", error_message());
     vector_for_each(pid, &members) {
-        if (*pid == getpid() || table_find(&capture->running, (uint64_t)*pid))
+        if (*pid == getpid() || holders_include(capture->holders, *pid) ||
+            table_find(&capture->running, (uint64_t)*pid))
             continue;
         int result = adopt(capture, *pid, cgroup->options);
         const struct process *process = table_find_pointer(&capture->running, (uint64_t)*pid);
@@ -251,8 +249,10 @@ static void warn_of_unmatched(struct capture *capture)
 
 int capture_finish(struct capture *capture, enum end_reason reason)
 {
-    vector_for_each(process, &capture->processes)
+    vector_for_each(process, &capture->processes) {
         readings_take(capture, *process);
+        moved_text_sweep(capture, *process);
+    }
     stop(capture);
     uint64_t stopped = output_now(&capture->output);
     warn_of_unmatched(capture);

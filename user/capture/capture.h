@@ -80,12 +80,9 @@ void capture_release(struct capture *capture);
 /* Whether the command's first process has exited, and whether it failed to start at all. */
 bool capture_command_has_exited(const struct capture *capture);
 bool capture_command_has_failed(const struct capture *capture);
-/* Whether a held command has received the signal since `time`, by clock_now_ns(). */
-bool capture_command_got_signal(const struct capture *capture, int signal, uint64_t time);
-/* Whether job control has stopped the command, as far as we can tell. */
-bool capture_command_is_stopped(const struct capture *capture);
-/* After capture_finish(): its wait status, if it has been reaped. If not, that is the caller's job. */
-bool capture_command_status(const struct capture *capture, int *status);
+/* Two questions about the last time that heapstep was sent a signal. */
+bool capture_command_got_signal_too(const struct capture *capture, int signal);
+bool capture_signal_came_from_target(const struct capture *capture, int signal);
 
 /* Waits until there is work, `wake_fd` (or -1) is readable or the time is up, then does the work. */
 int capture_poll(struct capture *capture, int wake_fd, int timeout_ms);

@@ -123,6 +123,22 @@ enum uprobe_style features_uprobe_style(void)
     return newest != UPROBES_MULTI && has_link_type(ATTACH_UPROBE_SESSION) ? UPROBES_SESSION : UPROBES_MULTI;
 }
 
+bool features_sleepable_may_tail_call(void)
+{
+    AUTO_CLOSE int array = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, NULL, sizeof(int), sizeof(int), 1, NULL);
+    const struct bpf_insn instructions[] = {
+        {.code = BPF_LD | BPF_DW, .dst_reg = BPF_REG_2, .src_reg = BPF_PSEUDO_MAP_FD, .imm = array},
+        {0},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K},
+        {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_flags = BPF_F_SLEEPABLE);
+    AUTO_CLOSE int program =
+        bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, ARRAY_SIZE(instructions), &options);
+    return program >= 0;
+}
+
 /* By version, since trying it kills a process. Fixed by cf6cb56ef244 ("seccomp: passthrough uretprobe
  * systemcall"). */
 bool features_return_probes_break_seccomp(void)

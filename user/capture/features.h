@@ -28,3 +28,4 @@ bool features_return_probes_break_seccomp(void);
 
 /* A program that returns 0. Returns a descriptor, or a negative errno without a message. */
 int features_load_empty_program(unsigned type, unsigned attach_type);
+bool features_sleepable_may_tail_call(void);

@@ -182,7 +182,10 @@ static struct file *open_descriptor(struct files *files, int fd, const char *pat
     if (file)
         return file;
     AUTO_CLOSE int root_fd = maps_open_root(tid);
-    return add(files, binary_open(fd, path, MAX(root_fd, -1)), identity);
+    file = add(files, binary_open(fd, path, MAX(root_fd, -1)), identity);
+    if (file)
+        file->inode = status.st_ino;
+    return file;
 }
 
 /* A JIT may map a file that is not ELF, and a mapping may just have gone. Neither hides a probe. */
@@ -268,8 +271,7 @@ static void install_sites(struct files *files, struct file_plan *plan)
     }
 }
 
-const struct file_plan *files_plan(struct files *files, struct file *file,
-                                   const struct probe_request *request)
+struct file_plan *files_plan(struct files *files, struct file *file, const struct probe_request *request)
 {
     vector_for_each(plan, &file->plans)
         if ((*plan)->request == request)

@@ -9,18 +9,20 @@
 struct file_plan {
     const struct probe_request *request;
     struct probe_plan plan;
-    struct range sites; /* one for each probe */
-    uint64_t groups;    /* a bit for each that has probes */
+    struct range sites;   /* one for each probe */
+    uint64_t groups;      /* a bit for each that has probes */
+    bool has_breakpoints; /* its sites are described in the holders' table */
 };
 
 struct file {
     struct binary *binary;
     struct binary *naming_binary; /* the naming thread's own */
     module_id module;
-    uint64_t identity, last_used;
+    uint64_t identity, inode, last_used;
     unsigned references;
     bool is_own_sampler; /* the preload library, whose frames are not the program's */
     bool is_converted_or_queued;
+    bool is_searched_for_moves, may_move_text;
     enum mapping_kind unwinding;
     struct range rows;
     uint64_t rows_base; /* the address from which the rows count */
@@ -48,8 +50,7 @@ void file_release(struct file *file);
  */
 int files_check_request(const struct files *files, const struct probe_request *request, const file_list *list,
                         const char *hint);
-const struct file_plan *files_plan(struct files *files, struct file *file,
-                                   const struct probe_request *request);
+struct file_plan *files_plan(struct files *files, struct file *file, const struct probe_request *request);
 /* NULL for a site that is not in use. */
 const struct probe *files_probe_at(const struct files *files, uint32_t site);
 

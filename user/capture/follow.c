@@ -3,19 +3,25 @@
 #include "base/clock.h"
 #include "capture/budget.h"
 #include "capture/halide.h"
+#include "capture/holds.h"
+#include "capture/moved_text.h"
 #include "capture/probing.h"
 #include "capture/pump.h"
 #include "capture/readings.h"
 #include "capture/space.h"
 #include "capture/stacks.h"
 #include "capture/task_events.h"
-#include "target/holder.h"
 #include "target/proc.h"
 
 enum {
     MAX_ADOPTING_PASSES = 4
 };
 #define LAZY_REFRESH_NS (10 * NS_PER_S)
+/*
+ * Placing a process's probes takes about half of this, and holds up every fork on the host. So when a live
+ * target's last child lived for less, its next is probed only once it has lived for longer.
+ */
+#define BRIEF_LIFE_NS (2 * NS_PER_MS)
 
 static struct process *add_process(struct capture *capture, pid_t pid, uint32_t slot,
                                    const struct target_options *options)
@@ -26,6 +32,7 @@ static struct process *add_process(struct capture *capture, pid_t pid, uint32_t 
     process->state = &capture->programs->processes[slot];
     process->serial = process->state->serial;
     process->state->ticket = process->ticket = ++capture->last_ticket;
+    process->state->hold.anchor = (uint32_t)pid;
     capture->by_slot[slot] = process;
     table_set_pointer(&capture->running, (uint64_t)pid, process);
     vector_push(&capture->processes, process);
@@ -40,7 +47,7 @@ static int check_adoptable(const struct capture *capture, pid_t pid, struct proc
         return fail(-EINVAL,
                     "%d is a thread of process %d; give -p %d, and use `report --thread` to see one thread",
                     pid, status->pid, status->pid);
-    if (pid == getpid())
+    if (pid == getpid() || holders_include(capture->holders, pid))
         return fail(-EINVAL, "heapstep cannot trace itself; give another pid");
     if (table_find(&capture->running, (uint64_t)pid))
         return fail(-EEXIST, "process %d is traced already", pid);
@@ -117,6 +124,7 @@ struct process *follow_adopt(struct capture *capture, pid_t pid, const struct ta
 
 static void mark_gone(struct capture *capture, struct process *process)
 {
+    moved_text_release(capture, process);
     probing_stop(capture, process);
     if (table_find_pointer(&capture->running, (uint64_t)process->pid) == process)
         table_remove(&capture->running, (uint64_t)process->pid);
@@ -141,6 +149,9 @@ static void on_fork(struct capture *capture, const struct task_record *record)
     memcpy(child->name, record->name, sizeof(child->name) - 1);
     child->parent_pid = parent->pid;
     child->is_held = parent->is_held;
+    child->birth_time = record->record.time;
+    if (parent->has_brief_children && !child->is_held)
+        child->probe_after = child->birth_time + BRIEF_LIFE_NS;
     child->is_stopped = parent->is_stopped;
     child->is_loaded = parent->is_loaded;
     child->heap_mode = parent->heap_mode;
@@ -149,7 +160,8 @@ static void on_fork(struct capture *capture, const struct task_record *record)
     child->allocator = parent->allocator;
     child->heap_pid = record->record.flags & TASK_SHARES_VM ? parent->heap_pid : record->pid;
     space_inherit(capture, child, parent);
-    probing_invalidate(child, record->record.time, GAP_NEW_PROCESS, child->is_held);
+    probing_inherit(child, parent, record->record.time, record->hold);
+    holds_add(child, record);
 }
 
 static void on_exec(struct capture *capture, struct process *process, const struct task_record *record)
@@ -163,13 +175,16 @@ static void on_exec(struct capture *capture, struct process *process, const stru
         probing_stop(capture, process);
         probing_rebind(capture, process, process->pid);
     }
-    probing_invalidate(process, record->record.time, GAP_EXEC, process->is_held);
+    probing_invalidate(process, record->record.time, GAP_EXEC, record->hold);
 }
 
 static void on_thread_exit(struct capture *capture, struct process *process, const struct task_record *record)
 {
     process->exited_threads_cpu_ns += record->cpu_ns;
     if (record->record.flags & TASK_LAST && !process->is_removed) {
+        struct process *parent = table_find_pointer(&capture->running, (uint64_t)process->parent_pid);
+        if (parent)
+            parent->has_brief_children = record->record.time < process->birth_time + BRIEF_LIFE_NS;
         process->has_exited = true;
         process->is_rebinding = false;
         mark_gone(capture, process);
@@ -180,17 +195,17 @@ static void on_thread_exit(struct capture *capture, struct process *process, con
     }
 }
 
-static void on_call(struct capture *capture, struct process *process, const struct task_record *record)
+static void on_change(struct capture *capture, struct process *process, const struct task_record *record)
 {
-    bool is_signalled = record->record.flags & TASK_SIGNALLED;
-    if (is_signalled)
-        table_insert(&capture->signalled, record->record.tid, NULL);
-    if (record->record.type == RECORD_LIBRARIES) {
+    if (record->record.type == RECORD_EXEC) {
+        on_exec(capture, process, record);
+    } else if (record->record.type == RECORD_LIBRARIES) {
         process->is_loaded = true;
-        probing_invalidate(process, record->record.time, GAP_LIBRARY, is_signalled);
-    } else if (!is_signalled && capture->holder) {
-        holder_interrupt(capture->holder, (pid_t)record->record.tid);
+        probing_invalidate(process, record->record.time, GAP_LIBRARY, record->hold);
+    } else if (record->record.type == RECORD_PAUSE) {
+        holds_report_pause(capture, (pid_t)record->record.tid, record->cpu_ns);
     }
+    holds_add(process, record);
 }
 
 void follow_record(struct capture *capture, const struct task_record *record)
@@ -200,12 +215,8 @@ void follow_record(struct capture *capture, const struct task_record *record)
         on_fork(capture, record);
     else if (process && record->record.type == RECORD_THREAD_EXIT)
         on_thread_exit(capture, process, record);
-    else if (!process || process->is_removed)
-        return;
-    else if (record->record.type == RECORD_EXEC)
-        on_exec(capture, process, record);
-    else if (record->record.type == RECORD_LIBRARIES || record->record.type == RECORD_HOLD)
-        on_call(capture, process, record);
+    else if (process && !process->is_removed)
+        on_change(capture, process, record);
 }
 
 static void rebind(struct capture *capture, struct process *process)
@@ -223,34 +234,23 @@ static void rebind(struct capture *capture, struct process *process)
 void follow_sync(struct capture *capture)
 {
     uint64_t now = clock_now_ns();
+    capture->has_deferred_sync = false;
     vector_for_each(entry, &capture->processes) {
         struct process *process = *entry;
         if (process->options->lazy_libraries && now > process->last_snapshot_time + LAZY_REFRESH_NS)
             probing_invalidate(process, output_now(&capture->output), GAP_LIBRARY, false);
         if (!process->sync.since || process->has_exited || process->is_removed || process->is_stopped)
             continue;
+        if (output_now(&capture->output) < process->probe_after || !holds_are_settled(capture, process)) {
+            capture->has_deferred_sync = true;
+            continue;
+        }
         if (process->is_rebinding)
             rebind(capture, process);
         if (process->is_rebinding)
             continue;
         probing_sync(capture, process);
         readings_take(capture, process);
-    }
-}
-
-void follow_exiting(struct capture *capture, pid_t tid)
-{
-    vector_for_each(entry, &capture->processes) {
-        struct process *process = *entry;
-        if (process->anchor != tid || process->has_exited)
-            continue;
-        bool has_reading = readings_take(capture, process);
-        pid_t anchor = proc_exits_alone(tid) ? proc_find_live_thread(process->pid, tid) : 0;
-        process->has_exact_reading = has_reading && !anchor;
-        if (anchor <= 0)
-            return;
-        holder_watch_all_exits(capture->holder);
-        probing_rebind(capture, process, anchor);
     }
 }
 
@@ -262,6 +262,7 @@ void follow_forget(struct capture *capture, struct process *process)
     halide_forget(process);
     task_events_forget(process);
     space_deinit(capture, process);
+    vector_free(&process->holds);
     programs_return_slot(capture->programs, process->slot);
     capture->by_slot[process->slot] = NULL;
     for (size_t i = 0; i < capture->processes.count; i++)

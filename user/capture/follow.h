@@ -9,7 +9,5 @@ void follow_remove(struct capture *capture, struct process *process);
 void follow_record(struct capture *capture, const struct task_record *record);
 /* Brings every process's probes up to date. */
 void follow_sync(struct capture *capture);
-/* A held thread is about to exit. */
-void follow_exiting(struct capture *capture, pid_t tid);
 /* Frees a process whose last record has been delivered. */
 void follow_forget(struct capture *capture, struct process *process);

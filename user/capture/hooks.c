@@ -96,12 +96,27 @@ int hooks_attach(struct hooks *hooks, struct heapstep_bpf *skeleton, const struc
             TRY(keep_link(hooks, program, bpf_program__attach(program)));
         }
     }
+    const struct bpf_program *for_commands[] = {all->on_fork, all->on_fork_2, all->on_fork_3, all->on_signal};
+    for (size_t i = 0; options->launched && i < ARRAY_SIZE(for_commands); i++)
+        TRY(keep_link(hooks, for_commands[i], bpf_program__attach(for_commands[i])));
     TRY(keep_link(hooks, all->on_new_task, bpf_program__attach(all->on_new_task)));
     TRY(keep_link(hooks, all->on_rename, bpf_program__attach(all->on_rename)));
     TRY(hooks_attach_scheduler(hooks));
     TRY(attach_perf_events(hooks, all->on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
                            options->sample_hz ? NS_PER_S / options->sample_hz : 0));
     return attach_perf_events(hooks, all->on_page_fault, PERF_COUNT_SW_PAGE_FAULTS, options->fault_period);
+}
+
+int hooks_attach_text_guard(struct hooks *hooks, struct holders *holders)
+{
+    __auto_type all = &hooks->skeleton->progs;
+    const struct bpf_program *wanted[] = {all->on_syscall, all->on_syscall_return};
+    for (; hooks->text_guard_count < ARRAY_SIZE(wanted); hooks->text_guard_count++) {
+        const struct bpf_program *program = wanted[hooks->text_guard_count];
+        TRY(keep_link(hooks, program, bpf_program__attach(program)));
+        holders_share_link(holders, bpf_link__fd(*vector_last(&hooks->links)));
+    }
+    return 0;
 }
 
 void hooks_detach(struct hooks *hooks)

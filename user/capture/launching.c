@@ -3,13 +3,18 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "base/capability.h"
+#include "base/clock.h"
 #include "capture/follow.h"
+#include "capture/holds.h"
 #include "capture/probing.h"
 #include "capture/pump.h"
 #include "capture/space.h"
-#include "target/holder.h"
 #include "target/install.h"
 #include "target/proc.h"
+
+/* A supervisor may signal each process of a job in turn. */
+#define SAME_SIGNAL_NS (200 * NS_PER_MS)
 
 /* A step is expected in the programs that these start, not in them. */
 static bool is_wrapper(const struct snapshot *snapshot)
@@ -56,44 +61,66 @@ static int fork_command(struct capture *capture, const struct launch_options *la
 }
 
 /* Probes survive an exec, and the child has the C library mapped already; so most commands miss nothing. */
-static int probe_before_exec(struct capture *capture, struct process *process, const char *name)
+static bool probe_before_exec(struct capture *capture, struct process *process, const char *name)
 {
     AUTO_FREE char *path = install_find_program(name);
-    if (!path) { /* let it try, so that the reason is the kernel's */
-        launch_let_go(&capture->launch);
-        while (capture_has_targets(capture) && capture->processes.items[0]->awaits_exec)
-            TRY(capture_poll(capture, -1, -1));
-        return 0;
-    }
+    if (!path)
+        return false;
     follow_sync(capture);
     struct file *file = files_open_path(capture->files, path);
     if (file)
         probing_prepare(capture, process, file);
     file_release(file);
+    return true;
+}
+
+static int prepare_unheld(struct capture *capture, struct process *process, const char *name)
+{
+    if (probe_before_exec(capture, process, name))
+        return 0;
+    /* Let it try, so that the reason is the kernel's. */
+    launch_let_go(&capture->launch);
+    while (capture_has_targets(capture) && capture->processes.items[0]->awaits_exec)
+        TRY(capture_poll(capture, -1, -1));
     return 0;
 }
 
-static int hold_until_loaded(struct capture *capture, struct process *process)
+/* Whether it is still on its way to the hold at which its libraries are all in. */
+static bool is_loading(struct capture *capture, const struct process *process)
+{
+    struct proc_status status;
+    if (proc_read_status(process->pid, &status) == 0 && status.is_stopped) /* by an early Ctrl-Z */
+        return false;
+    if (process->awaits_exec || process->holds.count)
+        return true;
+    /* If its exec could not be held, or its loader cannot be probed, it has run on; the gap is reported. */
+    const struct hold_state *hold = &process->state->hold;
+    return hold->answered && !hold->lapsed && !process->is_loaded && probing_watches_loader(process) &&
+           holders_poll(capture->holders);
+}
+
+static int hold_until_loaded(struct capture *capture, struct process *process, const char *name)
 {
     pid_t pid = process->pid;
-    process->sync.since = 0;
-    capture->holder = holder_create(pid);
-    if (!capture->holder)
-        return -EPERM;
+    if (holds_start(capture) < 0)
+        return fail(-EAGAIN, "%s, or add --no-hold", error_message());
     process->is_held = true;
+    /* Without root's powers, a holder may be unable to stop it at its exec. */
+    if (!capture->programs->control->holds.holders_are_real_time || !capability_is_held(CAP_SYS_PTRACE))
+        probe_before_exec(capture, process, name);
+    process->sync.since = 0;
     process->state->flags |= PROCESS_HELD;
     launch_let_go(&capture->launch);
-    /* A loader that cannot be probed, or a blocked SIGURG, gives no stop; the gap is then reported. */
-    while (!capture->first_held) {
+    for (;;) {
         TRY(capture_poll(capture, -1, -1));
         process = table_find_pointer(&capture->running, (uint64_t)pid);
         if (!process && capture->processes.count == 1) /* its exit is still to be delivered */
             continue;
-        bool is_being_held = capture->first_held || capture->holds.count || capture->signalled.count;
-        if (!process || (process->is_announced && !is_being_held && !probing_will_stop_when_loaded(process)))
+        if (process && capture->is_command_ready)
+            return check_request(capture, process);
+        if (!process || !is_loading(capture, process))
             return 0;
     }
-    return process ? check_request(capture, process) : 0;
 }
 
 static int start(struct capture *capture, const struct launch_options *launch,
@@ -104,9 +131,11 @@ static int start(struct capture *capture, const struct launch_options *launch,
         return -errno;
     process->was_running = process->is_loaded = false;
     process->awaits_exec = true;
+    capture->programs->control->signals.command_pid = (uint32_t)process->pid;
+    capture->programs->control->signals.tracer_pid = (uint32_t)getpid();
     if (launch->hold)
-        return hold_until_loaded(capture, process);
-    return probe_before_exec(capture, process, launch->argv[0]);
+        return hold_until_loaded(capture, process, launch->argv[0]);
+    return prepare_unheld(capture, process, launch->argv[0]);
 }
 
 int capture_launch(struct capture *capture, const struct launch_options *launch,
@@ -117,22 +146,16 @@ int capture_launch(struct capture *capture, const struct launch_options *launch,
     if (result == 0)
         return capture->launch.pid;
     /* None of its own code has run. */
-    if (!capture->command_has_exited)
-        kill(capture->launch.pid, SIGKILL);
-    if (!holder_destroy(TAKE(capture->holder), &capture->command_status))
-        waitpid(capture->launch.pid, &capture->command_status, 0);
-    capture->command_is_reaped = true;
+    kill(capture->launch.pid, SIGKILL);
+    waitpid(capture->launch.pid, NULL, 0);
     return result;
 }
 
 void capture_release(struct capture *capture)
 {
-    if (capture->first_held && capture->holder)
-        holder_resume(capture->holder, capture->first_held, 0);
-    else if (capture->launch.pid && !capture->holder && !capture->is_released)
+    if (capture->launch.pid && !capture->lease && !capture->is_released)
         launch_let_go(&capture->launch);
-    capture->first_held = 0;
-    capture->is_released = true;
+    holds_release_command(capture);
 }
 
 bool capture_command_has_exited(const struct capture *capture)
@@ -145,18 +168,14 @@ bool capture_command_has_failed(const struct capture *capture)
     return capture->command_has_failed;
 }
 
-bool capture_command_got_signal(const struct capture *capture, int signal, uint64_t time)
+bool capture_command_got_signal_too(const struct capture *capture, int signal)
 {
-    return capture->holder && holder_signal_time(capture->holder, signal) >= time;
+    const struct signal_log *log = &capture->programs->control->signals;
+    unsigned index = (unsigned)(signal - 1) % SIGNAL_COUNT;
+    return log->to_command[index] && log->to_command[index] + SAME_SIGNAL_NS >= log->to_tracer[index];
 }
 
-bool capture_command_is_stopped(const struct capture *capture)
+bool capture_signal_came_from_target(const struct capture *capture, int signal)
 {
-    return !capture->holder || holder_is_command_stopped(capture->holder);
-}
-
-bool capture_command_status(const struct capture *capture, int *status)
-{
-    *status = capture->command_status;
-    return capture->command_is_reaped;
+    return capture->programs->control->signals.is_from_target[(unsigned)(signal - 1) % SIGNAL_COUNT];
 }

@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "capture/halide.h"
+#include "capture/holds.h"
+#include "capture/moved_text.h"
 #include "capture/space.h"
 #include "target/proc.h"
 
@@ -15,7 +17,17 @@ enum {
 void probing_invalidate(struct process *process, uint64_t since, enum gap_cause cause, bool is_waiting)
 {
     if (!process->sync.since || (process->sync.is_waiting && !is_waiting))
-        process->sync = (struct pending_sync){since, cause, is_waiting};
+        process->sync = (struct pending_sync){since, cause, is_waiting,
+                                              process->sync.since && process->sync.lacks_probes};
+}
+
+void probing_inherit(struct process *child, const struct process *parent, uint64_t since, bool is_waiting)
+{
+    probing_invalidate(child, since, GAP_NEW_PROCESS, is_waiting);
+    /* By the time that we look, it may have exec'd a program that needs none. */
+    child->sync.lacks_probes = parent->sync.since && parent->sync.lacks_probes;
+    vector_for_each(attachment, &parent->attachments)
+        child->sync.lacks_probes |= attachment->group != GROUP_PROCESS;
 }
 
 void probing_report_gap(struct capture *capture, const struct process *process, uint64_t since,
@@ -136,11 +148,35 @@ static int check_return_probes_allowed(const struct capture *capture, const stru
     return 0;
 }
 
+static bool has_action(const struct file_plan *plan, enum probe_action action)
+{
+    vector_for_each(probe, &plan->plan.probes)
+        if (probe->site.action == action)
+            return true;
+    return false;
+}
+
+static bool is_needed(const struct process *process, const struct file_plan *plan, const struct probe *probe)
+{
+    bool has_leader = process->anchor == process->pid;
+    switch (probe->site.action) {
+    case ACTION_PTRACE:
+        return process->is_held;
+    case ACTION_THREAD_EXIT:
+        return process->is_held && (has_leader || !has_action(plan, ACTION_THREAD_END));
+    case ACTION_THREAD_END:
+        return process->is_held && !has_leader && probe->pair == process->rebind_count % 2;
+    default:
+        return true;
+    }
+}
+
 static int attach_group(struct capture *capture, struct process *process, const struct file_plan *plan,
                         struct attachment *attachment)
 {
     if (attachment->group == GROUP_HEAP || attachment->group == GROUP_REGIONS)
         TRY(check_return_probes_allowed(capture, process));
+    TRY(moved_text_guard(capture, process, attachment->file));
     uprobe_points points = {0};
     /* Of the probes at one address, the kernel runs the one attached last first. */
     for (uint32_t i = plan->sites.count; i-- > 0;) {
@@ -148,7 +184,7 @@ static int attach_group(struct capture *capture, struct process *process, const 
         union probe_cookie cookie = {.site = (uint16_t)(plan->sites.first + i),
                                      .slot = (uint16_t)process->slot,
                                      .ticket = process->ticket};
-        if (probe->site.group == attachment->group)
+        if (probe->site.group == attachment->group && is_needed(process, plan, probe))
             vector_push(&points, (struct uprobe_point){probe->file_offset, probe->semaphore_offset,
                                                        cookie.value, probe->site.flags & SITE_RETURN_PROBE});
     }
@@ -220,6 +256,7 @@ void probing_sync(struct capture *capture, struct process *process)
 {
     struct pending_sync sync = process->sync;
     process->sync.since = 0;
+    sync.is_waiting &= !holds_have_lapsed(capture, process);
     /* A held child's memory is still the same as its parent's. */
     bool is_known = sync.cause == GAP_NEW_PROCESS && sync.is_waiting && space_latest(process);
     file_list files = {0};
@@ -230,29 +267,33 @@ void probing_sync(struct capture *capture, struct process *process)
         if (result < 0)
             break;
         space_list_files(process, &files);
-        process->has_loader = needs_loader(&files);
-        process->is_loaded |= !process->has_loader;
+        process->is_loaded |= !needs_loader(&files);
         now_added = attach_files(capture, process, &files);
         added |= now_added;
         /* The loader may have finished just before its probe was in place. */
     } while (now_added & GROUP_BIT(GROUP_PROCESS) && !(sync.is_waiting && process->is_held));
     vector_free(&files);
-    if (result >= 0)
+    if (result >= 0) {
+        moved_text_review(capture, process, sync.since);
         halide_sync(capture, process);
+    }
+    /* If it has left meanwhile, it may have loaded more, unseen. */
+    if (sync.is_waiting && holds_have_lapsed(capture, process)) {
+        sync.is_waiting = false;
+        probing_invalidate(process, output_now(&capture->output), GAP_LIBRARY, false);
+    }
+    sync.lacks_probes |= (added & ~GROUP_BIT(GROUP_PROCESS)) != 0;
     if (result == -EAGAIN)
         process->sync = sync;
     else if (result < 0 && result != -ESRCH)
         output_warn(&capture->output, WARN_HEAP | WARN_STEPS, "%s was not probed: %s.", process->name,
                     error_message());
-    else if (!sync.is_waiting && (result < 0 || added & ~GROUP_BIT(GROUP_PROCESS)))
+    else if (!sync.is_waiting && (result < 0 || sync.lacks_probes))
         probing_report_gap(capture, process, sync.since, sync.cause);
 }
 
-bool probing_will_stop_when_loaded(const struct process *process)
+bool probing_watches_loader(const struct process *process)
 {
-    /* A static program is loaded at its exec, and that stop is still to be handled. */
-    if (process->is_loaded)
-        return !process->has_loader;
     vector_for_each(attachment, &process->attachments)
         if (attachment->group == GROUP_PROCESS && attachment->links.count)
             return true;
@@ -268,6 +309,8 @@ void probing_prepare(struct capture *capture, struct process *process, struct fi
 void probing_rebind(struct capture *capture, struct process *process, pid_t anchor)
 {
     process->anchor = anchor;
+    process->rebind_count++;
+    process->state->hold.anchor = (uint32_t)anchor;
     process->ticket = ++capture->last_ticket;
     /* The new probes go in before the old come out. One store of the ticket mutes the one set and enables the
      * other. */
@@ -298,7 +341,7 @@ void probing_reduce_heap(struct capture *capture, struct process *process, enum 
 
 void probing_stop(struct capture *capture, struct process *process)
 {
-    if (process->sync.since && !process->sync.is_waiting)
+    if (process->sync.since && (!process->sync.is_waiting || holds_have_lapsed(capture, process)))
         probing_report_gap(capture, process, process->sync.since, process->sync.cause);
     if (process->unprobed_since)
         probing_report_gap(capture, process, process->unprobed_since, GAP_NOT_PROBED);

@@ -11,7 +11,8 @@
 #include "heapstep.skel.h"
 
 enum {
-    DEFAULT_BUFFER_BYTES = 32 << 20
+    DEFAULT_BUFFER_BYTES = 32 << 20,
+    BREAKPOINTS_BYTES = MAX_SITES * sizeof(struct breakpoint)
 };
 
 __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
@@ -52,6 +53,12 @@ static uint32_t ring_bytes(uint64_t buffer_bytes, enum ring ring)
 
 static void choose_uprobe_programs(struct heapstep_bpf *skeleton, enum uprobe_style style)
 {
+    /* See refuse_private_stack(). A kernel that refuses the call refuses the kind of map too. */
+    skeleton->rodata->may_tail_call = features_sleepable_may_tail_call();
+    if (!skeleton->rodata->may_tail_call) {
+        bpf_map__set_type(skeleton->maps.no_programs, BPF_MAP_TYPE_ARRAY);
+        bpf_map__set_type(skeleton->maps.no_sessions, BPF_MAP_TYPE_ARRAY);
+    }
     __auto_type all = &skeleton->progs;
     bool is_session = style == UPROBES_SESSION;
     bpf_program__set_autoload(all->on_session, is_session);
@@ -81,6 +88,10 @@ static void choose_optional_programs(struct heapstep_bpf *skeleton, const struct
     bpf_program__set_autoload(all->on_wakeup, options->sched_period != 0);
     bpf_program__set_autoload(all->on_cpu_clock, options->sample_hz != 0);
     bpf_program__set_autoload(all->on_page_fault, options->fault_period != 0);
+    skeleton->rodata->has_command = options->launched;
+    struct bpf_program *for_commands[] = {all->on_fork, all->on_fork_2, all->on_fork_3, all->on_signal};
+    for (size_t i = 0; i < ARRAY_SIZE(for_commands); i++)
+        bpf_program__set_autoload(for_commands[i], options->launched);
 }
 
 struct shared_array {
@@ -123,6 +134,11 @@ static int share_arrays(struct programs *programs)
         madvise(memory, array_bytes(array.map), MADV_DONTFORK);
         *array.memory = memory;
     }
+    void *breakpoints =
+        mmap(NULL, BREAKPOINTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (breakpoints == MAP_FAILED)
+        return fail_errno("cannot map the table of breakpoints");
+    programs->breakpoints = breakpoints;
     return 0;
 }
 
@@ -204,6 +220,8 @@ void programs_destroy(struct programs *programs)
         if (*array.memory)
             munmap(*array.memory, array_bytes(array.map));
     }
+    if (programs->breakpoints)
+        munmap(programs->breakpoints, BREAKPOINTS_BYTES);
     heapstep_bpf__destroy(programs->classic_skeleton);
     heapstep_bpf__destroy(programs->skeleton);
     free(programs);
@@ -219,6 +237,7 @@ static int load_classic(struct programs *programs)
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(skeleton->obj, program));)
         bpf_program__set_autoload(program, false);
     choose_uprobe_programs(skeleton, UPROBES_CLASSIC);
+    skeleton->rodata->has_command = programs->skeleton->rodata->has_command;
     /* A program array serves one kind of attachment only. */
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(skeleton->obj, map));) {
         if (bpf_map__type(map) == BPF_MAP_TYPE_PROG_ARRAY || bpf_map__is_internal(map))
@@ -242,6 +261,19 @@ int programs_for_classic_uprobes(struct programs *programs, struct uprobe_progra
     *classic =
         loaded_uprobe_programs(is_usual ? programs->skeleton : programs->classic_skeleton, UPROBES_CLASSIC);
     return 0;
+}
+
+struct holder_maps programs_holder_maps(const struct programs *programs)
+{
+    __auto_type maps = &programs->skeleton->maps;
+    return (struct holder_maps){
+        .controls = bpf_map__fd(maps->controls),
+        .processes = bpf_map__fd(maps->processes),
+        .text_guards = bpf_map__fd(maps->text_guards),
+        .errands = {bpf_map__fd(maps->errands_0), bpf_map__fd(maps->errands_1), bpf_map__fd(maps->errands_2),
+                    bpf_map__fd(maps->errands_3)},
+        .breakpoints = programs->breakpoints,
+    };
 }
 
 uint32_t programs_next_id(struct programs *programs)

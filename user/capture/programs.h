@@ -4,6 +4,7 @@
 #include "capture/capture.h"
 #include "capture/features.h"
 #include "capture/hooks.h"
+#include "hold/holder.h"
 
 struct uprobe_programs {
     enum uprobe_style style;
@@ -21,6 +22,7 @@ struct programs {
     struct rule_row *rule_rows;
     struct code_mapping *code_mappings;
     int64_t *sampled_filter;
+    struct breakpoint *breakpoints; /* by site; shared with the holders, not with BPF */
     struct hooks hooks;
 };
 
@@ -32,6 +34,9 @@ void programs_destroy(struct programs *programs);
 
 /* Loads them on first use, unless they are the usual ones. */
 int programs_for_classic_uprobes(struct programs *programs, struct uprobe_programs *classic);
+
+/* All but the offset of the clock. */
+struct holder_maps programs_holder_maps(const struct programs *programs);
 
 uint32_t programs_next_id(struct programs *programs);
 int programs_take_slot(struct programs *programs);

@@ -10,6 +10,7 @@
 #include "capture/follow.h"
 #include "capture/halide.h"
 #include "capture/heap_events.h"
+#include "capture/holds.h"
 #include "capture/namer.h"
 #include "capture/readings.h"
 #include "capture/rings.h"
@@ -18,7 +19,6 @@
 #include "capture/stacks.h"
 #include "capture/step_events.h"
 #include "capture/task_events.h"
-#include "target/holder.h"
 
 #define BUDGET_EVERY_NS (10 * NS_PER_MS)
 #define ACCOUNT_EVERY_NS NS_PER_S
@@ -75,17 +75,16 @@ void pump_wait(struct capture *capture, int wake_fd, int timeout_ms)
 {
     struct control *control = capture->programs->control;
     __atomic_store_n(&control->reader_asleep, true, __ATOMIC_SEQ_CST);
-    int longest_ms =
-        rings_are_filling(capture->rings) || capture->is_behind ? 1 : (int)capture->options.poll_ms;
-    struct pollfd sources[] = {{capture->wake_fd, POLLIN},
-                               {wake_fd, POLLIN},
-                               {capture->holder ? holder_fd(capture->holder) : -1, POLLIN}};
+    bool is_pressed = rings_are_filling(capture->rings) || capture->is_behind || capture->has_deferred_sync ||
+                      holds_are_pending(capture);
+    int longest_ms = is_pressed ? 1 : (int)capture->options.poll_ms;
+    struct pollfd sources[] = {{capture->wake_fd, POLLIN}, {wake_fd, POLLIN}};
     if (capture->is_behind || !rings_are_filling(capture->rings))
         poll(sources, ARRAY_SIZE(sources), timeout_ms < 0 ? longest_ms : MIN(timeout_ms, longest_ms));
     control->reader_asleep = false;
-    struct epoll_event ignored[RING_COUNT];
+    struct epoll_event ignored[RING_COUNT + MAX_HOLDERS];
     if (sources[0].revents)
-        epoll_wait(capture->wake_fd, ignored, RING_COUNT, 0);
+        epoll_wait(capture->wake_fd, ignored, ARRAY_SIZE(ignored), 0);
 }
 
 static void on_scanned(void *context, const struct record *record)
@@ -247,43 +246,11 @@ static void do_chores(struct capture *capture)
     unhook_idle_scheduler(capture, now);
 }
 
-/* The command's first process stays held once its libraries are in, until capture_release(). */
-static bool is_first_hold(const struct capture *capture, const struct hold *hold)
-{
-    const struct process *process = table_find_pointer(&capture->running, (uint64_t)hold->tid);
-    return !capture->is_released && hold->reason != HOLD_EXIT && process && process->is_announced &&
-           process->is_loaded;
-}
-
-static void end_hold(struct capture *capture, const struct hold *hold)
-{
-    bool is_programs_signal =
-        hold->reason == HOLD_SIGURG && !table_remove(&capture->signalled, (uint64_t)hold->tid);
-    if (is_first_hold(capture, hold)) {
-        capture->first_held = hold->tid;
-        return;
-    }
-    if (hold->reason == HOLD_EXIT)
-        follow_exiting(capture, hold->tid);
-    if (capture->is_released) {
-        struct event *event = &output_note(&capture->output, EVENT_PAUSE, 0)->event;
-        event->tid = (uint32_t)hold->tid;
-        event->interval.duration = clock_now_ns() - hold->since;
-    }
-    holder_resume(capture->holder, hold->tid, is_programs_signal ? SIGURG : 0);
-}
-
 int pump_turn(struct capture *capture)
 {
-    /* Taken first, so that the scan finds the records that led to them. */
-    for (struct hold hold; capture->holder && holder_next(capture->holder, &hold);)
-        vector_push(&capture->holds, hold);
+    holds_check_holders(capture);
     uint64_t complete_until = deliver(capture);
-    if (!capture->is_behind) {
-        vector_for_each(hold, &capture->holds)
-            end_hold(capture, hold);
-        capture->holds.count = 0;
-    }
+    holds_answer(capture, complete_until);
     do_chores(capture);
     return output_advance(&capture->output, complete_until);
 }

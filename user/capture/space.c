@@ -9,6 +9,10 @@
 enum {
     MAX_SNAPSHOTS = 16
 };
+/* Linkers align a file's segments to at most a huge page. */
+enum {
+    LARGEST_SEGMENT_GAP = 2 << 20
+};
 #define LAYOUT_GRACE_NS (200 * NS_PER_MS)
 
 static void snapshot_free(struct snapshot *snapshot)
@@ -140,6 +144,58 @@ static bool describe(struct capture *capture, const struct process *process, con
     return fd >= 0 || (fd != -ESRCH && fd != -ENOENT);
 }
 
+/* A page here and there is compared. Breakpoints, and a little patching, may differ. */
+static bool is_copy_of(const struct process *process, const struct mapping *mapping, struct binary *binary,
+                       uint64_t bias)
+{
+    const uint64_t samples = 8;
+    size_t compared = 0, equal = 0;
+    for (uint64_t i = 0; i < samples; i++) {
+        uint8_t found[256], original[sizeof(found)];
+        uint64_t address = mapping->start + (mapping->end - mapping->start) / samples * i;
+        size_t count = binary_read(binary, address - bias, original, sizeof(original));
+        count = proc_read_memory(process->anchor, address, found, count);
+        for (size_t j = 0; j < count; j++) {
+            compared += original[j] != 0;
+            equal += original[j] != 0 && original[j] == found[j];
+        }
+    }
+    return compared && equal * 8 >= compared * 7;
+}
+
+static bool claim_for_file(struct capture *capture, const struct process *process,
+                           const struct map_entry *neighbour, struct mapping *mapping)
+{
+    uint64_t bias;
+    struct file *file = files_open_mapped(capture->files, process->anchor, neighbour);
+    for (unsigned i = 0;
+         file && binary_possible_bias(file->binary, neighbour->start, neighbour->file_offset, i, &bias);
+         i++) {
+        if (!is_copy_of(process, mapping, file->binary, bias))
+            continue;
+        *mapping = (struct mapping){
+            mapping->start, mapping->end, mapping->file_offset, mapping->inode, bias, file, CODE_FILE, true};
+        return true;
+    }
+    file_release(file);
+    return false;
+}
+
+/* Code that a program has moved onto huge pages lies among the other mappings of the file that it came from.
+ */
+static void recognize_moved_text(struct capture *capture, const struct process *process,
+                                 const map_entries *entries, const struct map_entry *entry,
+                                 struct mapping *mapping)
+{
+    const struct map_entry *before = entry > entries->items ? entry - 1 : NULL;
+    const struct map_entry *after = entry < vector_last(entries) ? entry + 1 : NULL;
+    if (before && before->inode && entry->start - before->end <= LARGEST_SEGMENT_GAP &&
+        claim_for_file(capture, process, before, mapping))
+        return;
+    if (after && after->inode && after->start - entry->end <= LARGEST_SEGMENT_GAP)
+        claim_for_file(capture, process, after, mapping);
+}
+
 static void take_snapshot(struct capture *capture, const struct process *process, const map_entries *entries,
                           struct snapshot *snapshot)
 {
@@ -158,6 +214,9 @@ static void take_snapshot(struct capture *capture, const struct process *process
         } else if (!describe(capture, process, entry, &mapping)) {
             continue;
         }
+        /* Even if it is known, since it may still have been empty at the last look. */
+        if (mapping.kind == CODE_GENERATED)
+            recognize_moved_text(capture, process, entries, entry, &mapping);
         vector_push(&snapshot->mappings, mapping);
     }
 }
@@ -168,7 +227,8 @@ static bool snapshots_equal(const struct snapshot *left, const struct snapshot *
         return false;
     for (size_t i = 0; i < left->mappings.count; i++) {
         const struct mapping *one = &left->mappings.items[i], *other = &right->mappings.items[i];
-        if (one->start != other->start || one->end != other->end || one->file != other->file)
+        if (one->start != other->start || one->end != other->end || one->file != other->file ||
+            one->is_moved != other->is_moved)
             return false;
     }
     return true;

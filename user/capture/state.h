@@ -4,7 +4,7 @@
 #include "base/ranges.h"
 #include "capture/files.h"
 #include "capture/uprobes.h"
-#include "target/holder.h"
+#include "hold/lease.h"
 #include "target/launch.h"
 #include "target/proc.h"
 
@@ -18,6 +18,7 @@ struct mapping {
     uint64_t start, end, file_offset, inode, bias;
     struct file *file; /* CODE_FILE only */
     enum code_kind kind;
+    bool is_moved; /* the process has put a copy of the file's code here, which no probe reaches */
 };
 
 /* The executable mappings, by address, as last seen while the process had one image. */
@@ -52,26 +53,37 @@ struct thread {
 struct pending_sync {
     uint64_t since; /* 0: they need not */
     enum gap_cause cause;
-    bool is_waiting; /* it is held, or not yet enabled, so it misses nothing meanwhile */
+    bool is_waiting;   /* it is held, or not yet enabled, so it misses nothing meanwhile */
+    bool lacks_probes; /* if false, that is known only once some have been added */
+};
+
+/* A thread that is waiting for our answer. hold_events.h explains the protocol. */
+struct hold {
+    uint32_t number;
+    pid_t tid;
+    uint64_t since;
+    enum record_type reason;
 };
 
 struct process {
     pid_t pid, parent_pid;
     pid_t anchor; /* the thread that its probes are bound to, and through which /proc is read */
-    uint32_t slot, serial, ticket;
+    uint32_t slot, serial, ticket, rebind_count;
     struct process_state *state;
     const struct target_options *options;
     char name[TASK_NAME_SIZE];
 
     /* Kept up as soon as records are scanned. */
     bool was_running, is_held, has_exited, is_removed;
-    bool is_stopped; /* the capture is ending */
-    bool is_empty;   /* it had no threads at the last look */
-    bool is_loaded;  /* its libraries are all mapped */
-    bool has_loader;
+    bool is_stopped;        /* the capture is ending */
+    bool is_empty;          /* it had no threads at the last look */
+    bool is_loaded;         /* its libraries are all mapped */
     bool is_rebinding;      /* its anchor has exited */
     bool has_exact_reading; /* of its memory, at its exit */
+    bool has_text_guards, has_brief_children;
+    uint64_t birth_time, probe_after;
     struct pending_sync sync;
+    VECTOR(struct hold) holds;         /* oldest first */
     VECTOR(struct snapshot) snapshots; /* oldest first */
     struct range layout;
     uint64_t last_snapshot_time;
@@ -118,8 +130,9 @@ struct capture {
     struct stacks *stacks;
     struct namer *namer;
     struct steps *steps;
-    int wake_fd;    /* an epoll descriptor over the rings */
-    bool is_behind; /* a record is still being written, and holds up those after it */
+    int wake_fd;            /* an epoll descriptor over the rings */
+    bool is_behind;         /* a record is still being written, and holds up those after it */
+    bool has_deferred_sync; /* a process's probes must be brought up to date shortly */
 
     uint64_t scheduler_idle_since; /* 0 while any process has its waits traced */
 
@@ -134,16 +147,15 @@ struct capture {
     uint64_t matched_groups;
 
     struct launch launch;
-    struct holder *holder;
-    struct table signalled; /* the threads to which BPF has sent a SIGURG */
-    pid_t first_held;       /* kept stopped until capture_release() */
-    VECTOR(struct hold) holds;
-    int command_status;
-    bool is_released, command_has_exited, command_has_failed, command_is_reaped;
+    struct holders *holders; /* NULL until they are needed */
+    struct lease *lease;     /* NULL unless there is a command to hold */
+    bool is_command_ready;   /* its libraries are in, and it is held until capture_release() */
+    bool is_released, command_has_exited, command_has_failed;
 
     uint64_t reported_losses[LOST_COUNT];
     bool may_have_missed_task;
-    uint64_t finished_probe_ns, finished_cpu_ns, finished_hits; /* of the processes that are gone */
+    uint64_t finished_probe_ns, finished_cpu_ns, finished_parked_ns,
+        finished_hits; /* of the processes that are gone */
     struct machine_times machine_at_start;
     uint64_t next_reading, next_account, next_reaping, next_budget, last_cgroup_scan;
     struct output output;

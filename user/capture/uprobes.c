@@ -5,17 +5,25 @@
 #include "capture/uprobe_syscalls.h"
 #include "target/proc.h"
 
-/* Closing waits for RCU grace periods, which threads can share. */
+/*
+ * Closing a link takes its probes out at once, and then waits tens of milliseconds for RCU grace periods,
+ * which threads can share. A link that waited for a thread would stay in place, and make every hit, attach
+ * and close at its addresses dearer; a run of forks would then slow down without end. So attaching waits
+ * instead.
+ */
 enum {
-    CLOSING_THREADS = 48,
-    MAX_BACKLOG = 2048
+    CLOSING_THREADS = 256
 };
 /* Classic probes close one at a time, and attaching waits behind them; but each one left makes hits dearer.
  */
 enum {
-    MAX_POSTPONED = 1024
+    MAX_POSTPONED = 1024,
+    CLASSIC_CLOSING_THREADS = 48,
+    MAX_CLASSIC_BACKLOG = 2048
 };
 #define QUIET_NS (2 * NS_PER_S)
+/* An attach that takes this long is taken to be waiting for a parked thread. It is less than the lease. */
+#define BLOCKED_AFTER_NS (500 * NS_PER_MS)
 
 /* The kernel's own errno, which the C library has no text for. */
 enum {
@@ -24,7 +32,9 @@ enum {
 
 struct uprobes {
     struct programs *programs;
+    const struct output *output; /* for its clock */
     struct worker *closer;
+    size_t max_backlog;
     link_list postponed;
     uint64_t last_attach;
 };
@@ -54,11 +64,14 @@ static void close_all(struct uprobes *uprobes, link_list *links)
     vector_free(links);
 }
 
-struct uprobes *uprobes_create(struct programs *programs)
+struct uprobes *uprobes_create(struct programs *programs, const struct output *output)
 {
     struct uprobes *uprobes = NEW(struct uprobes);
     uprobes->programs = programs;
-    uprobes->closer = worker_create("closer", CLOSING_THREADS);
+    uprobes->output = output;
+    bool is_classic = programs->uprobes.style == UPROBES_CLASSIC;
+    uprobes->closer = worker_create("closer", is_classic ? CLASSIC_CLOSING_THREADS : CLOSING_THREADS);
+    uprobes->max_backlog = is_classic ? MAX_CLASSIC_BACKLOG : CLOSING_THREADS;
     return uprobes;
 }
 
@@ -134,7 +147,11 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
         TRY(programs_for_classic_uprobes(uprobes->programs, &programs));
     struct proc_path path = proc_fd_path(file_fd);
     struct uprobe_link_request request = {.path = path.text, .pid = tid};
-    worker_wait(uprobes->closer, MAX_BACKLOG);
+    worker_wait(uprobes->closer, uprobes->max_backlog);
+    /* Before Linux 6.13, a thread that is parked in a probe can keep another probe from being placed. */
+    __u64 *parks_end_at = &uprobes->programs->control->holds.parks_end_at;
+    if (uprobes->programs->uprobes.style != UPROBES_SESSION)
+        __atomic_store_n(parks_end_at, output_now(uprobes->output) + BLOCKED_AFTER_NS, __ATOMIC_SEQ_CST);
     int result = attach(programs, request, points, links);
     if (result == -EMFILE) {
         close_all(uprobes, links);
@@ -142,6 +159,7 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
         worker_wait(uprobes->closer, 0);
         result = attach(programs, request, points, links);
     }
+    __atomic_store_n(parks_end_at, 0, __ATOMIC_SEQ_CST);
     uprobes->last_attach = clock_now_ns();
     if (result >= 0)
         return 0;

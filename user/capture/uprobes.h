@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "capture/output.h"
 #include "capture/programs.h"
 
 struct uprobe_point {
@@ -14,7 +15,7 @@ typedef VECTOR(int) link_list;
 
 struct uprobes;
 
-struct uprobes *uprobes_create(struct programs *programs);
+struct uprobes *uprobes_create(struct programs *programs, const struct output *output);
 /* Waits until every detached probe is gone. */
 void uprobes_destroy(struct uprobes *uprobes);
 

@@ -1,4 +1,5 @@
 /* Says what this kernel and these privileges allow, and the fix for what they do not. */
+#include <sched.h>
 #include <stdarg.h>
 #include <sys/utsname.h>
 
@@ -60,12 +61,14 @@ static void examine_capabilities(struct examination *exam)
         {CAP_PERFMON, "CAP_PERFMON", "to attach them"},
         {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "to trace other users' processes"},
         {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", "to read other users' binaries"},
+        {CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "to probe other users' programs that may move their own code"},
         {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", "to read binaries that were deleted or replaced"},
     };
     bool is_admin = capability_is_held(CAP_SYS_ADMIN), lacks_any = false;
     for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
         int number = wanted[i].number;
-        bool admin_will_do = number != CAP_SYS_PTRACE && number != CAP_DAC_READ_SEARCH;
+        bool admin_will_do =
+            number != CAP_SYS_PTRACE && number != CAP_DAC_READ_SEARCH && number != CAP_DAC_OVERRIDE;
         if (capability_is_held(number) || (is_admin && admin_will_do))
             continue;
         lacks_any = true;
@@ -96,14 +99,29 @@ static void examine_ptrace(struct examination *exam)
     long scope = strtol(read_setting("/proc/sys/kernel/yama/ptrace_scope").text, NULL, 10);
     if (scope >= 3)
         say(exam, VERDICT_NOTE, "ptrace",
-            "kernel.yama.ptrace_scope is 3 until the next boot, so a command cannot be held while it gets "
-            "its probes; use --no-hold or -p");
-    else if (scope == 2 && !capability_is_held(CAP_SYS_PTRACE))
+            "kernel.yama.ptrace_scope is 3 until the next boot, so a command's children start with gaps, as "
+            "under --no-hold");
+    else if (scope > 0 && !capability_is_held(CAP_SYS_PTRACE))
         say(exam, VERDICT_NOTE, "ptrace",
-            "kernel.yama.ptrace_scope is 2, so holding a command takes CAP_SYS_PTRACE; grant that, or use "
-            "--no-hold");
+            "kernel.yama.ptrace_scope is %ld, so a command's children start with gaps; grant CAP_SYS_PTRACE",
+            scope);
     else
         say(exam, VERDICT_OK, "ptrace", "scope %ld lets a command be held while it gets its probes", scope);
+}
+
+static void examine_real_time(struct examination *exam)
+{
+    struct sched_param before, highest = {sched_get_priority_max(SCHED_FIFO)};
+    int policy = sched_getscheduler(0);
+    sched_getparam(0, &before);
+    if (sched_setscheduler(0, SCHED_FIFO, &highest) == 0)
+        say(exam, VERDICT_OK, "real time", "a command's children can be held even when every CPU is busy");
+    else
+        say(exam, VERDICT_NOTE, "real time",
+            "a command's children may start with gaps on one or two CPUs; grant CAP_SYS_NICE, in a cgroup "
+            "that "
+            "has real-time CPU time");
+    sched_setscheduler(0, policy, &before);
 }
 
 static void examine_speed(struct examination *exam)
@@ -180,6 +198,7 @@ static int run(int argc, char **argv)
     examine_capabilities(&exam);
     examine_lockdown(&exam);
     examine_ptrace(&exam);
+    examine_real_time(&exam);
     examine_seccomp(&exam);
     if (!exam.has_failed) {
         examine_speed(&exam);

@@ -5,6 +5,7 @@
 #include "base/vector.h"
 #include "base/version.h"
 #include "cli/command.h"
+#include "cli/job.h"
 
 enum {
     EXIT_USAGE = 2
@@ -40,8 +41,11 @@ static int run(const char *name, int argc, char **argv)
 {
     struct nearest nearest = {.wanted = name};
     registry_for_each(command, commands) {
-        if (strcmp((*command)->name, name) == 0)
-            return (*command)->run(argc, argv);
+        if (strcmp((*command)->name, name) == 0) {
+            int status = (*command)->run(argc, argv);
+            job_die_if_interrupted();
+            return status;
+        }
         nearest_offer(&nearest, (*command)->name);
     }
     if (nearest.count)

@@ -228,7 +228,7 @@ struct option_group recording_options(struct recording *recording)
          set_frequency},
         {"halide-thread", 0, "stop|keep", "Halide's sampling thread (stop for a command, keep live)",
          set_halide_thread},
-        {"no-hold", 0, NULL, "Do not hold the command with ptrace; its gaps are counted", set_no_hold},
+        {"no-hold", 0, NULL, "Never make the command wait for its probes; gaps are counted", set_no_hold},
         {"user", 0, "NAME", "Who runs the command (whoever called sudo)", set_user},
         {"buffer", 0, "SIZE", "The size of the heap's ring buffer (32M)", set_buffer},
         {"quiet", 'q', NULL, "Talk less", set_quiet},

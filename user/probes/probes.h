@@ -26,7 +26,7 @@ int probe_request_check(const struct probe_request *request, struct binary *cons
 
 /* The probes of one group are attached, and dropped, together. */
 enum probe_group {
-    GROUP_PROCESS,    /* ACTION_LOADER, ACTION_CATCH, ACTION_EXIT */
+    GROUP_PROCESS,    /* the loader, catch, exits and ptrace */
     GROUP_HEAP,       /* allocator functions */
     GROUP_REGIONS,    /* mmap and its relatives */
     GROUP_HEAP_USDT,  /* otel_memory */

@@ -1,6 +1,7 @@
 /* Probes on the C library, the loader and language runtimes that every trace uses. */
 #include <link.h>
 
+#include "binary/callers.h"
 #include "probes/allocator_catalog.h"
 #include "probes/planner.h"
 
@@ -15,11 +16,9 @@ static struct probe *add_hook(struct planner *planner, const struct symbol *func
     return planner_add_hook(planner, function, action, first_arguments, argument_count);
 }
 
-static void add_loader_hook(struct planner *planner)
+static void read_loader_state(struct planner *planner, struct probe *probe)
 {
-    const struct symbol *function = planner_function(planner, "_dl_debug_state");
     const struct symbol *debug = binary_find_symbol(planner->binary, "_r_debug");
-    struct probe *probe = add_hook(planner, function, ACTION_LOADER, 0);
     if (!probe || !debug)
         return;
     int64_t distance = (int64_t)(debug->address + offsetof(struct r_debug, r_state) - probe->address);
@@ -29,6 +28,25 @@ static void add_loader_hook(struct planner *planner)
                                                    .load_count = 1,
                                                    .load_offsets = {(int32_t)distance},
                                                    .size = 4};
+}
+
+/*
+ * Debuggers keep a breakpoint of their own on this function. A probe there would hide the libraries from
+ * them, and they would take its trap for the original code and put that back when they leave. So in glibc's
+ * loader the probes go on its calls.
+ */
+static void add_loader_hooks(struct planner *planner)
+{
+    const struct symbol *function = planner_function(planner, "_dl_debug_state");
+    call_sites sites = {0};
+    if (function && text_starts_with(binary_soname(planner->binary), "ld-linux") &&
+        callers_find(planner->binary, function, &sites)) {
+        vector_for_each(site, &sites)
+            read_loader_state(planner, planner_add(planner, *site, ACTION_LOADER, function->name));
+    } else {
+        read_loader_state(planner, add_hook(planner, function, ACTION_LOADER, 0));
+    }
+    vector_free(&sites);
 }
 
 /* Link-time optimisation inlines __rust_panic_cleanup into its one caller, std's panicking::...::cleanup. */
@@ -57,12 +75,37 @@ static bool has_c_library(struct planner *planner)
     return planner_function(planner, "__libc_start_main") != NULL;
 }
 
+/*
+ * Every thread of glibc's but the first calls this as it ends. Before Linux 6.12, no probe can be placed on
+ * the instruction at which a thread is parked, so there are two sets, to be used in turn: its entry, and its
+ * exits.
+ */
+static void add_thread_end_hooks(struct planner *planner)
+{
+    const struct symbol *function = planner_function(planner, "__call_tls_dtors");
+    exit_placements exits = {0};
+    if (add_hook(planner, function, ACTION_THREAD_END, 0))
+        placement_find_exits(planner->binary, function, &exits);
+    vector_for_each(exit, &exits) {
+        struct probe *probe = planner_add(planner, exit->address, ACTION_THREAD_END, function->name);
+        if (probe)
+            probe->pair = 1;
+    }
+    vector_free(&exits);
+}
+
 void plan_process_hooks(struct planner *planner)
 {
-    add_loader_hook(planner);
+    add_loader_hooks(planner);
     add_catch_hooks(planner);
-    if (has_c_library(planner))
-        add_hook(planner, planner_function(planner, "_exit"), ACTION_EXIT, 0);
+    /* Before glibc 2.34 this has a library of its own. */
+    if (has_c_library(planner) || text_starts_with(binary_soname(planner->binary), "libpthread."))
+        add_hook(planner, planner_function(planner, "pthread_exit"), ACTION_THREAD_EXIT, 0);
+    if (!has_c_library(planner))
+        return;
+    add_hook(planner, planner_function(planner, "_exit"), ACTION_EXIT, 0);
+    add_hook(planner, planner_function(planner, "ptrace"), ACTION_PTRACE, 1);
+    add_thread_end_hooks(planner);
 }
 
 void plan_regions(struct planner *planner)

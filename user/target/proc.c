@@ -1,8 +1,6 @@
 #include "target/proc.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "base/clock.h"
@@ -71,6 +69,7 @@ static void parse_field(struct proc_status *status, const char *key, const char 
         snprintf(status->name, sizeof(status->name), "%s", value);
     } else if (strcmp(key, "State") == 0) {
         status->is_zombie = *value == 'Z' || *value == 'X';
+        status->is_stopped = *value == 'T';
     } else if (strcmp(key, "Tgid") == 0) {
         status->pid = status->innermost_pid = (pid_t)number;
     } else if (strcmp(key, "Threads") == 0) {
@@ -133,13 +132,6 @@ pid_t proc_find_live_thread(pid_t pid, pid_t except)
 bool proc_has_ended(pid_t pid)
 {
     return proc_find_live_thread(pid, 0) == 0;
-}
-
-bool proc_exits_alone(pid_t tid)
-{
-    char text[16] = {0};
-    AUTO_CLOSE int fd = open(proc_path(tid, "syscall").text, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == SYS_exit;
 }
 
 int proc_add_descendants(pid_list *pids)

@@ -32,7 +32,7 @@ struct proc_status {
     pid_t pid, parent_pid;
     pid_t innermost_pid; /* its pid in its own namespace */
     int thread_count;
-    bool is_zombie, has_memory;
+    bool is_zombie, is_stopped, has_memory;
     struct memory_reading memory;
 };
 
@@ -44,8 +44,6 @@ int proc_read_status(pid_t tid, struct proc_status *status);
 pid_t proc_find_live_thread(pid_t pid, pid_t except);
 /* False if that cannot be told. */
 bool proc_has_ended(pid_t pid);
-/* Whether a thread stopped at its exit leaves the rest of its process running. */
-bool proc_exits_alone(pid_t tid);
 /* Appends the descendants of the processes in the list, parents first. Leaves out heapstep itself. */
 int proc_add_descendants(pid_list *pids);
 /* 0 once it has been reaped. */

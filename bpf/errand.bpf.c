@@ -1,0 +1,99 @@
+/* Asks the holders for something from a place where BPF cannot sleep. hold_events.h explains the protocol. */
+#include "hold.bpf.h"
+
+/* A ring has one reader, so each holder has its own. */
+#define ERRAND_RING(name)                                                                                    \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_RINGBUF);                                                                  \
+        __uint(max_entries, 1 << 16);                                                                        \
+    } name SEC(".maps")
+
+ERRAND_RING(errands_0);
+ERRAND_RING(errands_1);
+ERRAND_RING(errands_2);
+ERRAND_RING(errands_3);
+
+__hidden __noinline void errand_send(const struct control *control, const struct errand *errand)
+{
+    void *const rings[MAX_HOLDERS] = {&errands_0, &errands_1, &errands_2, &errands_3};
+#pragma unroll
+    for (__u32 i = 0; i < MAX_HOLDERS; i++)
+        if (i < control->holds.holder_count)
+            bpf_ringbuf_output(rings[i], (void *)errand, sizeof(*errand), BPF_RB_FORCE_WAKEUP);
+}
+
+struct spin {
+    struct hold_control *holds;
+    volatile __u64 *progress;
+    __u64 id, deadline;
+    __u32 blocked_holders;
+};
+
+static __always_inline bool is_under_way(__u64 progress, __u64 id)
+{
+    return errand_id(progress) == id && errand_stage(progress) <= ERRAND_TAKEN;
+}
+
+static __always_inline bool are_all_holders_blocked(const struct hold_control *holds)
+{
+    bool is_one_free = false;
+#pragma unroll
+    for (__u32 i = 0; i < MAX_HOLDERS; i++)
+        is_one_free |= i < holds->holder_count && !((volatile __s32 *)holds->spinners)[i];
+    return !is_one_free;
+}
+
+static long spin_once(__u32 turn, struct spin *spin)
+{
+    return !is_under_way(*spin->progress, spin->id) || bpf_ktime_get_ns() > spin->deadline ||
+           (spin->blocked_holders && are_all_holders_blocked(spin->holds));
+}
+
+static long spin_many(__u32 round, struct spin *spin)
+{
+    return bpf_loop(LOOP_MAX_TURNS, spin_once, spin, 0) < LOOP_MAX_TURNS;
+}
+
+/* A bit for each. There can be several, once a CPU has gone offline. */
+static __always_inline __u32 holders_on_this_cpu(const struct hold_control *holds)
+{
+    __u32 cpu = bpf_get_smp_processor_id(), found = 0;
+#pragma unroll
+    for (__u32 i = 0; i < MAX_HOLDERS; i++)
+        found |= (i < holds->holder_count && holds->holder_cpus[i] == cpu) << i;
+    return found;
+}
+
+static __always_inline void count_spinner(const struct spin *spin, __s32 change)
+{
+#pragma unroll
+    for (__u32 i = 0; i < MAX_HOLDERS; i++)
+        __sync_fetch_and_add(&spin->holds->spinners[i], (__s32)(spin->blocked_holders >> i & 1) * change);
+}
+
+__hidden __noinline bool errand_spin(struct control *control, __u64 *progress, const struct errand *errand,
+                                     struct task_struct *task)
+{
+    struct hold_control *holds = &control->holds;
+    __u64 id = errand->id;
+    struct spin spin = {holds, progress, id, bpf_ktime_get_ns() + ERRAND_PATIENCE_NS,
+                        holders_on_this_cpu(holds)};
+    count_spinner(&spin, 1);
+    bpf_loop(LOOP_MAX_TURNS, spin_many, &spin, 0);
+    count_spinner(&spin, -1);
+
+    bool is_late = bpf_ktime_get_ns() > spin.deadline;
+    bool will_be_preempted =
+        holds->holders_are_real_time && (__u32)task->nr_cpus_allowed <= holds->holder_count;
+    __u64 wanted = id | ERRAND_WANTED, taken = id | ERRAND_TAKEN;
+    /* A holder that came to the task later could find it inside a system call, and interrupt that. A late
+     * repair is better than none. */
+    if ((is_late || !will_be_preempted) && errand->kind != ERRAND_REPAIR &&
+        __sync_val_compare_and_swap(progress, wanted, 0) == wanted) {
+        holds->holders_are_late = is_late;
+        return false;
+    }
+    __sync_val_compare_and_swap(progress, wanted, wanted | ERRAND_UNGUARDED);
+    __sync_val_compare_and_swap(progress, taken, taken | ERRAND_UNGUARDED);
+    return true;
+}
