@@ -79,7 +79,10 @@ static __always_inline bool must_leave(const struct park *park, struct task_stru
     const volatile struct hold_control *holds = &park->control->holds;
     __u64 now = bpf_ktime_get_ns(), parks_end_at = holds->parks_end_at;
     /* The rings have room to spare, so that wait gives way to an attach at once. */
-    bool is_in_the_way = parks_end_at && (now > parks_end_at || park->reason == PARK_FOR_ROOM);
+    bool is_in_the_way =
+        parks_end_at &&
+        (park->reason == PARK_FOR_ROOM ||
+         (now > parks_end_at && holds->unblocking_pid != visible_tid(park->control, task->group_leader)));
     return is_in_the_way || now > holds->lease || now > park->deadline ||
            task->pending.signal.sig[0] & 1UL << (SIGKILL - 1);
 }

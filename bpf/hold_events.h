@@ -88,7 +88,7 @@ struct hold_control {
     __s32 spinners[MAX_HOLDERS]; /* the tasks that spin on each holder's CPU */
     __u32 holders_are_real_time;
     __u32 holders_are_late; /* none is asked again until one shows that it is awake */
-    __u32 padding;
+    __u32 unblocking_pid;   /* its own parked threads are known not to block that attach */
 };
 
 /* Text that has probes, and that its process might move. */

@@ -42,6 +42,11 @@ def test_a_command_survives_moving_its_probed_text(way):
 
 
 @pytest.mark.vm
+def test_a_thread_that_runs_the_text_as_it_moves_survives():
+    record(MOVER, "busy", options=STEP)
+
+
+@pytest.mark.vm
 def test_moved_text_is_repaired_on_one_cpu():
     one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     script = f"{MOVER} && {WAYS['bare system calls']}"
@@ -52,10 +57,6 @@ def test_moved_text_is_repaired_on_one_cpu():
 def test_it_survives_the_probes_that_need_no_option(program, what):
     assert_told_of_move(record(program), what)
     record(program, options=["--no-hold"])
-
-
-def test_a_thread_that_runs_the_text_as_it_moves_survives():
-    record(MOVER, "busy", options=STEP)
 
 
 def test_moved_text_without_probes_changes_nothing():

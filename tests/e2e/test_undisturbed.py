@@ -54,7 +54,7 @@ def test_no_call_is_interrupted_and_no_signal_added(program, works, wrapper):
 def test_on_one_cpu_a_command_is_exact_through_shells_vfork_and_dlopen():
     together = [cases.FORK_EXEC, cases.SPAWNERS]
     script = " && ".join(
-        [*(str(case.program) for case in together), f"{UNDISTURBED} write", f"{UNDISTURBED} plugin {PLUGIN}"]
+        [f"{UNDISTURBED} plugin {PLUGIN}", *(str(case.program) for case in together), f"{UNDISTURBED} write"]
     )
     report = record("sh", "-c", script, options=["-F", "99"], wrapper=ONE_CPU).report
     cases.merged(together).check(report)

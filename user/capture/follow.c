@@ -263,6 +263,7 @@ void follow_forget(struct capture *capture, struct process *process)
     task_events_forget(process);
     space_deinit(capture, process);
     vector_free(&process->holds);
+    vector_free(&process->former_anchors);
     programs_return_slot(capture->programs, process->slot);
     capture->by_slot[process->slot] = NULL;
     for (size_t i = 0; i < capture->processes.count; i++)

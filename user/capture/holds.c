@@ -48,6 +48,14 @@ bool holds_are_pending(const struct capture *capture)
     return false;
 }
 
+bool holds_may_park(const struct capture *capture)
+{
+    for (size_t i = 0; capture->lease && i < capture->processes.count; i++)
+        if (capture->processes.items[i]->state->thread_count > 1)
+            return true;
+    return false;
+}
+
 static bool is_parked(const struct hold *hold)
 {
     return hold->reason != RECORD_THREAD_START && hold->reason != RECORD_EXEC;
@@ -92,12 +100,21 @@ void holds_report_pause(struct capture *capture, pid_t tid, uint64_t duration)
     event->interval.duration = duration;
 }
 
-/* Probes are bound to one thread, and go silent when it exits. */
+/*
+ * Probes are bound to one thread, and go silent when it exits. A thread that has left before may still seem
+ * to be alive; and the one that is chosen may exit while its probes are being placed.
+ */
 static void move_anchor(struct capture *capture, struct process *process, pid_t leaving)
 {
-    pid_t anchor = process->anchor == leaving ? proc_find_live_thread(process->pid, leaving) : 0;
-    if (anchor > 0)
+    const int most_tries = 4;
+    for (int i = 0; i < most_tries && (process->anchor == leaving || (i && !proc_is_live(process->anchor)));
+         i++) {
+        vector_push(&process->former_anchors, process->anchor);
+        pid_t anchor = proc_find_other_thread(process->pid, &process->former_anchors);
+        if (anchor <= 0)
+            return;
         probing_rebind(capture, process, anchor);
+    }
 }
 
 static void answer(struct capture *capture, struct process *process)

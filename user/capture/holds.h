@@ -11,6 +11,8 @@ void holds_check_holders(struct capture *capture);
 /* Remembers the record's hold, if it has one. */
 void holds_add(struct process *process, const struct task_record *record);
 bool holds_are_pending(const struct capture *capture);
+/* Whether a held process has several threads, so that it cannot be stopped. */
+bool holds_may_park(const struct capture *capture);
 /* False while a holder is still at work on the process, so that we cannot tell whether it is waiting. */
 bool holds_are_settled(struct capture *capture, struct process *process);
 /* Whether one of its threads has gone on without our answer. */

@@ -224,7 +224,7 @@ static void do_chores(struct capture *capture)
     uint64_t now = clock_now_ns();
     note_losses(capture);
     namer_poll(capture->namer);
-    uprobes_tidy(capture->uprobes);
+    uprobes_tidy(capture->uprobes, holds_may_park(capture));
     space_tidy(capture, now);
     if (files_tidy(capture->files))
         vector_for_each(process, &capture->processes)

@@ -68,6 +68,7 @@ struct hold {
 struct process {
     pid_t pid, parent_pid;
     pid_t anchor; /* the thread that its probes are bound to, and through which /proc is read */
+    pid_list former_anchors;
     uint32_t slot, serial, ticket, rebind_count;
     struct process_state *state;
     const struct target_options *options;

@@ -18,6 +18,7 @@ enum {
  */
 enum {
     MAX_POSTPONED = 1024,
+    QUIET_CLOSES = 8,
     CLASSIC_CLOSING_THREADS = 48,
     MAX_CLASSIC_BACKLOG = 2048
 };
@@ -34,13 +35,14 @@ struct uprobes {
     struct programs *programs;
     const struct output *output; /* for its clock */
     struct worker *closer;
-    size_t max_backlog;
+    size_t max_backlog, closing_count;
     link_list postponed;
     uint64_t last_attach;
 };
 
 struct close_job {
     struct job job;
+    struct uprobes *uprobes;
     int fd;
 };
 
@@ -51,16 +53,23 @@ static void run_close(struct job *job)
 
 static void finish_close(struct job *job)
 {
-    free(CONTAINER_OF(job, struct close_job, job));
+    struct close_job *closed = CONTAINER_OF(job, struct close_job, job);
+    closed->uprobes->closing_count--;
+    free(closed);
+}
+
+static void close_later(struct uprobes *uprobes, int fd)
+{
+    struct close_job *job = NEW(struct close_job);
+    *job = (struct close_job){{run_close, finish_close}, uprobes, fd};
+    uprobes->closing_count++;
+    worker_submit(uprobes->closer, &job->job);
 }
 
 static void close_all(struct uprobes *uprobes, link_list *links)
 {
-    vector_for_each(fd, links) {
-        struct close_job *job = NEW(struct close_job);
-        *job = (struct close_job){{run_close, finish_close}, *fd};
-        worker_submit(uprobes->closer, &job->job);
-    }
+    vector_for_each(fd, links)
+        close_later(uprobes, *fd);
     vector_free(links);
 }
 
@@ -148,10 +157,15 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
     struct proc_path path = proc_fd_path(file_fd);
     struct uprobe_link_request request = {.path = path.text, .pid = tid};
     worker_wait(uprobes->closer, uprobes->max_backlog);
-    /* Before Linux 6.13, a thread that is parked in a probe can keep another probe from being placed. */
-    __u64 *parks_end_at = &uprobes->programs->control->holds.parks_end_at;
+    /*
+     * Before Linux 6.13, a parked thread keeps any probe from being placed on its instruction. It also holds
+     * up a close, which in turn holds up every attach.
+     */
+    struct hold_control *holds = &uprobes->programs->control->holds;
+    holds->unblocking_pid = uprobes->closing_count ? 0 : (uint32_t)pid;
     if (uprobes->programs->uprobes.style != UPROBES_SESSION)
-        __atomic_store_n(parks_end_at, output_now(uprobes->output) + BLOCKED_AFTER_NS, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&holds->parks_end_at, output_now(uprobes->output) + BLOCKED_AFTER_NS,
+                         __ATOMIC_SEQ_CST);
     int result = attach(programs, request, points, links);
     if (result == -EMFILE) {
         close_all(uprobes, links);
@@ -159,7 +173,7 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
         worker_wait(uprobes->closer, 0);
         result = attach(programs, request, points, links);
     }
-    __atomic_store_n(parks_end_at, 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&holds->parks_end_at, 0, __ATOMIC_SEQ_CST);
     uprobes->last_attach = clock_now_ns();
     if (result >= 0)
         return 0;
@@ -181,9 +195,15 @@ void uprobes_detach(struct uprobes *uprobes, link_list *links, bool is_urgent)
     vector_free(links);
 }
 
-void uprobes_tidy(struct uprobes *uprobes)
+void uprobes_tidy(struct uprobes *uprobes, bool may_park)
 {
-    if (uprobes->postponed.count > MAX_POSTPONED || clock_now_ns() - uprobes->last_attach > QUIET_NS)
-        close_all(uprobes, &uprobes->postponed);
+    link_list *postponed = &uprobes->postponed;
     worker_collect(uprobes->closer);
+    if (postponed->count > MAX_POSTPONED)
+        close_all(uprobes, postponed);
+    bool is_quiet = clock_now_ns() - uprobes->last_attach > QUIET_NS;
+    size_t left_open = may_park ? MAX_POSTPONED / 4 : 0;
+    /* A few at a time, so that closing can stop soon after there is something to attach again. */
+    while (is_quiet && postponed->count > left_open && uprobes->closing_count < QUIET_CLOSES)
+        close_later(uprobes, postponed->items[--postponed->count]);
 }

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -13,7 +14,9 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "base/vector.h"
+#include "target/maps.h"
 #include "target/proc.h"
 
 enum {
@@ -117,15 +120,27 @@ static void stop_task(struct holder *holder, const struct errand *errand)
     vector_push(&holder->tracees, tracee);
 }
 
-static void repair_text(const struct holder *holder, const struct errand *errand)
+static bool try_repair(const struct holder *holder, const struct errand *errand)
 {
     struct proc_status status;
     struct text_guards guards;
-    if (proc_read_status((pid_t)errand->pid, &status) == 0 &&
-        (bpf_map_lookup_elem(holder->maps->text_guards, &status.pid, &guards) == 0 ||
-         bpf_map_lookup_elem(holder->maps->text_guards, &status.parent_pid, &guards) == 0))
-        text_repair((pid_t)errand->pid, &guards, holder->maps->breakpoints,
-                    &(struct text_move){errand->repair.from, errand->repair.to, errand->repair.size});
+    return proc_read_status((pid_t)errand->pid, &status) < 0 ||
+           (bpf_map_lookup_elem(holder->maps->text_guards, &status.pid, &guards) < 0 &&
+            bpf_map_lookup_elem(holder->maps->text_guards, &status.parent_pid, &guards) < 0) ||
+           text_repair((pid_t)errand->pid, &guards, holder->maps->breakpoints,
+                       &(struct text_move){errand->repair.from, errand->repair.to, errand->repair.size});
+}
+
+static void repair_text(struct holder *holder, const struct errand *errand)
+{
+    bool is_done = try_repair(holder, errand);
+    set_watchdog(holder, WATCHDOG_SECONDS);
+    /* The thread is in a call that no stop interrupts. It stops as that returns, and is then let go. */
+    if (!is_done && ptrace(PTRACE_SEIZE, (pid_t)errand->pid, 0, 0) == 0) {
+        ptrace(PTRACE_INTERRUPT, (pid_t)errand->pid, 0, 0);
+        try_repair(holder, errand);
+        vector_push(&holder->tracees, (struct tracee){*errand});
+    }
     end_errand(holder, errand);
 }
 
@@ -172,6 +187,8 @@ static void on_stop(const struct holder *holder, struct tracee *tracee, int stat
     const struct errand *errand = &tracee->errand;
     tracee->has_stopped = true;
     tracee->signal = status >> 16 == PTRACE_EVENT_STOP ? 0 : WSTOPSIG(status);
+    if (errand->kind == ERRAND_REPAIR)
+        try_repair(holder, errand);
     __u64 checking = errand->id | ERRAND_CHECKING;
     if (read_progress(holder, errand) != checking)
         return;
@@ -254,6 +271,20 @@ static void *map_array(int fd, size_t size)
     return memory;
 }
 
+/* An unguarded task would run while we waited for a page of our own code to be read from disk. */
+static void lock_code(void)
+{
+    const uintptr_t used[] = {(uintptr_t)holder_run, (uintptr_t)ring_buffer__consume, (uintptr_t)waitpid,
+                              getauxval(AT_BASE)};
+    AUTO(maps_free) map_entries entries = {0};
+    maps_read(getpid(), &entries);
+    vector_for_each(part, &entries)
+        vector_for_each(entry, &entries)
+            for (size_t i = 0; part->inode && entry->inode == part->inode && i < ARRAY_SIZE(used); i++)
+                if (used[i] >= entry->start && used[i] < entry->end)
+                    mlock((void *)part->start, part->end - part->start);
+}
+
 static int compare_descriptors(const void *left, const void *right)
 {
     return COMPARE(*(const int *)left, *(const int *)right);
@@ -289,6 +320,7 @@ void holder_run(const struct holder_maps *maps, unsigned index, int channel)
     struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     if (!errands || signal_fd < 0 || timer_create(CLOCK_MONOTONIC, &death, &holder.watchdog) < 0)
         _exit(1);
+    lock_code();
     tell_heapstep(&holder);
 
     struct pollfd sources[] = {{maps->errands[index], POLLIN}, {signal_fd, POLLIN}, {channel, POLLIN}};

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ptrace.h>
 
 #include "base/guard.h"
 #include "target/maps.h"
@@ -21,6 +22,9 @@ static int open_memory(pid_t tid)
 
 int text_check_repairable(pid_t tid)
 {
+    /* There is no process 0, so any other answer is a filter's. */
+    if (ptrace(PTRACE_SEIZE, 0, 0, 0) < 0 && errno != ESRCH)
+        return fail(-EPERM, "heapstep may not call ptrace; allow that system call");
     AUTO_CLOSE int memory = open_memory(tid);
     if (memory < 0 && (errno == EACCES || errno == EPERM))
         return fail(-EPERM, "heapstep may not write to its memory; run as root, or with CAP_DAC_OVERRIDE");
@@ -54,45 +58,56 @@ static bool is_copy(const uint8_t *found, size_t count, const struct breakpoint 
     return true;
 }
 
-static void restore(int memory, uint64_t address, const struct breakpoint *breakpoint)
-{
-    uint8_t found[sizeof(breakpoint->code)];
-    ssize_t count = pread(memory, found, breakpoint->size, (off_t)address);
-    if (count >= (ssize_t)sizeof(trap) && memcmp(found, trap, sizeof(trap)) == 0 &&
-        is_copy(found, (size_t)count, breakpoint) &&
-        pwrite(memory, breakpoint->code, sizeof(trap), (off_t)address) < 0)
-        fail_errno("cannot restore the code at %#jx", (uintmax_t)address);
-}
-
 struct repair {
+    pid_t tid;
     int memory;
     const map_entries *entries;
     const struct breakpoint *breakpoints;
     const struct text_move *move;
+    bool was_refused;
 };
 
-static void repair_file(const struct repair *repair, const struct text_guard *guard, uint64_t bias)
+static bool poke(const struct repair *repair, uint64_t address, const uint8_t *code)
+{
+    uint64_t word, start = address & ~(sizeof(word) - 1);
+    if (pread(repair->memory, &word, sizeof(word), (off_t)start) != sizeof(word))
+        return false;
+    memcpy((uint8_t *)&word + (address - start), code, sizeof(trap));
+    return ptrace(PTRACE_POKETEXT, repair->tid, start, word) == 0;
+}
+
+static void restore(struct repair *repair, uint64_t address, const struct breakpoint *breakpoint)
+{
+    uint8_t found[sizeof(breakpoint->code)];
+    ssize_t count = pread(repair->memory, found, breakpoint->size, (off_t)address);
+    if (count >= (ssize_t)sizeof(trap) && memcmp(found, trap, sizeof(trap)) == 0 &&
+        is_copy(found, (size_t)count, breakpoint) &&
+        pwrite(repair->memory, breakpoint->code, sizeof(trap), (off_t)address) != sizeof(trap))
+        repair->was_refused |= !poke(repair, address, breakpoint->code);
+}
+
+static void repair_file(struct repair *repair, const struct text_guard *guard, uint64_t bias)
 {
     const struct text_move *move = repair->move;
     for (uint32_t i = 0; i < guard->site_count; i++) {
         const struct breakpoint *breakpoint = &repair->breakpoints[(guard->first_site + i) % MAX_SITES];
         uint64_t address = bias + breakpoint->address, source = address - move->to + move->from;
         if (address - move->to < move->size && !is_backed_by_file(repair->entries, guard, source))
-            restore(repair->memory, source, breakpoint);
+            restore(repair, source, breakpoint);
         /* On a machine with one CPU, the move is over before a holder can run. */
         if (!is_backed_by_file(repair->entries, guard, address))
-            restore(repair->memory, address, breakpoint);
+            restore(repair, address, breakpoint);
     }
 }
 
-void text_repair(pid_t tid, const struct text_guards *guards, const struct breakpoint *breakpoints,
+bool text_repair(pid_t tid, const struct text_guards *guards, const struct breakpoint *breakpoints,
                  const struct text_move *move)
 {
     AUTO_CLOSE int memory = open_memory(tid);
     AUTO(maps_free) map_entries entries = {0};
     if (memory < 0 || maps_read(tid, &entries) < 0)
-        return;
-    const struct repair repair = {memory, &entries, breakpoints, move};
+        return true;
+    struct repair repair = {tid, memory, &entries, breakpoints, move};
     for (const struct text_guard *guard = guards->files; guard < guards->files + MAX_GUARDED_FILES; guard++) {
         repair_file(&repair, guard, guard->bias);
         /* If the process has just exec'd, capture does not know yet where the file is. */
@@ -101,4 +116,5 @@ void text_repair(pid_t tid, const struct text_guards *guards, const struct break
                 entry->start - guard->header != guard->bias)
                 repair_file(&repair, guard, entry->start - guard->header);
     }
+    return !repair.was_refused;
 }

@@ -21,6 +21,10 @@ struct text_move {
 
 /* Fails if we would not be allowed to. */
 int text_check_repairable(pid_t tid);
-/* Leaves alone the text that its file still backs, where the kernel minds the breakpoints. */
-void text_repair(pid_t tid, const struct text_guards *guards, const struct breakpoint *breakpoints,
+/*
+ * Leaves alone the text that its file still backs, where the kernel minds the breakpoints. Returns false if a
+ * write was refused: some kernels let only a thread's tracer write to read-only memory, or only once it has
+ * stopped.
+ */
+bool text_repair(pid_t tid, const struct text_guards *guards, const struct breakpoint *breakpoints,
                  const struct text_move *move);

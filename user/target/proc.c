@@ -113,9 +113,17 @@ static pid_t if_live(pid_t tid)
     return result == 0 && status.has_memory ? tid : 0;
 }
 
-pid_t proc_find_live_thread(pid_t pid, pid_t except)
+static bool is_listed(const pid_list *list, pid_t tid)
 {
-    pid_t found = pid == except ? 0 : if_live(pid);
+    vector_for_each(listed, list)
+        if (*listed == tid)
+            return true;
+    return false;
+}
+
+pid_t proc_find_other_thread(pid_t pid, const pid_list *except)
+{
+    pid_t found = is_listed(except, pid) ? 0 : if_live(pid);
     if (found)
         return found;
     GUARD(closedir) DIR *tasks = opendir(proc_path(pid, "task").text);
@@ -123,10 +131,20 @@ pid_t proc_find_live_thread(pid_t pid, pid_t except)
         return error_is_shortage(errno) ? proc_fail(pid, "inspect") : 0;
     for (const struct dirent *task; !found && (task = readdir(tasks));) {
         pid_t tid = (pid_t)strtol(task->d_name, NULL, 10);
-        if (tid > 0 && tid != except)
+        if (tid > 0 && !is_listed(except, tid))
             found = if_live(tid);
     }
     return found;
+}
+
+pid_t proc_find_live_thread(pid_t pid, pid_t except)
+{
+    return proc_find_other_thread(pid, &(pid_list){&except, 1});
+}
+
+bool proc_is_live(pid_t tid)
+{
+    return if_live(tid) > 0;
 }
 
 bool proc_has_ended(pid_t pid)

@@ -42,7 +42,9 @@ int proc_read_status(pid_t tid, struct proc_status *status);
  * error if that cannot be told.
  */
 pid_t proc_find_live_thread(pid_t pid, pid_t except);
-/* False if that cannot be told. */
+pid_t proc_find_other_thread(pid_t pid, const pid_list *except);
+/* Both are false if that cannot be told. */
+bool proc_is_live(pid_t tid);
 bool proc_has_ended(pid_t pid);
 /* Appends the descendants of the processes in the list, parents first. Leaves out heapstep itself. */
 int proc_add_descendants(pid_list *pids);
