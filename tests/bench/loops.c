@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "preload/heapstep.h"
@@ -100,6 +101,34 @@ static void spawn(long rounds)
     }
 }
 
+static void fork_children(long rounds)
+{
+    while (rounds--) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        check(waitpid(child, NULL, 0) == child);
+    }
+}
+
+/* Prints the mean nanoseconds that the call itself took. The pauses leave the CPUs to others. */
+static void time_forks(long rounds)
+{
+    long total = 0;
+    for (long i = 0; i < rounds; i++) {
+        struct timespec before, after;
+        clock_gettime(CLOCK_MONOTONIC, &before);
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        clock_gettime(CLOCK_MONOTONIC, &after);
+        total += (after.tv_sec - before.tv_sec) * 1000000000L + after.tv_nsec - before.tv_nsec;
+        check(waitpid(child, NULL, 0) == child);
+        usleep(2000);
+    }
+    printf("mean %ld\n", total / rounds);
+}
+
 static void mark(long rounds)
 {
     while (rounds--) {
@@ -150,6 +179,10 @@ static void (*prepare(const char *name))(long)
         return fault;
     if (strcmp(name, "spawn") == 0)
         return spawn;
+    if (strcmp(name, "fork") == 0)
+        return fork_children;
+    if (strcmp(name, "timed-fork") == 0)
+        return time_forks;
     if (strcmp(name, "markers") == 0)
         return mark;
     return strcmp(name, "estimate") == 0 ? estimate : NULL;
@@ -159,7 +192,8 @@ int main(int argc, char **argv)
 {
     void (*work)(long) = argc == 2 ? prepare(argv[1]) : NULL;
     if (!work) {
-        fputs("usage: loops malloc-1|malloc-2|ping-pong|faults|spawn|markers|estimate\n", stderr);
+        fputs("usage: loops malloc-1|malloc-2|ping-pong|faults|spawn|fork|timed-fork|markers|estimate\n",
+              stderr);
         return 2;
     }
     setlinebuf(stdout);

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import forks as forking
 import tracers
 from bystanders import Switchboard, describe_slowdown, slowdowns
 from contest import hold_contest
@@ -206,6 +207,34 @@ def hooks(this: Run) -> None:
     print_table("A process that is not the target: slowdown from the host-wide hooks", ["", "Hooks", "Slowdown"], rows)
 
 
+def forks(this: Run) -> None:
+    untraced, few, many, alone, beside_command, beside_live, leaving = forking.medians(
+        [
+            lambda: forking.seconds_per_fork(2000, is_traced=False),
+            lambda: forking.seconds_per_fork(200, is_traced=True),
+            lambda: forking.seconds_per_fork(2000, is_traced=True),
+            forking.beside_an_untraced_target,
+            forking.beside_a_command,
+            forking.beside_a_live_target,
+            forking.seconds_to_leave,
+        ],
+        this.headline_repeats,
+    )
+    rows = [
+        ("A command's child, among 200", few, untraced),
+        ("A command's child, among 2,000", many, untraced),
+        ("Another process's `fork`, beside such a command", beside_command, alone),
+        ("Another process's `fork`, beside such a live target", beside_live, alone),
+    ]
+    print_table(
+        "A target that does nothing but fork",
+        ["", "µs", "µs, untraced", "Ratio"],
+        [[title, figure(1e6 * ours), figure(1e6 * base), figure(ours / base)] for title, ours, base in rows],
+    )
+    this.judge("Time for 2,000 forks, against 200", 10 * many / few, "", 15, 10)
+    this.judge("From Ctrl-C to exit, on a target that forks", leaving, " s", 1, 0.3)
+
+
 def markers(this: Run) -> None:
     cell = Cell()
     for _ in range(this.headline_repeats):
@@ -309,4 +338,6 @@ def scaling(this: Run) -> None:
     this.judge("`report`, events a second", events[1] / long["`report`"].seconds / 1e6, " million", 5, 20)
 
 
-ROWS = {row.__name__: row for row in (heap, contest, sched, cpu, bystander, hooks, markers, latency, error, scaling)}
+ROWS = {
+    row.__name__: row for row in (heap, contest, sched, cpu, bystander, hooks, forks, markers, latency, error, scaling)
+}
