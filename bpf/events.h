@@ -86,6 +86,12 @@ enum {
     ALLOC_OUT_POINTER
 };
 
+/* Tickets are multiples of this. A cookie adds how many files the process had unloaded when the probe was
+ * placed. */
+enum {
+    TICKET_STEP = 1 << 12
+};
+
 union probe_cookie {
     struct {
         __u16 site, slot;
@@ -208,6 +214,17 @@ struct halide_view {
     __u64 last_pipeline; /* the address of its name */
 };
 
+/* The probes at these sites that were placed before unload number `unload` are being removed, and are
+ * ignored. */
+struct unloaded_file {
+    __u16 first_site, site_count;
+    __u32 unload;
+} __attribute__((aligned(8)));
+
+enum {
+    UNLOADED_FILES = 8
+};
+
 struct process_state {
     /* User space writes these. A child starts with its parent's, but without probes. */
     __u64 layout;
@@ -216,6 +233,8 @@ struct process_state {
     __u32 ticket; /* in the cookie of each of its probes; a hit with another is not its own */
     __u64 enabled_groups;
     struct halide_view halide;
+    struct unloaded_file unloaded[UNLOADED_FILES]; /* the latest */
+    __u32 unload_count, padding;
     /* BPF writes these. */
     __u32 serial;
     __u32 image; /* changes at exec and dlclose, after which an address may mean something else */

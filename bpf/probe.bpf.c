@@ -99,11 +99,26 @@ static __noinline bool halide_hook(const struct hit *hit)
     return halide_on_hook(&hit->subject, operands);
 }
 
+/* Global, so that the verifier checks its branches once. */
+__noinline int is_from_unloaded_file(__u64 cookie_value)
+{
+    union probe_cookie cookie = {.value = cookie_value};
+    const struct process_state *process = array_at(&processes, cookie.slot);
+    for (int i = 0; process && i < UNLOADED_FILES; i++) {
+        const struct unloaded_file *file = &process->unloaded[i];
+        if ((__u16)(cookie.site - file->first_site) < file->site_count &&
+            (cookie.ticket - file->unload) % TICKET_STEP >= TICKET_STEP / 2)
+            return true;
+    }
+    return false;
+}
+
 /* Fills in the site, and the process that the probe was placed for. */
 static __always_inline bool read_cookie(struct hit *hit, union probe_cookie cookie)
 {
     hit->subject.process = array_at(&processes, cookie.slot);
-    if (!hit->subject.process || hit->subject.process->ticket != cookie.ticket)
+    if (!hit->subject.process || cookie.ticket - hit->subject.process->ticket >= TICKET_STEP ||
+        (hit->subject.process->unload_count && is_from_unloaded_file(cookie.value)))
         return false;
     hit->site_index = cookie.site;
     hit->site = array_at(&sites, cookie.site);

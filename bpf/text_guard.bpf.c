@@ -35,8 +35,8 @@ static __always_inline const struct text_guard *find_guard(const struct control 
 {
     __u32 pid = visible_tid(control, task->group_leader);
     const struct text_guards *guards = bpf_map_lookup_elem(&text_guards, &pid);
-    /* A new child has its parent's breakpoints before capture has heard of it. */
-    if (!guards) {
+    /* A new child has its parent's breakpoints before capture has heard of it, unless it has exec'd. */
+    if (!guards && task->self_exec_id == task->real_parent->self_exec_id) {
         pid = visible_tid(control, task->real_parent->group_leader);
         guards = bpf_map_lookup_elem(&text_guards, &pid);
     }

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import Workload, attach, record, record_live, run, start_waiting
+from harness import Workload, attach, heapstep, record, record_live, run, start_waiting, wait_until
 
 MOVER = Workload("moves_text.c")
 WAYS = {
@@ -17,6 +17,7 @@ WAYS = {
 }
 MARKED = Workload("moves_text.c", "-DMARKED")
 WITH_JEMALLOC = Workload("moves_text.c", "-l:libjemalloc_pic.a", "-lm")
+UNDISTURBED = Workload("undisturbed.c")
 STEP = ["--step", "serve"]
 REQUESTS = (100, 100_000, 100_000)
 
@@ -113,18 +114,32 @@ def test_no_probe_is_placed_in_a_file_that_bolt_will_move():
 
 
 def test_system_calls_are_not_watched_for_a_program_that_cannot_move_its_text():
-    target = start_waiting(Workload("undisturbed.c"), "write")
+    target = start_waiting(UNDISTURBED, "write")
     assert "sys_enter" not in attach(target.pid, ["--step", "work"]).tracepoints()
     assert "sys_enter" in attach(start_waiting(MOVER).pid, STEP).tracepoints()
 
 
-def test_without_the_right_to_repair_no_probe_is_placed(public_path):
+def attach_without_the_right_to_repair(target, options, folder):
     capabilities = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search"
     wrapper = ["setpriv", "--reuid=65534", f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+    return attach(target.pid, options, trace=Path(folder, "trace"), wrapper=wrapper)
+
+
+def test_without_the_right_to_repair_no_probe_is_placed(public_path):
     target = start_waiting(MOVER)
-    recording = attach(target.pid, STEP, trace=Path(public_path, "trace"), wrapper=wrapper)
+    recording = attach_without_the_right_to_repair(target, STEP, public_path)
     target.wait()
     assert "CAP_DAC_OVERRIDE" in str(recording.wait().report["quality"]["warnings"])
+
+
+def test_without_it_probes_go_when_a_library_arrives_that_may_move_them(public_path):
+    library = Workload("moves_text.c", "-shared", "-fPIC", name="libmover.so")
+    target = start_waiting(UNDISTURBED, "load", library)
+    recording = attach_without_the_right_to_repair(target, ["--step", "work"], public_path)
+    target.send()
+    so_far = ["report", recording.trace, "-f", "json"]
+    wait_until(lambda: "Probes were taken out" in heapstep(*so_far, status=None).stdout, "the probes to go")
+    assert not recording.stop().report["quality"]["exact"]
 
 
 THROWERS = [

@@ -58,7 +58,7 @@ def test_on_one_cpu_a_command_is_exact_through_shells_vfork_and_dlopen():
     )
     report = record("sh", "-c", script, options=["-F", "99"], wrapper=ONE_CPU).report
     cases.merged(together).check(report)
-    assert report.step("plugin")["count"] == 2
+    assert report.step("plugin")["count"] == 4
 
 
 @pytest.mark.vm

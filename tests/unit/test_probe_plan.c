@@ -90,8 +90,11 @@ TEST(the_loader_and_the_cxx_library_have_hooks_but_no_allocator)
 {
     AUTO(probe_plan_deinit) struct probe_plan loader = plan_of("/lib/*-linux-gnu/ld-linux*.so.*", NULL);
     assert_null(loader.allocator);
-    assert_int_equal(loader.probes.count, 1);
-    assert_int_equal(find(&loader, ACTION_LOADER, NULL)->site.operands[0].base, REGISTER_IP);
+    assert_true(loader.probes.count);
+    vector_for_each(probe, &loader.probes) {
+        assert_int_equal(probe->site.action, ACTION_LOADER);
+        assert_int_equal(probe->site.operands[0].base, REGISTER_IP);
+    }
 
     AUTO(probe_plan_deinit) struct probe_plan cxx = plan_of("/usr/lib/*-linux-gnu/libstdc++.so.6", NULL);
     assert_null(cxx.allocator);

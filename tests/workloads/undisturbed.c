@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -188,11 +189,14 @@ static void *load_and_unload(void *path)
 }
 
 // A process with one thread is held in one way, and one with two in another.
-static void load_plugin_twice(char *path)
+static void reload_plugin(char *path)
 {
     pthread_t thread;
-    load_and_unload(path);
     CHECK(!pthread_create(&thread, NULL, load_and_unload, path) && !pthread_join(thread, NULL));
+    while (unshare(CLONE_THREAD)) // this does nothing, but fails until the other thread is quite gone
+        usleep(1000);
+    for (int i = 0; i < 3; i++)
+        load_and_unload(path);
 }
 
 int main(int argc, char **argv)
@@ -221,8 +225,12 @@ int main(int argc, char **argv)
         wait(NULL);
         return 0;
     }
+    if (!strcmp(argv[1], "load")) {
+        CHECK(dlopen(argv[2], RTLD_NOW));
+        return case_end();
+    }
     if (!strcmp(argv[1], "plugin")) {
-        load_plugin_twice(argv[2]);
+        reload_plugin(argv[2]);
         return case_end();
     }
     for (size_t i = 0; i < sizeof(programs) / sizeof(*programs); i++) {

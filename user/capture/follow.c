@@ -31,7 +31,7 @@ static struct process *add_process(struct capture *capture, pid_t pid, uint32_t 
         .pid = pid, .anchor = pid, .slot = slot, .options = options, .threads = TABLE_OF(struct thread *)};
     process->state = &capture->programs->processes[slot];
     process->serial = process->state->serial;
-    process->state->ticket = process->ticket = ++capture->last_ticket;
+    process->state->ticket = process->ticket = capture->last_ticket += TICKET_STEP;
     process->state->hold.anchor = (uint32_t)pid;
     capture->by_slot[slot] = process;
     table_set_pointer(&capture->running, (uint64_t)pid, process);

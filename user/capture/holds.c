@@ -104,17 +104,21 @@ void holds_report_pause(struct capture *capture, pid_t tid, uint64_t duration)
  * Probes are bound to one thread, and go silent when it exits. A thread that has left before may still seem
  * to be alive; and the one that is chosen may exit while its probes are being placed.
  */
-static void move_anchor(struct capture *capture, struct process *process, pid_t leaving)
+static void move_anchor(struct capture *capture, struct process *process, const struct hold *hold)
 {
-    const int most_tries = 4;
-    for (int i = 0; i < most_tries && (process->anchor == leaving || (i && !proc_is_live(process->anchor)));
-         i++) {
+    const int most_moves = 4;
+    int moves = 0;
+    while (moves < most_moves && (moves ? !proc_is_live(process->anchor) : process->anchor == hold->tid)) {
         vector_push(&process->former_anchors, process->anchor);
         pid_t anchor = proc_find_other_thread(process->pid, &process->former_anchors);
         if (anchor <= 0)
-            return;
+            break;
         probing_rebind(capture, process, anchor);
+        moves++;
     }
+    /* The exit of a thread that is no longer the anchor would not be taken for a gap. */
+    if (moves > 1 || (moves && holds_have_lapsed(capture, process)))
+        probing_report_gap(capture, process, hold->since, GAP_LEADER_EXIT);
 }
 
 static void answer(struct capture *capture, struct process *process)
@@ -123,7 +127,7 @@ static void answer(struct capture *capture, struct process *process)
     uint32_t latest = 0;
     vector_for_each(hold, &process->holds) {
         if (hold->reason == RECORD_THREAD_LEAVING)
-            move_anchor(capture, process, hold->tid);
+            move_anchor(capture, process, hold);
         else if (hold->reason == RECORD_PROCESS_LEAVING)
             process->has_exact_reading = readings_take(capture, process);
         uint64_t end = state->lapsed >= hold->number ? state->lapse_time : output_now(&capture->output);

@@ -126,8 +126,7 @@ static int update_guards(struct capture *capture, struct process *process, struc
     size_t count = list_guards(capture, process, next, &guards);
     const struct file *mover = count ? find_mover(process, next) : NULL;
     if (!mover) {
-        /* Until the loader is done, a file that still has its probes from before an exec may yet be mapped.
-         */
+        /* Until the loader is done, a file that has kept its probes over an exec may yet be mapped. */
         if (process->is_loaded && !process->awaits_exec)
             moved_text_release(capture, process);
         return 0;
@@ -189,26 +188,37 @@ static bool report_moves(struct capture *capture, struct process *process, uint6
         has_any = true;
         unsigned scope = (groups & ((1ULL << GROUP_MARKERS) - 1) ? WARN_HEAP : 0) |
                          (groups >> GROUP_MARKERS ? WARN_STEPS : 0);
+        static const char *const subjects[] = {[WARN_HEAP] = "allocator was",
+                                               [WARN_STEPS] = "steps were",
+                                               [WARN_HEAP | WARN_STEPS] = "allocator and steps were"};
         output_warn(
             &capture->output, scope,
             "%s has moved the code of %s to other memory, as for huge pages. No probe reaches it there, "
-            "so its %s not probed from then on; run it with that feature off to trace %s.",
-            process->name, binary_path(mapping->file->binary),
-            scope == WARN_HEAP    ? "allocator was"
-            : scope == WARN_STEPS ? "steps were"
-                                  : "allocator and steps were",
-            scope == WARN_HEAP ? "it" : "them");
+            "so its %s not probed from then on; to avoid that, run it with that feature off.",
+            process->name, binary_path(mapping->file->binary), subjects[scope]);
         if (!process->unprobed_since)
             process->unprobed_since = since;
     }
     return has_any;
 }
 
+/* An attachment without links is not tried again. */
+static void withdraw_probes(struct capture *capture, struct process *process, uint64_t since)
+{
+    output_warn(&capture->output, WARN_HEAP | WARN_STEPS, "Probes were taken out of %s: %s.", process->name,
+                error_message());
+    vector_for_each(attachment, &process->attachments)
+        if (!is_system_runtime(attachment->file))
+            uprobes_detach(capture->uprobes, &attachment->links, true);
+    if (!process->unprobed_since)
+        process->unprobed_since = since;
+}
+
 void moved_text_review(struct capture *capture, struct process *process, uint64_t since)
 {
-    /* The probes are in place already, so all that can be done about a failure is to tell of it. */
-    if (update_guards(capture, process, NULL) < 0 && !proc_has_ended(process->pid))
-        output_warn(&capture->output, WARN_ONLY, "In %s, %s.", process->name, error_message());
+    int result = update_guards(capture, process, NULL);
+    if (result < 0 && result != -ESRCH)
+        withdraw_probes(capture, process, since);
     report_moves(capture, process, since);
 }
 

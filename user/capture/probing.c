@@ -183,7 +183,7 @@ static int attach_group(struct capture *capture, struct process *process, const 
         const struct probe *probe = &plan->plan.probes.items[i];
         union probe_cookie cookie = {.site = (uint16_t)(plan->sites.first + i),
                                      .slot = (uint16_t)process->slot,
-                                     .ticket = process->ticket};
+                                     .ticket = process->ticket + process->state->unload_count % TICKET_STEP};
         if (probe->site.group == attachment->group && is_needed(process, plan, probe))
             vector_push(&points, (struct uprobe_point){probe->file_offset, probe->semaphore_offset,
                                                        cookie.value, probe->site.flags & SITE_RETURN_PROBE});
@@ -227,6 +227,32 @@ static uint64_t attach_file(struct capture *capture, struct process *process, st
     return added;
 }
 
+/*
+ * Links survive an exec, so until the loader is done, one without its file may yet be needed. After that they
+ * go at once, as the file may be rewritten in place. They are muted too, since closing takes a while: if the
+ * file came back and were probed again meanwhile, each hit would count twice.
+ */
+static void detach_unmapped(struct capture *capture, struct process *process, const file_list *files)
+{
+    struct process_state *state = process->state;
+    const struct file *muted = NULL;
+    for (size_t i = process->attachments.count; process->is_loaded && i-- > 0;) {
+        struct file *file = process->attachments.items[i].file;
+        if (file_list_has(files, file))
+            continue;
+        if (file != muted) {
+            struct range sites = files_plan(capture->files, file, process->options->probes)->sites;
+            struct unloaded_file unloaded = {(uint16_t)sites.first, (uint16_t)sites.count,
+                                             state->unload_count + 1};
+            __atomic_store(&state->unloaded[state->unload_count % UNLOADED_FILES], &unloaded,
+                           __ATOMIC_SEQ_CST);
+            state->unload_count++;
+        }
+        muted = file;
+        detach(capture, process, i, true);
+    }
+}
+
 static uint64_t attach_files(struct capture *capture, struct process *process, const file_list *files)
 {
     uint64_t groups = 0, added = 0;
@@ -237,10 +263,7 @@ static uint64_t attach_files(struct capture *capture, struct process *process, c
     vector_for_each(file, files)
         added |= attach_file(capture, process, *file);
     process->state->enabled_groups = wanted_groups(process);
-    /* Links survive an exec, so until the loader is done, one without its file may yet be needed. */
-    for (size_t i = process->attachments.count; process->is_loaded && i-- > 0;)
-        if (!file_list_has(files, process->attachments.items[i].file))
-            detach(capture, process, i, false);
+    detach_unmapped(capture, process, files);
     return added;
 }
 
@@ -311,7 +334,7 @@ void probing_rebind(struct capture *capture, struct process *process, pid_t anch
     process->anchor = anchor;
     process->rebind_count++;
     process->state->hold.anchor = (uint32_t)anchor;
-    process->ticket = ++capture->last_ticket;
+    process->ticket = capture->last_ticket += TICKET_STEP;
     /* The new probes go in before the old come out. One store of the ticket mutes the one set and enables the
      * other. */
     __typeof__(process->attachments) old = process->attachments;
@@ -320,6 +343,10 @@ void probing_rebind(struct capture *capture, struct process *process, pid_t anch
         attach_file(capture, process, attachment->file);
     process->state->ticket = process->ticket;
     vector_for_each(attachment, &old) {
+        /* The next thread may be about to leave too, and a close would hold up the attach that it waits for.
+         */
+        if (process->is_held && capture->programs->uprobes.style != UPROBES_SESSION)
+            uprobes_postpone(capture->uprobes, &attachment->links);
         uprobes_detach(capture->uprobes, &attachment->links, false);
         file_release(attachment->file);
     }

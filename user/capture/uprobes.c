@@ -184,15 +184,19 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
                 result == -EMFILE ? "too many open files; raise `ulimit -n`" : strerror(-result));
 }
 
-void uprobes_detach(struct uprobes *uprobes, link_list *links, bool is_urgent)
+void uprobes_postpone(struct uprobes *uprobes, link_list *links)
 {
-    if (is_urgent || uprobes->programs->uprobes.style != UPROBES_CLASSIC) {
-        close_all(uprobes, links);
-        return;
-    }
     vector_for_each(fd, links)
         vector_push(&uprobes->postponed, *fd);
     vector_free(links);
+}
+
+void uprobes_detach(struct uprobes *uprobes, link_list *links, bool is_urgent)
+{
+    if (is_urgent || uprobes->programs->uprobes.style != UPROBES_CLASSIC)
+        close_all(uprobes, links);
+    else
+        uprobes_postpone(uprobes, links);
 }
 
 void uprobes_tidy(struct uprobes *uprobes, bool may_park)

@@ -24,5 +24,7 @@ int uprobes_attach(struct uprobes *uprobes, int file_fd, pid_t pid, pid_t tid, c
                    link_list *links);
 /* Empties the list. Unless the probes still cost someone time, closing them may be put off. */
 void uprobes_detach(struct uprobes *uprobes, link_list *links, bool is_urgent);
+/* The same, but closing them is certain to be put off. */
+void uprobes_postpone(struct uprobes *uprobes, link_list *links);
 /* Call it now and then, to close what was put off. Less is closed while a thread `may_park` for probes. */
 void uprobes_tidy(struct uprobes *uprobes, bool may_park);
