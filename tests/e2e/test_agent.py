@@ -98,7 +98,9 @@ def test_a_missing_capability_is_named(cgroup, public_path, monkeypatch, missing
     write_config(section("rule all", cgroup=cgroup))
     Path("agent.ini").chmod(0o644)
     Service(cgroup)
-    agent = Agent(as_service_user(unit_capabilities() - {missing}), shutil.copy(AGENT, public_path))
+    # CAP_DAC_OVERRIDE would stand in for the second.
+    capabilities = unit_capabilities() - {missing, "CAP_DAC_OVERRIDE"}
+    agent = Agent(as_service_user(capabilities), shutil.copy(AGENT, public_path))
     agent.wait_for(f"run as root, or with {missing}", "stderr")
 
 
