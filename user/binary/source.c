@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "base/table.h"
+#include "binary/cfi.h"
 #include "binary/debug_file.h"
 #include "binary/intervals.h"
 #include "binary/plt.h"
@@ -273,17 +274,38 @@ static void add_inlined(struct source *source, uint64_t address, source_frames *
     }
 }
 
-void source_lookup(struct binary *binary, uint64_t address, source_frames *frames)
+uint64_t source_function_start(struct binary *binary, uint64_t address)
+{
+    /* One entry covers all the stubs of a PLT. */
+    const struct interval *function = plt_contains(binary, address) ? NULL : cfi_function_at(binary, address);
+    return function ? function->start : 0;
+}
+
+/* Assembly often leaves out a symbol's size, and yet has call frame information, which gives its end. */
+static const struct symbol *sizeless_symbol_around(struct binary *binary, uint64_t address)
+{
+    uint64_t start = source_function_start(binary, address);
+    const struct symbol *symbol = start ? binary_function_at(binary, start) : NULL;
+    return symbol && !symbol->size && symbols_next_address(binary, start) > address ? symbol : NULL;
+}
+
+char *source_symbol_name(struct binary *binary, uint64_t address)
 {
     const char *callee = plt_stub_name(binary, address);
     if (callee) {
         AUTO_FREE char *name = demangle(callee);
-        vector_push(frames, (struct source_frame){xasprintf("%s@plt", name)});
-        return;
+        return xasprintf("%s@plt", name);
     }
-    const struct symbol *symbol = binary_function_at(binary, address);
-    struct source_frame outer = {symbol ? symbol_name(symbol) : NULL};
-    add_inlined(source_of(binary), address, frames, &outer);
+    const struct symbol *symbol =
+        binary_function_at(binary, address) ?: sizeless_symbol_around(binary, address);
+    return symbol ? symbol_name(symbol) : NULL;
+}
+
+void source_lookup(struct binary *binary, uint64_t address, source_frames *frames)
+{
+    struct source_frame outer = {source_symbol_name(binary, address)};
+    if (!plt_contains(binary, address))
+        add_inlined(source_of(binary), address, frames, &outer);
     if (outer.function)
         vector_push(frames, outer);
     else

@@ -10,6 +10,7 @@ struct request {
     location_id location;
     uint64_t address;
     source_frames frames;
+    uint64_t function_start; /* if there are no frames */
 };
 
 struct batch {
@@ -43,8 +44,12 @@ void namer_destroy(struct namer *namer)
 
 static void run_batch(struct job *job)
 {
-    vector_for_each(request, &CONTAINER_OF(job, struct batch, job)->requests)
-        source_lookup(request->file->naming_binary, request->address, &request->frames);
+    vector_for_each(request, &CONTAINER_OF(job, struct batch, job)->requests) {
+        struct binary *binary = request->file->naming_binary;
+        source_lookup(binary, request->address, &request->frames);
+        if (!request->frames.count)
+            request->function_start = source_function_start(binary, request->address);
+    }
 }
 
 static void add_naming(struct catalog *catalog, const struct request *request)
@@ -57,6 +62,8 @@ static void add_naming(struct catalog *catalog, const struct request *request)
                            catalog_add_string(catalog, frame->file ? frame->file : ""), frame->line};
     if (count)
         catalog_add_naming(catalog, (struct naming){request->location, count, frames});
+    else if (request->function_start)
+        catalog_add_nameless(catalog, request->location, request->function_start);
 }
 
 static void finish_batch(struct job *job)
@@ -83,10 +90,12 @@ void namer_request(struct namer *namer, struct file *file, location_id location)
     if (!file->naming_binary && !namer->symbols_only)
         file->naming_binary = binary_reopen(file->binary) ?: debug_file_unread(binary_path(file->binary));
     if (!file->naming_binary) {
-        const struct symbol *function = binary_function_at(file->binary, address);
-        AUTO_FREE char *name = function ? demangle(function->name) : NULL;
+        AUTO_FREE char *name = source_symbol_name(file->binary, address);
+        uint64_t start = name ? 0 : source_function_start(file->binary, address);
         if (name)
             namer_set(namer, location, name);
+        else if (start)
+            catalog_add_nameless(namer->catalog, location, start);
         return;
     }
     if (!namer->batch) {

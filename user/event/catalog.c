@@ -79,6 +79,27 @@ void catalog_add_naming(struct catalog *catalog, struct naming naming)
     catalog->naming_by_location.items[naming.location] = naming;
 }
 
+static const char *label_by_offset(const struct catalog *catalog, module_id module, uint64_t address,
+                                   char label[OFFSET_LABEL_SIZE])
+{
+    const char *path = catalog_string(catalog, catalog_module(catalog, module)->path);
+    /* Without snprintf, since this can run for most frames of every stack. */
+    const char *name = *path ? basename(path) : "[unknown]";
+    char *end = stpcpy(mempcpy(label, name, strnlen(name, NAME_MAX)), "+0x");
+    for (int shift = (63 - __builtin_clzll(address | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *end++ = "0123456789abcdef"[address >> shift & 0xf];
+    *end = '\0';
+    return label;
+}
+
+void catalog_add_nameless(struct catalog *catalog, location_id location, uint64_t function_start)
+{
+    char label[OFFSET_LABEL_SIZE];
+    label_by_offset(catalog, catalog_location(catalog, location)->module, function_start, label);
+    struct frame frame = {catalog_add_string(catalog, label)};
+    catalog_add_naming(catalog, (struct naming){location, 1, &frame, .is_nameless = true});
+}
+
 struct catalog_counts catalog_counts(const struct catalog *catalog)
 {
     return (struct catalog_counts){
@@ -122,19 +143,6 @@ struct naming catalog_naming_of(const struct catalog *catalog, location_id id)
     return catalog->naming_by_location.items[id];
 }
 
-static void label_by_offset(const struct catalog *catalog, struct frame_cursor *cursor)
-{
-    const struct location *location = catalog_location(catalog, cursor->location);
-    const char *path = catalog_string(catalog, catalog_module(catalog, location->module)->path);
-    /* Without snprintf, since in a stripped program this runs for most frames of every stack. */
-    const char *name = *path ? basename(path) : "[unknown]";
-    char *end = stpcpy(mempcpy(cursor->label, name, strnlen(name, NAME_MAX)), "+0x");
-    for (int shift = (63 - __builtin_clzll(location->address | 1)) / 4 * 4; shift >= 0; shift -= 4)
-        *end++ = "0123456789abcdef"[location->address >> shift & 0xf];
-    *end = '\0';
-    cursor->function = cursor->label;
-}
-
 bool catalog_next_frame(const struct catalog *catalog, stack_id id, struct frame_cursor *cursor)
 {
     struct stack stack = catalog_stack(catalog, id);
@@ -147,13 +155,21 @@ bool catalog_next_frame(const struct catalog *catalog, stack_id id, struct frame
     cursor->function = catalog_string(catalog, frame.function);
     cursor->file = catalog_string(catalog, frame.file);
     cursor->line = frame.line;
-    cursor->is_named = frame.function != 0;
-    if (!cursor->is_named)
-        label_by_offset(catalog, cursor);
+    cursor->is_function_known = frame.function != 0;
+    cursor->is_named = cursor->is_function_known && !naming.is_nameless;
+    if (!cursor->is_function_known) {
+        const struct location *location = catalog_location(catalog, cursor->location);
+        cursor->function = label_by_offset(catalog, location->module, location->address, cursor->label);
+    }
     cursor->is_inlined = ++cursor->next_frame < naming.frame_count;
     if (!cursor->is_inlined) {
         cursor->next_location++;
         cursor->next_frame = 0;
     }
     return true;
+}
+
+bool catalog_is_same_frame(const struct frame_cursor *one, const struct frame_cursor *other)
+{
+    return one->next_location == other->next_location && one->next_frame == other->next_frame;
 }

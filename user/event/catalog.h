@@ -16,6 +16,9 @@ typedef uint32_t module_id;
 typedef uint32_t location_id;
 typedef uint32_t stack_id;
 
+/* A process's generated code has the path `[jit:PID]`. */
+#define JIT_MODULE_PREFIX "[jit:"
+
 struct module {
     string_id path, build_id /* in hexadecimal */;
 };
@@ -37,6 +40,7 @@ struct naming {
     location_id location;
     uint32_t frame_count;
     const struct frame *frames;
+    bool is_nameless; /* made by catalog_add_nameless() */
 };
 
 struct stack {
@@ -63,6 +67,8 @@ location_id catalog_add_location(struct catalog *catalog, module_id module, uint
 stack_id catalog_add_stack(struct catalog *catalog, struct stack stack);
 /* Names can come long after a location is first used, as debug information is slow. The last one wins. */
 void catalog_add_naming(struct catalog *catalog, struct naming naming);
+/* Says that the location is in a function without a name, which is then called `file+0xstart`. */
+void catalog_add_nameless(struct catalog *catalog, location_id location, uint64_t function_start);
 
 /* Pointers stay valid as long as the catalog. */
 struct catalog_counts catalog_counts(const struct catalog *catalog);
@@ -71,8 +77,12 @@ const struct module *catalog_module(const struct catalog *catalog, module_id id)
 const struct location *catalog_location(const struct catalog *catalog, location_id id);
 struct stack catalog_stack(const struct catalog *catalog, stack_id id);
 struct naming catalog_naming(const struct catalog *catalog, uint32_t index);
-/* No frames if the location has no name, or none yet. */
+/* No frames if the location's function is not known, or not yet. */
 struct naming catalog_naming_of(const struct catalog *catalog, location_id id);
+
+enum {
+    OFFSET_LABEL_SIZE = 288 /* for `file+0xoffset` */
+};
 
 /* One frame of a stack as people read it, with inlined functions listed one by one. */
 struct frame_cursor {
@@ -81,10 +91,14 @@ struct frame_cursor {
     uint32_t line;
     location_id location;
     bool is_named, is_inlined;
+    /* If so, the offset of a frame without a name is its function's start; if not, the instruction's own. */
+    bool is_function_known;
     /* Private. */
     uint32_t next_location, next_frame;
-    char label[288];
+    char label[OFFSET_LABEL_SIZE];
 };
 
 /* for (struct frame_cursor frame = {0}; catalog_next_frame(catalog, stack, &frame);) */
 bool catalog_next_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *cursor);
+/* Whether two cursors over one stack are at the same frame. */
+bool catalog_is_same_frame(const struct frame_cursor *one, const struct frame_cursor *other);

@@ -146,8 +146,39 @@ bool stack_best_frame(const struct catalog *catalog, stack_id stack, struct fram
     return best >= 0;
 }
 
+/* The function that a wrapper calls is as much a part of the allocator as the wrapper. */
+static bool is_called_by_wrapper(const struct catalog *catalog, stack_id stack, struct frame_cursor frame)
+{
+    return catalog_next_frame(catalog, stack, &frame) && frame.is_named &&
+           is_packaged_wrapper(catalog, &frame);
+}
+
+bool stack_lead_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame)
+{
+    struct frame_cursor best = {0};
+    if (!stack_best_frame(catalog, stack, &best))
+        return false;
+    while (catalog_next_frame(catalog, stack, frame) && !catalog_is_same_frame(frame, &best)) {
+        if (!frame->is_named && !stack_is_runtime(catalog, frame) &&
+            !is_called_by_wrapper(catalog, stack, *frame))
+            break;
+    }
+    return true;
+}
+
+char *stack_function_name(const struct catalog *catalog, const struct frame_cursor *frame)
+{
+    if (frame->is_function_known)
+        return frame->is_named ? stack_short_name(frame->function) : xstrdup(frame->function);
+    const char *file = basename(module_path(catalog, frame));
+    return *file == '[' ? xstrdup(file) : xasprintf("[%s]", *file ? file : "unknown");
+}
+
+/* An offset is never cut off, as nothing else tells the functions of a file apart. */
 static char *bounded_name(const struct frame_cursor *frame)
 {
+    if (!frame->is_named)
+        return xstrdup(frame->function);
     char *name = stack_short_name(frame->function);
     if (strlen(name) > NAME_WIDTH_MAX)
         memcpy(name + NAME_WIDTH_MAX - 3, "...", 4);
@@ -162,42 +193,61 @@ char *stack_frame_text(const struct frame_cursor *frame)
     return xasprintf("%s  %s:%u", name, basename(frame->file), frame->line);
 }
 
-char *stack_label(const struct catalog *catalog, stack_id stack, size_t width)
+/* Appends the callers of `frame`, the lead, to its `label`, which this takes over. */
+static char *with_callers(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame,
+                          char *label, size_t width)
 {
-    struct frame_cursor frame = {0};
-    if (!stack_best_frame(catalog, stack, &frame))
-        return xstrdup("(no stack)");
-    int least = interest_of(catalog, &frame);
-    char *label = stack_frame_text(&frame);
+    struct frame_cursor best = {0};
+    stack_best_frame(catalog, stack, &best);
+    int least = interest_of(catalog, &best);
     const char *gap = "  ", *arrow = "<";
-    while (catalog_next_frame(catalog, stack, &frame)) {
-        if (interest_of(catalog, &frame) < least) {
+    while (catalog_next_frame(catalog, stack, frame)) {
+        if (interest_of(catalog, frame) < least) {
             arrow = "<<";
             continue;
         }
-        AUTO_FREE char *name = bounded_name(&frame);
-        if (strlen(label) + strlen(gap) + strlen(arrow) + 1 + strlen(name) > width)
+        /* An offset alone tells a reader little, so the first name after it is shown even if it is long. */
+        bool is_best = catalog_is_same_frame(frame, &best);
+        AUTO_FREE char *name = is_best ? stack_frame_text(frame) : bounded_name(frame);
+        if (!(is_best && width) && strlen(label) + strlen(gap) + strlen(arrow) + 1 + strlen(name) > width)
             return label;
         AUTO_FREE char *before = label;
         label = xasprintf("%s%s%s %s", before, gap, arrow, name);
-        gap = " ";
+        gap = is_best && frame->line ? "  " : " ";
         arrow = "<";
     }
     if (!catalog_stack(catalog, stack).truncated)
         return label;
     AUTO_FREE char *whole_part = label;
-    return xasprintf("%s%s< (cut short)", whole_part, gap);
+    return xasprintf("%s%s%s (cut short)", whole_part, gap, arrow);
+}
+
+char *stack_label(const struct catalog *catalog, stack_id stack, size_t width)
+{
+    struct frame_cursor lead = {0};
+    if (!stack_lead_frame(catalog, stack, &lead))
+        return xstrdup("(no stack)");
+    return with_callers(catalog, stack, &lead, stack_frame_text(&lead), width);
+}
+
+char *stack_function_label(const struct catalog *catalog, stack_id stack, size_t width)
+{
+    struct frame_cursor lead = {0};
+    if (!stack_lead_frame(catalog, stack, &lead) || lead.is_function_known)
+        return stack_label(catalog, stack, width);
+    return with_callers(catalog, stack, &lead, stack_function_name(catalog, &lead), width);
 }
 
 char *stack_cpu_label(const struct catalog *catalog, stack_id stack, size_t width)
 {
-    struct frame_cursor leaf = {0}, best = {0};
-    if (!catalog_next_frame(catalog, stack, &leaf) || !stack_best_frame(catalog, stack, &best) ||
-        (best.next_location == leaf.next_location && best.next_frame == leaf.next_frame))
-        return stack_label(catalog, stack, width);
-    const char *file = basename(module_path(catalog, &leaf));
-    AUTO_FREE char *name = leaf.is_named ? bounded_name(&leaf) : xasprintf("[%s]", *file ? file : "unknown");
-    AUTO_FREE char *label = stack_label(catalog, stack, width - MIN(width, strlen(name) + 4));
+    struct frame_cursor leaf = {0}, lead = {0};
+    /* With no room at all, a label would leave out the name that follows an offset. */
+    if (!catalog_next_frame(catalog, stack, &leaf) || !stack_lead_frame(catalog, stack, &lead) ||
+        catalog_is_same_frame(&leaf, &lead))
+        return stack_label(catalog, stack, MAX(width, 1));
+    AUTO_FREE char *name = leaf.is_function_known ? bounded_name(&leaf) : stack_function_name(catalog, &leaf);
+    size_t used = strlen(name) + strlen(" in ");
+    AUTO_FREE char *label = stack_label(catalog, stack, width > used ? width - used : 1);
     return xasprintf("%s in %s", name, label);
 }
 
@@ -217,27 +267,48 @@ static size_t stable_length(const char *name)
     return length;
 }
 
-char *stack_identity(const struct catalog *catalog, stack_id stack, size_t depth)
+static char *frame_identity(const struct catalog *catalog, const struct frame_cursor *frame,
+                            enum nameless_identity nameless)
+{
+    if (frame->is_named) {
+        char *name = stack_short_name(frame->function);
+        name[stable_length(name)] = 0;
+        return name;
+    }
+    if (nameless == NAMELESS_ALIKE)
+        return xstrdup("?");
+    const struct module *module = catalog_module(catalog, catalog_location(catalog, frame->location)->module);
+    /* The same code has other offsets in a trace that does not know where its functions start. */
+    return xasprintf("%s %s %d", nameless == NAMELESS_BY_OFFSET ? frame->function : "?",
+                     catalog_string(catalog, module->build_id ?: module->path), frame->is_function_known);
+}
+
+char *stack_identity(const struct catalog *catalog, stack_id stack, enum nameless_identity nameless)
 {
     text_buffer identity = {0};
-    append(&identity, "", 0);
     size_t last = 0;
-    for (struct frame_cursor frame = {0}; depth && catalog_next_frame(catalog, stack, &frame);) {
+    for (struct frame_cursor frame = {0}; catalog_next_frame(catalog, stack, &frame);) {
         /* The runtime's frames differ with its version, and with whether it has debug information. */
         if (stack_is_runtime(catalog, &frame))
             continue;
-        AUTO_FREE char *name = frame.is_named ? stack_short_name(frame.function) : xstrdup("?");
-        name[stable_length(name)] = 0;
+        AUTO_FREE char *name = frame_identity(catalog, &frame, nameless);
         /* A repeated name counts once, as compilers split functions and the depth of a recursion varies. */
         if (identity.count && strcmp(identity.items + last, name) == 0)
             continue;
         append(&identity, "\n", 1);
         last = identity.count;
-        depth -= frame.is_named;
         append(&identity, name, strlen(name));
     }
     struct frame_cursor first = {0};
-    if (!identity.count && catalog_next_frame(catalog, stack, &first) && first.is_named)
-        append(&identity, first.function, stable_length(first.function));
-    return identity.items;
+    if (identity.count)
+        return identity.items;
+    return catalog_next_frame(catalog, stack, &first) ? frame_identity(catalog, &first, nameless)
+                                                      : xstrdup("");
+}
+
+char *stack_function_identity(const struct catalog *catalog, stack_id stack)
+{
+    struct frame_cursor lead = {0};
+    return stack_lead_frame(catalog, stack, &lead) ? frame_identity(catalog, &lead, NAMELESS_BY_OFFSET)
+                                                   : xstrdup("");
 }

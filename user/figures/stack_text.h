@@ -16,16 +16,38 @@ bool stack_is_runtime(const struct catalog *catalog, const struct frame_cursor *
  */
 bool stack_best_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame);
 /*
- * `cache_put  pool.cc:61  < handle_request < worker`, with as many callers as fit in `width`.
- * `<<` stands where frames of the runtime, or without a name, are left out.
+ * The same for the frame under which a stack is counted. That is the best frame, unless it has called code
+ * without a name, whose work is not the caller's own: then it is the innermost such function.
+ */
+bool stack_lead_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame);
+/*
+ * The short name, or `libz.so.1+0x5a10`. Code whose functions are not known is named after its file, as
+ * `[libz.so.1]`, or else every instruction would be summed on its own.
+ */
+char *stack_function_name(const struct catalog *catalog, const struct frame_cursor *frame);
+/*
+ * `cache_put  pool.cc:61  < handle_request < worker`: the lead frame, the best frame unless `width` is 0, and
+ * as many callers as fit. `<<` stands where frames of the runtime, or without a name, are left out.
  */
 char *stack_label(const struct catalog *catalog, stack_id stack, size_t width);
+/* For a sum over all stacks whose lead frames have the same stack_function_name(). */
+char *stack_function_label(const struct catalog *catalog, stack_id stack, size_t width);
 /* For CPU samples, where the innermost function matters: `memset in fill_buffer  pool.cc:22`. */
 char *stack_cpu_label(const struct catalog *catalog, stack_id stack, size_t width);
 /* `cache_put  pool.cc:61` */
 char *stack_frame_text(const struct frame_cursor *frame);
+
+/* What tells two frames without names apart. An offset means nothing in another build of the file. */
+enum nameless_identity {
+    NAMELESS_BY_OFFSET, /* the build, and the offset in it */
+    NAMELESS_BY_BUILD,
+    NAMELESS_ALIKE,
+};
+
 /*
- * A text that is equal for the same site in two builds: up to `depth` of the user's functions, without lines,
- * addresses or the compiler's suffixes.
+ * A text that is equal for the same site in two traces: the user's functions, without lines or the compiler's
+ * suffixes.
  */
-char *stack_identity(const struct catalog *catalog, stack_id stack, size_t depth);
+char *stack_identity(const struct catalog *catalog, stack_id stack, enum nameless_identity nameless);
+/* The same for the lead frame alone. */
+char *stack_function_identity(const struct catalog *catalog, stack_id stack);

@@ -49,6 +49,7 @@ static Heapstep__Trace__Naming *naming_message(struct naming naming, struct scra
 {
     Heapstep__Trace__Naming *row = scratch_message(scratch, &heapstep__trace__naming__descriptor);
     row->location = naming.location;
+    row->nameless = naming.is_nameless;
     row->n_functions = row->n_files = row->n_lines = naming.frame_count;
     row->functions = scratch_array(scratch, naming.frame_count, 3 * sizeof(uint32_t));
     row->files = row->functions + naming.frame_count;
@@ -178,7 +179,7 @@ static int add_naming(struct catalog *catalog, struct rows_progress *loaded,
     struct frame frames[TRACE_MAX_INLINE_DEPTH];
     for (size_t i = 0; i < count; i++)
         frames[i] = (struct frame){row->functions[i], row->files[i], row->lines[i]};
-    catalog_add_naming(catalog, (struct naming){row->location, (uint32_t)count, frames});
+    catalog_add_naming(catalog, (struct naming){row->location, (uint32_t)count, frames, row->nameless != 0});
     return 0;
 }
 

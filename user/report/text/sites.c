@@ -10,26 +10,31 @@ enum {
 void site_print_stack(struct page *page, stack_id stack, const char *indent)
 {
     const struct catalog *catalog = page->results->catalog;
-    struct frame_cursor frame = {0}, first = {0};
-    if (!stack_best_frame(catalog, stack, &frame) || !catalog_next_frame(catalog, stack, &first)) {
+    struct frame_cursor frame = {0}, first = {0}, best = {0};
+    if (!stack_lead_frame(catalog, stack, &frame) || !stack_best_frame(catalog, stack, &best) ||
+        !catalog_next_frame(catalog, stack, &first)) {
         page_line(page, "%s(no stack)", indent);
         return;
     }
-    bool is_first = first.next_location == frame.next_location && first.next_frame == frame.next_frame;
+    bool is_first = catalog_is_same_frame(&first, &frame),
+         has_reached_best = catalog_is_same_frame(&best, &frame);
     bool is_all_runtime = stack_is_runtime(catalog, &frame);
     const char *through =
         is_first ? ""
                  : page_format(page, "  (through %.50s)", page_keep(page, stack_short_name(first.function)));
     page_line(page, "%s%s%s", indent, page_keep(page, stack_frame_text(&frame)), through);
-    size_t shown = 1, left_out = 0, runtime_run = 0;
+    size_t shown = 1, left_out = 0;
+    const char *arrow = "<";
     while (catalog_next_frame(catalog, stack, &frame)) {
-        if (!is_all_runtime && stack_is_runtime(catalog, &frame)) {
-            runtime_run++;
+        has_reached_best |= catalog_is_same_frame(&best, &frame);
+        /* Frames without names get half of the lines at most, so that they never crowd out the first name. */
+        if ((!is_all_runtime && stack_is_runtime(catalog, &frame)) ||
+            (!has_reached_best && shown >= FRAMES_SHOWN / 2)) {
+            arrow = "<<";
         } else if (shown < FRAMES_SHOWN) {
-            page_line(page, "%s%s %s", indent, runtime_run ? "<<" : "<",
-                      page_keep(page, stack_frame_text(&frame)));
+            page_line(page, "%s%s %s", indent, arrow, page_keep(page, stack_frame_text(&frame)));
             shown++;
-            runtime_run = 0;
+            arrow = "<";
         } else {
             left_out++;
         }
@@ -37,7 +42,7 @@ void site_print_stack(struct page *page, stack_id stack, const char *indent)
     if (left_out)
         page_line(page, "%s< ... %s more", indent, COUNT(left_out));
     if (catalog_stack(catalog, stack).truncated)
-        page_line(page, "%s< (cut short)", indent);
+        page_line(page, "%s%s (cut short)", indent, left_out ? "<" : arrow);
 }
 
 static size_t room_beside(const struct page *page, size_t used)
@@ -64,6 +69,12 @@ struct site_list site_rows(const struct page *page, const struct site_list *site
 const char *site_row_label(struct page *page, stack_id stack)
 {
     return site_label(page, stack, ROW_FIGURES_WIDTH);
+}
+
+const char *site_function_label(struct page *page, stack_id stack, size_t used)
+{
+    AUTO_FREE char *label = stack_function_label(page->results->catalog, stack, room_beside(page, used));
+    return page_text(page, label, 0);
 }
 
 const char *site_cpu_label(struct page *page, stack_id stack, size_t used)

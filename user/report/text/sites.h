@@ -7,8 +7,9 @@
 /* One frame a line, from the user's own code outwards. */
 void site_print_stack(struct page *page, stack_id stack, const char *indent);
 
-/* Labels that fit beside `used` columns. That of a CPU sample starts with the innermost function. */
+/* The labels of figures/stack_text.h, made to fit beside `used` columns. */
 const char *site_label(struct page *page, stack_id stack, size_t used);
+const char *site_function_label(struct page *page, stack_id stack, size_t used);
 const char *site_cpu_label(struct page *page, stack_id stack, size_t used);
 
 /*

@@ -43,22 +43,14 @@ static int by_self(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-/* Code without a name is counted by file, or every instruction would be a row of its own. */
-static char *function_name(const struct frame_cursor *frame)
-{
-    if (frame->is_named)
-        return stack_short_name(frame->function);
-    return xasprintf("[%.*s]", (int)(strrchr(frame->function, '+') - frame->function), frame->function);
-}
-
 /* Groups the samples by the user's innermost function, heaviest first. */
 static void tally_user_functions(const struct results *results, struct tallies *tallies)
 {
     struct site_list sites = merge_sites(results, &results->cpu_sites, MERGE_BY_LINE);
     vector_for_each(site, &sites) {
         struct frame_cursor frame = {0};
-        AUTO_FREE char *name = stack_best_frame(results->catalog, site->origin.stack, &frame)
-                                   ? function_name(&frame)
+        AUTO_FREE char *name = stack_lead_frame(results->catalog, site->origin.stack, &frame)
+                                   ? stack_function_name(results->catalog, &frame)
                                    : xstrdup("");
         tally_of(tallies, name, site->origin.stack)->self += site->count;
     }
@@ -79,7 +71,7 @@ void cpu_view_print_hottest(struct page *page, size_t most)
     struct grid *grid = grid_open(page, "lrl", NULL);
     for (size_t i = 0; i < MIN(tallies.list.count, most); i++)
         grid_row(grid, "\t%s\t%s", PERCENT(tallies.list.items[i].self, results->samples),
-                 site_label(page, tallies.list.items[i].stack, 8));
+                 site_function_label(page, tallies.list.items[i].stack, 8));
     grid_close(grid);
 }
 
@@ -91,7 +83,7 @@ static void print_functions(struct page *page, const struct site_list *sites)
         bool is_leaf = true;
         for (struct frame_cursor frame = {0};
              catalog_next_frame(results->catalog, site->origin.stack, &frame); is_leaf = false) {
-            AUTO_FREE char *name = function_name(&frame);
+            AUTO_FREE char *name = stack_function_name(results->catalog, &frame);
             struct tally *tally = tally_of(&tallies, name, site->origin.stack);
             tally->self += is_leaf ? site->count : 0;
             tally->total += tally->last == site ? 0 : site->count;
