@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ PIPELINES = WORKLOADS / "halide_pipelines.py"
 STAGES = ["light", "heavy", "result"]
 # Each stage is a float for each pixel of its consumer, and one more column or row.
 PEAK_BYTES = {"light": 4 * 1025 * 1025, "heavy": 4 * 1024 * 1025, "result": 0}
+JIT_THREADS = 3
 KEEP = ["--halide-thread", "keep"]
 UNKNOWN_LAYOUT = "a layout that heapstep does not know"
 FIND_PIPELINE = "_ZN6Halide7Runtime8Internal23find_or_create_pipelineE"
@@ -94,6 +96,22 @@ def events_of(recording):
         json.loads(line)
         for line in heapstep("export", recording.trace, "--to", "ndjson", "-o", "-").stdout.splitlines()
     ]
+
+
+def start_jit(halide, *words, options=()):
+    command = [halide.python, "-B", PIPELINES, "jit", *words]
+    settings = {"OPENBLAS_NUM_THREADS": 1, "HL_NUM_THREADS": JIT_THREADS}
+    return Recording("--heap", "off", *options, "--", *command, env=settings)
+
+
+def jit_samples(recording):
+    """The samples in generated code, on any thread, while a pipeline was being called."""
+    samples, calls = [], 0
+    for event in events_of(recording) if recording.trace.exists() else []:
+        calls += {"step_begin": 1, "step_end": -1}.get(event["event"], 0)
+        if calls and event["event"] == "sample" and "[jit:" in str(event.get("stack")):
+            samples.append(event)
+    return samples
 
 
 def assert_stages_come_in_order(recording):
@@ -238,11 +256,35 @@ class HalideChecks:
         target.wait()
 
     def test_jit_pipelines_of_the_python_package(self, halide):
-        command = [halide.python, "-B", PIPELINES, "jit"]
-        recording = Recording("--heap", "off", "--", *command, env={"OPENBLAS_NUM_THREADS": 1})
+        recording = start_jit(halide)
         asked = run_until_sampled(recording, recording, also=lambda: recording.stdout.endswith("threads 1\n"))
         runs, funcs = only_pipeline(recording.wait(), "result")
         assert runs == funcs["heavy"]["allocations"] == recording.report.step("Halide JIT call")["count"] == asked
         assert {name: funcs[name]["peak_bytes"] for name in STAGES} == PEAK_BYTES
         assert_stages_come_in_order(recording)
         assert "value 1.6192" in recording.stdout
+
+    def test_workers_of_a_jit_pipeline_are_billed_to_their_func(self, halide):
+        recording = start_jit(halide, "parallel", options=KEEP)
+
+        def threads_in_heavy():
+            return {event["tid"] for event in jit_samples(recording) if event.get("func") == "heavy"}
+
+        run_until_sampled(recording, recording, also=lambda: len(threads_in_heavy()) > 1)
+        _, funcs = only_pipeline(recording.wait(), "result")
+        workers = threads_in_heavy()
+        # The profiler's own thread runs JIT code too, and is no worker.
+        assert len(workers) <= JIT_THREADS
+        assert all(event.get("func") for event in jit_samples(recording) if event["tid"] in workers)
+        billed = Counter(event.get("func") for event in events_of(recording) if event["event"] == "sample")
+        assert {name: funcs[name]["samples"] for name in STAGES} == {name: billed[name] for name in STAGES}
+
+    def test_jit_time_that_has_no_func_is_stated(self, halide):
+        recording = start_jit(halide, "parallel", "plain")
+        run_until_sampled(recording, recording, names=[], also=lambda: jit_samples(recording))
+        report = recording.wait().report
+        period = report["cpu"]["sites"][0]["cpu_ns"] // report["cpu"]["sites"][0]["samples"]
+        assert report["halide"] == []
+        assert report["halide_unassigned_cpu_ns"] >= period * len(jit_samples(recording)) > 0
+        view = heapstep("report", recording.trace, "--view", "halide").stdout
+        assert "NOT IN ANY TABLE" in view and "No Halide pipeline ran" not in view

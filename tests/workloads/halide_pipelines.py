@@ -1,5 +1,6 @@
 """Pipelines for Halide's own Python package. `compile FOLDER` writes object files; `jit` runs one.
 
+After `jit`, the word `parallel` gives it a parallel loop, and `plain` leaves out the profiler.
 As for halide_main.c, each line of input is a number of runs.
 """
 
@@ -41,8 +42,8 @@ if sys.argv[1] == "compile":
             os._exit(0)
         assert os.wait()[1] == 0
 else:
-    pipeline, output = stages(parallel=False), hl.Buffer(hl.Float(32), [SIDE, SIDE])
+    pipeline, output = stages(parallel="parallel" in sys.argv), hl.Buffer(hl.Float(32), [SIDE, SIDE])
     for line in sys.stdin:
         for _ in range(int(line)):
-            pipeline.realize(output, PROFILED)
+            pipeline.realize(output, HOST if "plain" in sys.argv else PROFILED)
         print(f"value {output[5, 7]} threads {len(os.listdir('/proc/self/task'))}", flush=True)

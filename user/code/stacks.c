@@ -119,7 +119,7 @@ static location_id locate(struct stacks *stacks, const struct mapping *mapping, 
         return location;
     }
     char path[32];
-    snprintf(path, sizeof(path), "[jit:%d]", stacks->pid);
+    snprintf(path, sizeof(path), JIT_MODULE_PREFIX "%d]", stacks->pid);
     module_id module = catalog_add_module(catalog, (struct module){catalog_add_string(catalog, path)});
     location_id location = catalog_add_location(catalog, module, address);
     if (location != first_new)

@@ -57,7 +57,8 @@ pipeline_list pipelines_of(const struct results *results)
 {
     stage_list all = {0};
     vector_for_each(totals, &results->pipelines)
-        vector_push(&all, *totals);
+        if (totals->pipeline)
+            vector_push(&all, *totals);
     /* A pipeline that ran as a step, but got no sample and reported no stage, is listed too. */
     vector_for_each(kind, &results->kinds)
         if ((*kind)->is_pipeline && (*kind)->selected && (*kind)->name_id && !has_totals(results, *kind))
@@ -68,6 +69,14 @@ pipeline_list pipelines_of(const struct results *results)
         vector_push(&pipelines, pipeline_of(results, totals));
     vector_free(&all);
     return pipelines;
+}
+
+uint64_t pipelines_unassigned_samples(const struct results *results)
+{
+    vector_for_each(totals, &results->pipelines)
+        if (!totals->pipeline)
+            return totals->samples;
+    return 0;
 }
 
 void pipelines_free(pipeline_list *pipelines)

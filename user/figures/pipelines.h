@@ -29,3 +29,5 @@ typedef VECTOR(struct pipeline_figures) pipeline_list;
 /* Most samples first. */
 pipeline_list pipelines_of(const struct results *results);
 void pipelines_free(pipeline_list *pipelines);
+/* Those that fell in some pipeline's work, and that the list lacks because nothing tells which. */
+uint64_t pipelines_unassigned_samples(const struct results *results);

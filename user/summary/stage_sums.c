@@ -64,10 +64,11 @@ static void count_sample(struct stage *row, const struct event *event)
 
 void stage_sums_add_sample(struct stage_sums *sums, const struct event *event)
 {
-    if (!event->sample.pipeline)
+    if (!event->sample.pipeline && !event->sample.stage)
         return;
+    /* A stage without a pipeline is work for one that is not known. It is summed as pipeline 0. */
     count_sample(row_of(sums, event->sample.pipeline, 0), event);
-    if (event->sample.stage)
+    if (event->sample.pipeline && event->sample.stage)
         count_sample(row_of(sums, event->sample.pipeline, event->sample.stage), event);
 }
 

@@ -25,11 +25,17 @@ enum {
     HALIDE_STATE_SIZE = 48,
 };
 
+/* In the global layout, this value of the current Func asks Halide's sampling thread to end. */
+enum {
+    HALIDE_GLOBAL_PLEASE_STOP = -2
+};
+
 /* What the sampler needs to read Halide's current Func. It lies in the process's runtime_state. */
 struct halide_view {
     __u64 state, layout;
     __u64 jit_state, jit_layout; /* user space finds these */
-    __u32 jit_searches, is_in_jit_call;
+    __u16 jit_searches, is_in_jit_call;
+    __u32 replaced_func; /* the current Func, when user space last wrote HALIDE_GLOBAL_PLEASE_STOP over it */
     __u64 last_pipeline; /* the address of its name */
 };
 
@@ -58,6 +64,7 @@ enum halide_record_kind {
     HALIDE_RECORD_EARLIER, /* the same at the start of a run, for what may have come before the trace */
     HALIDE_RECORD_UNKNOWN_LAYOUT,
     HALIDE_RECORD_JIT_MISSED, /* a call ended before the JIT's state had been found */
+    HALIDE_RECORD_OWN_THREAD, /* just before a sample of the profiler's own sampling thread */
 };
 
 /* A name is copied because the JIT frees it. `text` is empty if its page was not in memory. */

@@ -37,6 +37,8 @@ enum {
     INSTANCE_CURRENT_FUNC = 88,
     INSTANCE_ALLOCATIONS = 100,
     INSTANCE_IS_COUNTED = 104, /* 0 in a bounds query */
+
+    THREAD_HANDLE = 16, /* the pthread_t, in the runtime's spawned_thread */
 };
 
 static __always_inline struct halide_view *halide_view_of(const struct traced *traced)
@@ -54,6 +56,14 @@ static __always_inline void *halide_begin(const struct traced *traced, enum ring
     header->record.flags = kind;
     header->runtime = BPF_RUNTIME_halide;
     return header;
+}
+
+static __always_inline void halide_send_notice(const struct traced *traced, enum ring_kind ring,
+                                               enum halide_record_kind kind)
+{
+    struct runtime_record *record = halide_begin(traced, ring, sizeof(*record), kind);
+    if (record)
+        record_submit(traced, ring, record);
 }
 
 /* These give 0 for what cannot be read. */
@@ -120,16 +130,33 @@ static __always_inline __u64 halide_instance_of(__u64 state, __u64 sp)
     return newest;
 }
 
+/*
+ * In JIT code, no symbol tells the profiler's thread from a worker. But the state leads to its pthread_t,
+ * which the C library places just above the thread's stack.
+ */
+static __always_inline bool halide_is_own_thread(const struct halide_view *view, __u64 sp)
+{
+    __u64 field = view->layout == HALIDE_GLOBAL ? HALIDE_GLOBAL_THREAD : HALIDE_INSTANCE_THREAD;
+    __u64 thread = halide_u64(view->state + field);
+    return thread >= HALIDE_LOWEST_ADDRESS && halide_u64(thread + THREAD_HANDLE) - sp < HALIDE_MAX_STACK;
+}
+
 __hidden __noinline void halide_on_sample(const struct traced *traced, __u64 sp)
 {
     __u64 state = halide_view_of(traced)->state, stats, current;
     if (!state)
         return;
+    if (state == halide_view_of(traced)->jit_state && halide_is_own_thread(halide_view_of(traced), sp)) {
+        halide_send_notice(traced, RING_SCHED, HALIDE_RECORD_OWN_THREAD);
+        return;
+    }
     __u32 index;
     bool is_own_call = false;
     if (halide_view_of(traced)->layout == HALIDE_GLOBAL) {
         current = state + HALIDE_GLOBAL_CURRENT_FUNC;
         index = halide_u32(current);
+        if (index == (__u32)HALIDE_GLOBAL_PLEASE_STOP)
+            index = halide_view_of(traced)->replaced_func;
         stats = halide_pipeline_of(state, index);
         if (stats)
             index -= halide_u32(stats + STATS_GLOBAL_FIRST_ID);
@@ -175,13 +202,6 @@ static __always_inline struct halide_figures halide_in_stats(const struct traced
             stats + (layout == HALIDE_GLOBAL ? STATS_GLOBAL_ALLOCATIONS : STATS_INSTANCE_ALLOCATIONS),
         .runs = halide_u32(stats + (layout == HALIDE_GLOBAL ? STATS_GLOBAL_RUNS : STATS_INSTANCE_RUNS)),
     };
-}
-
-static __always_inline void halide_send_problem(const struct traced *traced, enum halide_record_kind kind)
-{
-    struct runtime_record *record = halide_begin(traced, RING_STEP, sizeof(*record), kind);
-    if (record)
-        record_submit(traced, RING_STEP, record);
 }
 
 static __always_inline void halide_send_row(const struct halide_figures *figures, __u32 func_index,
@@ -269,7 +289,7 @@ static __always_inline void halide_send_figures(const struct traced *traced, con
     if (!figures.stats)
         return;
     if (!halide_is_known_layout(figures.stats)) {
-        halide_send_problem(traced, HALIDE_RECORD_UNKNOWN_LAYOUT);
+        halide_send_notice(traced, RING_STEP, HALIDE_RECORD_UNKNOWN_LAYOUT);
         return;
     }
     /* Funcs that allocate nothing are sent only to be listed. The JIT may reuse a name's address. */
@@ -299,14 +319,17 @@ __hidden __noinline bool halide_on_probe(const struct hit *hit)
         view->is_in_jit_call = true;
         return false;
     case HALIDE_HOOK_JIT_RUNTIME:
-        return !view->jit_state && view->jit_searches++ < HALIDE_MAX_JIT_SEARCHES;
+        if (view->jit_state || view->jit_searches >= HALIDE_MAX_JIT_SEARCHES)
+            return false;
+        view->jit_searches++;
+        return true;
     case HALIDE_HOOK_JIT_END:
         if (operands[HALIDE_OPERAND_ADDRESS] != operands[HALIDE_OPERAND_NAME] || !view->is_in_jit_call)
             return false;
         view->is_in_jit_call = false; /* the hook of Halide 14 is on a function that recurses */
         if (view->jit_state)
             break;
-        halide_send_problem(traced, HALIDE_RECORD_JIT_MISSED);
+        halide_send_notice(traced, RING_STEP, HALIDE_RECORD_JIT_MISSED);
         return false;
     case HALIDE_HOOK_START:
         /* Each library may have a runtime of its own; the one that was entered last is sampled. */

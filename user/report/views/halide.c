@@ -52,9 +52,16 @@ static void print_view(struct page *page)
         (pipeline->is_profiled ? print_funcs : print_loops)(page, pipeline);
     }
     page_blank(page);
+    uint64_t unassigned = pipelines_unassigned_samples(page->results);
+    if (unassigned)
+        page_paragraph(
+            page,
+            "NOT IN ANY TABLE: %s of CPU time in Halide's code while its profiler named no Func, as "
+            "between runs, or in a pipeline without the `profile` target feature.",
+            FIGURE(UNIT_NS, figure_cpu_time(page->results, unassigned)));
     page_paragraph(
         page,
-        pipelines.count
+        pipelines.count || unassigned
             ? "These times are CPU time, over all threads. Halide's own profiler reports wall time, so the "
               "shares differ where a Func runs in parallel or waits."
             : "No Halide pipeline ran in this trace.");
@@ -93,6 +100,8 @@ static void put_json(struct json_stream *stream, const struct results *results)
     vector_for_each(pipeline, &pipelines)
         json_stream_put(stream, NULL, pipeline_object(results, pipeline));
     json_stream_close(stream, ']');
+    json_stream_put(stream, "halide_unassigned_cpu_ns",
+                    json_figure(figure_cpu_time(results, pipelines_unassigned_samples(results))));
 }
 
 static enum view_hint hint(const struct results *results)

@@ -8,7 +8,6 @@
 enum {
     /* Halide's runtime is about 60 KiB of code. Larger mappings belong to some other JIT. */
     MAX_RUNTIME_SIZE = 1 << 20,
-    GLOBAL_PLEASE_STOP = -2,
 };
 
 static int open_memory(pid_t pid, int mode)
@@ -102,15 +101,20 @@ bool halide_thread_has_started(pid_t pid, struct halide_profiler profiler)
     return memory >= 0 && has_thread(memory, profiler);
 }
 
-int halide_ask_thread_to_end(pid_t pid, struct halide_profiler profiler)
+int halide_ask_thread_to_end(pid_t pid, struct halide_profiler profiler, struct halide_view *view)
 {
     AUTO_CLOSE int memory = open_memory(pid, O_RDWR);
     TRY(memory);
     if (!has_thread(memory, profiler))
         return 0;
     bool is_global = profiler.layout == HALIDE_GLOBAL;
-    const int32_t request = is_global ? GLOBAL_PLEASE_STOP : 1;
+    const int32_t request = is_global ? HALIDE_GLOBAL_PLEASE_STOP : 1;
     uint64_t field = profiler.state + (is_global ? HALIDE_GLOBAL_CURRENT_FUNC : HALIDE_INSTANCE_SHUTDOWN);
+    /* The request stays in place of the current Func until the next Func starts, which may take seconds. */
+    int32_t replaced;
+    if (is_global && profiler.state == view->state &&
+        pread(memory, &replaced, sizeof(replaced), (off_t)field) == sizeof(replaced) && replaced != request)
+        __atomic_store_n(&view->replaced_func, (uint32_t)replaced, __ATOMIC_RELEASE);
     TRY(write_memory(memory, field, &request, sizeof(request)));
     return 1;
 }

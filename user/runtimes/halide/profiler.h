@@ -19,6 +19,8 @@ bool halide_find_jit_profiler(pid_t pid, struct halide_profiler *profiler);
  * Returns 1, or 0 if its code is not the file's, as when this has been done before. */
 int halide_disable_thread_function(pid_t pid, struct binary *binary, uint64_t function, uint64_t bias);
 bool halide_thread_has_started(pid_t pid, struct halide_profiler profiler);
-/* Asks a running thread to end, as Halide's own shutdown does. Returns 1 if it asked, 0 if none has started.
+/*
+ * Asks a running thread to end, as Halide's own shutdown does, and tells BPF in `view` what the request has
+ * replaced. Returns 1 if it asked, 0 if none has started.
  */
-int halide_ask_thread_to_end(pid_t pid, struct halide_profiler profiler);
+int halide_ask_thread_to_end(pid_t pid, struct halide_profiler profiler, struct halide_view *view);

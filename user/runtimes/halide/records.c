@@ -53,6 +53,12 @@ static void on_figures(struct halide *halide, const struct decoded_process *proc
     event->stage.peak_bytes = record->peak_bytes;
 }
 
+static void set_current(struct halide *halide, const struct runtime_record *header,
+                        struct current_func current)
+{
+    *(struct current_func *)table_insert(&halide->current, header->record.tid, NULL) = current;
+}
+
 static void on_current(struct halide *halide, const struct decoded_process *process,
                        const struct halide_record *record)
 {
@@ -66,7 +72,7 @@ static void on_current(struct halide *halide, const struct decoded_process *proc
         event->stage.pipeline = current.pipeline;
         event->stage.name = current.func;
     }
-    *(struct current_func *)table_insert(&halide->current, record->header.record.tid, NULL) = current;
+    set_current(halide, &record->header, current);
 }
 
 void halide_decode(void *state, const struct decoded_process *process, const struct runtime_record *header)
@@ -75,6 +81,9 @@ void halide_decode(void *state, const struct decoded_process *process, const str
     switch ((enum halide_record_kind)header->record.flags) {
     case HALIDE_RECORD_CURRENT:
         on_current(state, process, record);
+        break;
+    case HALIDE_RECORD_OWN_THREAD:
+        set_current(state, header, (struct current_func){.is_profiler_thread = true});
         break;
     case HALIDE_RECORD_FIGURES:
     case HALIDE_RECORD_EARLIER:

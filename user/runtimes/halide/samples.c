@@ -2,9 +2,11 @@
 #include "base/text.h"
 #include "runtimes/halide/tracer.h"
 
+static const char unknown_func[] = "(Func unknown)";
+
 struct place {
     const struct halide_code *code; /* the innermost pipeline or parallel loop on the stack */
-    bool is_in_halide;
+    bool is_in_halide;              /* in a pipeline or in the runtime, and not merely in libHalide */
 };
 
 static int compare_with_code(const void *address, const void *element)
@@ -24,21 +26,36 @@ static const struct halide_code *code_at(const struct halide *halide, const stru
     return NULL;
 }
 
+/* Halide writes no map for perf, so generated code that has a name is another JIT's. */
+static bool may_be_jit_code(const struct catalog *catalog, location_id id)
+{
+    const struct module *module = catalog_module(catalog, catalog_location(catalog, id)->module);
+    const char *path = catalog_string(catalog, module->path);
+    /* Code has no module at all if it is newer than our last look at the memory map. */
+    return (!*path || text_starts_with(path, JIT_MODULE_PREFIX)) &&
+           !catalog_naming_of(catalog, id).frame_count;
+}
+
 /* The profiler has one current Func for many threads, so the stack must show that this one works for Halide.
  */
-static struct place place_of(const struct halide *halide, const struct decoded_process *process,
+static struct place place_of(struct halide *halide, const struct decoded_process *process,
                              const struct event *sample)
 {
     const struct catalog *catalog = decoded_catalog(process);
     struct place place = {0};
     struct stack stack = catalog_stack(catalog, sample->sample.stack);
     for (uint32_t i = 0; i < stack.depth && !place.code; i++) {
-        const struct location *location = catalog_location(catalog, stack.locations[i]);
-        const struct halide_code *code = code_at(halide, location);
-        place.is_in_halide |= code || (halide->has_jit && !location->module);
+        const struct halide_code *code = code_at(halide, catalog_location(catalog, stack.locations[i]));
+        place.is_in_halide |= code || (halide->has_jit && may_be_jit_code(catalog, stack.locations[i]));
         place.code = code && code->pipeline ? code : NULL;
     }
-    place.is_in_halide |= decoded_is_in_step(process, sample->tid, halide->group);
+    /* A stack that is lost, or ends early in an extern stage, tells nothing: the thread's last one counts. */
+    if (place.is_in_halide)
+        table_insert(&halide->workers, sample->tid, NULL);
+    else if (stack.truncated)
+        place.is_in_halide = table_find(&halide->workers, sample->tid) != NULL;
+    else if (sample->sample.mode != CPU_PROBE)
+        table_remove(&halide->workers, sample->tid);
     return place;
 }
 
@@ -74,7 +91,8 @@ void halide_label_sample(void *state, const struct decoded_process *process, str
     struct current_func current = sent ? *sent : (struct current_func){0};
     table_remove(&halide->current, sample->tid);
     struct place place = place_of(halide, process, sample);
-    if (!place.is_in_halide || sample->sample.mode == CPU_PROBE)
+    if (sample->sample.mode == CPU_PROBE || current.is_profiler_thread ||
+        !(place.is_in_halide || decoded_is_in_step(process, sample->tid, halide->group)))
         return;
     if (current.pipeline && !can_be_told_apart(halide, process, sample->tid))
         warn_if_runs_overlap(halide, process);
@@ -89,9 +107,12 @@ void halide_label_sample(void *state, const struct decoded_process *process, str
                                        text_starts_with(code->pipeline, profiled_name)))) {
         AUTO_FREE char *loop = code->loop ? xasprintf("parallel loop %s", code->loop) : NULL;
         string_id pipeline = catalog_add_string(catalog, code->pipeline);
-        const char *serial = table_find(&halide->profiled, pipeline) ? "(Func unknown)" : "(serial code)";
+        const char *serial = table_find(&halide->profiled, pipeline) ? unknown_func : "(serial code)";
         current = (struct current_func){pipeline, catalog_add_string(catalog, loop ? loop : serial)};
     }
+    /* Not even the pipeline is known, as for JIT code without the profiler. The time must still be shown. */
+    if (!current.pipeline && place.is_in_halide && decoded_threads_in_step(process, halide->group))
+        current.func = catalog_add_string(catalog, unknown_func);
     sample->sample.pipeline = current.pipeline;
     sample->sample.stage = current.func;
     sample->sample.active_threads = current.active_threads;

@@ -16,7 +16,8 @@ static void *create(struct runtime_state *shared)
     *halide = (struct halide){.view = (struct halide_view *)shared,
                               .current = TABLE_OF(struct current_func),
                               .totals = TABLE_OF(struct totals),
-                              .profiled = TABLE_OF(bool)};
+                              .profiled = TABLE_OF(bool),
+                              .workers = TABLE_OF(bool)};
     return halide;
 }
 
@@ -28,6 +29,7 @@ static void destroy(void *state)
     table_free(&halide->current);
     table_free(&halide->totals);
     table_free(&halide->profiled);
+    table_free(&halide->workers);
     free(halide);
 }
 
@@ -108,7 +110,7 @@ static bool keep_asking(const struct halide *halide, const struct runtime_proces
         warn_thread_stays(process, "it ends only between runs");
         return false;
     }
-    int result = halide_ask_thread_to_end(process->tid, request->profiler);
+    int result = halide_ask_thread_to_end(process->tid, request->profiler, halide->view);
     if (result > 0 && !request->first_asked) {
         request->first_asked = clock_now_ns();
         request->exits_when_asked = process->exited_threads;

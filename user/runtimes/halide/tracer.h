@@ -29,6 +29,7 @@ struct current_func {
     string_id pipeline, func;
     uint32_t active_threads;
     bool is_own_call;
+    bool is_profiler_thread; /* then the rest is 0 */
 };
 
 struct totals {
@@ -48,6 +49,7 @@ struct halide {
     struct table current;  /* tid to the struct current_func of its next sample */
     struct table totals;   /* a pipeline or Func to its struct totals, as last sent */
     struct table profiled; /* a set of pipelines' names */
+    struct table workers;  /* a set of the tids whose last telling stack was in Halide's code */
     bool has_warned_of_overlap;
 };
 
