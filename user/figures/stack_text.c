@@ -198,8 +198,7 @@ static char *with_callers(const struct catalog *catalog, stack_id stack, struct 
                           char *label, size_t width)
 {
     struct frame_cursor best = {0};
-    stack_best_frame(catalog, stack, &best);
-    int least = interest_of(catalog, &best);
+    int least = stack_best_frame(catalog, stack, &best) ? interest_of(catalog, &best) : 0;
     const char *gap = "  ", *arrow = "<";
     while (catalog_next_frame(catalog, stack, frame)) {
         if (interest_of(catalog, frame) < least) {
@@ -241,10 +240,9 @@ char *stack_function_label(const struct catalog *catalog, stack_id stack, size_t
 char *stack_cpu_label(const struct catalog *catalog, stack_id stack, size_t width)
 {
     struct frame_cursor leaf = {0}, lead = {0};
-    /* With no room at all, a label would leave out the name that follows an offset. */
     if (!catalog_next_frame(catalog, stack, &leaf) || !stack_lead_frame(catalog, stack, &lead) ||
         catalog_is_same_frame(&leaf, &lead))
-        return stack_label(catalog, stack, MAX(width, 1));
+        return stack_label(catalog, stack, width);
     AUTO_FREE char *name = leaf.is_function_known ? bounded_name(&leaf) : stack_function_name(catalog, &leaf);
     size_t used = strlen(name) + strlen(" in ");
     AUTO_FREE char *label = stack_label(catalog, stack, width > used ? width - used : 1);

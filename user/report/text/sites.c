@@ -45,9 +45,10 @@ void site_print_stack(struct page *page, stack_id stack, const char *indent)
         page_line(page, "%s%s (cut short)", indent, left_out ? "<" : arrow);
 }
 
+/* Never 0, for which a label would leave out the name that follows an offset. */
 static size_t room_beside(const struct page *page, size_t used)
 {
-    return page->width - MIN(used, page->width);
+    return used < page->width ? page->width - used : 1;
 }
 
 const char *site_label(struct page *page, stack_id stack, size_t used)
