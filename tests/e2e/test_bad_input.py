@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cases
 import pytest
-from harness import HEAPSTEP, Process, Recording, attach, record, report, run, start_waiting, wait_until
+from harness import HEAPSTEP, PYTHON, Process, Recording, attach, record, report, run, start_waiting, wait_until
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups"]
@@ -38,6 +38,23 @@ def test_no_such_pid():
 
 def test_no_target():
     assert_refused([HEAPSTEP, "record"], "-p", "--")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--step c:strlen", "--step c:no_such_function", "--allocator free:free", "--step later --step c:strlen"],
+)
+def test_allow_unmatched_is_not_offered_where_it_cannot_help(options):
+    assert "--allow-unmatched" not in run(HEAPSTEP, *options.split(), *TOUCH, status=125).stderr
+
+
+def test_allow_unmatched_works_where_it_is_offered():
+    command = [PYTHON, "-c", "print('ready', flush=True); input(); import _sqlite3"]
+    step = ["--step", "sqlite3_libversion_number", "--heap", "off"]
+    assert_refused([HEAPSTEP, *step, "--", *command], "add --allow-unmatched")
+    launched = Recording(*step, "--allow-unmatched", "--", *command).wait_for("ready\n")
+    launched.send()
+    assert launched.wait().report.step("sqlite3_libversion_number")["count"] > 0
 
 
 def test_no_such_cgroup():

@@ -166,6 +166,73 @@ TEST(a_step_that_would_do_nothing_is_explained)
         binary_close(files[i]);
 }
 
+TEST(a_symbol_s_suffixes_tell_what_it_is)
+{
+    static const struct {
+        const char *name, *function;
+        enum symbol_variant variant;
+    } cases[] = {
+        {"f", "f", VARIANT_WHOLE},
+        {"f.__uniq.123.llvm.456", "f", VARIANT_WHOLE},
+        {"f.constprop.0.isra.0", "f", VARIANT_CLONE},
+        {"f.specialized.1", "f", VARIANT_CLONE},
+        {"f.part.0.isra.0", "f", VARIANT_PART},
+        {"_Z1fi.resume", "f", VARIANT_RESUMER},
+        {"_Z1fi._omp_fn.0", "f", VARIANT_PIECE},
+        {"main.work", "main.work", VARIANT_WHOLE},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        size_t length;
+        AUTO_FREE char *function = symbol_variant_function(cases[i].name);
+        assert_string_equal(function, cases[i].function);
+        assert_int_equal(symbol_variant_of(cases[i].name, &length), cases[i].variant);
+    }
+}
+
+TEST(debug_information_is_searched_for_a_word_that_every_match_has)
+{
+    static const struct {
+        const char *glob, *word;
+        bool is_whole_name;
+    } cases[] = {
+        {"handle", "handle", true},
+        {"handle_*", "handle_", false},
+        {"shop::Cart<int>::add<char>", "add", true},
+        {"shop::Cart::operator<<", "Cart", true},
+        {"_ZN4shop3addEi", "add", true},
+        {"app::serve::{{closure}}", "serve", true},
+        {"tail_[ct]*", "tail_", false},
+        {"*", "", false},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct search_word word = pattern_search_word(cases[i].glob);
+        assert_string_equal(word.text, cases[i].word);
+        assert_int_equal(word.is_whole_name, cases[i].is_whole_name);
+        free(word.text);
+    }
+}
+
+__attribute__((always_inline)) static inline int planned_twice(int value)
+{
+    return planned_function(planned_function(value));
+}
+
+TEST(a_warning_names_its_kind_unless_an_argument_gives_the_kinds)
+{
+    assert_int_equal(planned_twice(1), 3);
+    GUARD(probe_request_destroy) struct probe_request *request = probe_request_create();
+    assert_int_equal(probe_request_add_step(request, "planned_*"), 0);
+    AUTO(probe_plan_deinit) struct probe_plan plain = plan_of("/proc/self/exe", request);
+    assert_int_equal(plain.warnings.count, 1);
+    assert_string_equal(plain.warnings.items[0].kind, "planned_twice");
+    assert_false(plain.warnings.items[0].is_wrong);
+
+    assert_int_equal(probe_request_set_step_name(request, "arg0"), 0);
+    AUTO(probe_plan_deinit) struct probe_plan named = plan_of("/proc/self/exe", request);
+    assert_int_equal(named.warnings.count, 1);
+    assert_null(named.warnings.items[0].kind);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -174,6 +241,9 @@ int main(void)
         cmocka_unit_test(a_custom_allocator_replaces_the_standard_one_unless_that_is_asked_for),
         cmocka_unit_test(hits_are_labelled_from_their_operands),
         cmocka_unit_test(a_step_that_would_do_nothing_is_explained),
+        cmocka_unit_test(a_symbol_s_suffixes_tell_what_it_is),
+        cmocka_unit_test(debug_information_is_searched_for_a_word_that_every_match_has),
+        cmocka_unit_test(a_warning_names_its_kind_unless_an_argument_gives_the_kinds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,6 +14,7 @@ static void read_segments(struct binary *binary)
     GElf_Phdr segment;
     for (int i = 0; i < binary->file->header.e_phnum && gelf_getphdr(binary->file->elf, i, &segment); i++) {
         binary->has_interpreter |= segment.p_type == PT_INTERP;
+        binary->has_thread_locals |= segment.p_type == PT_TLS;
         if (segment.p_type == PT_LOAD && binary->segments.count < MAX_SEGMENTS &&
             segment.p_filesz <= UINT64_MAX - segment.p_vaddr &&
             segment.p_filesz <= UINT64_MAX - segment.p_offset)
@@ -121,9 +122,19 @@ bool binary_has_interpreter(const struct binary *binary)
     return binary->has_interpreter;
 }
 
+bool binary_has_thread_locals(const struct binary *binary)
+{
+    return binary->has_thread_locals;
+}
+
 bool binary_is_go(const struct binary *binary)
 {
     return binary->is_go;
+}
+
+bool binary_has_section(const struct binary *binary, const char *name)
+{
+    return elf_file_has_section(binary->file, name);
 }
 
 bool binary_section_has_text(const struct binary *binary, const char *name, const char *text)

@@ -29,7 +29,9 @@ int binary_fd(const struct binary *binary);               /* -1 for an image in 
 const char *binary_build_id(const struct binary *binary); /* hexadecimal; "" if none */
 const char *binary_soname(const struct binary *binary);   /* "" if none */
 bool binary_has_interpreter(const struct binary *binary);
+bool binary_has_thread_locals(const struct binary *binary);
 bool binary_is_go(const struct binary *binary);
+bool binary_has_section(const struct binary *binary, const char *name);
 bool binary_section_has_text(const struct binary *binary, const char *name, const char *text);
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
 /* What to subtract from a run-time address in the executable mapping [start, ...) of `file_offset`. */
@@ -44,6 +46,7 @@ struct symbol {
     const char *name; /* as linked, without a version suffix */
     uint64_t address, size;
     bool is_function, is_exported, is_ifunc;
+    bool is_local, is_weak, is_old_version;
 };
 
 /* Defined symbols from .dynsym, .symtab and a local debug file, by address. Read on first use. */

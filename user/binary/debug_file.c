@@ -213,7 +213,7 @@ static struct debug_info *open_sections(const struct elf_file *original, const c
     return info;
 }
 
-static const struct elf_file *local_file_with(struct binary *binary, const char *section_name)
+const struct elf_file *debug_file_with(struct binary *binary, const char *section_name)
 {
     if (elf_file_has_section(binary->file, section_name))
         return binary->file;
@@ -223,11 +223,12 @@ static const struct elf_file *local_file_with(struct binary *binary, const char 
 
 struct debug_info *debug_info_open_frames(struct binary *binary)
 {
-    return open_sections(local_file_with(binary, ".debug_frame"), (const char *[]){".debug_frame", NULL});
+    return open_sections(debug_file_with(binary, ".debug_frame"), (const char *[]){".debug_frame", NULL});
 }
 
 /* The link is a path, then a build id. */
-static struct elf_file *open_by_altlink(const struct binary *binary, const struct elf_file *file)
+struct elf_file *debug_file_open_shared(const struct binary *binary, const struct elf_file *file,
+                                        bool may_download)
 {
     struct section section;
     const Elf_Data *link =
@@ -243,7 +244,15 @@ static struct elf_file *open_by_altlink(const struct binary *binary, const struc
         open_by_build_id(binary, build_id) ?: keep_if_id_is(open_below(binary->root_fd, path), build_id);
     if (!found && text_starts_with(path, DEBUG_FOLDER "/.dwz/") && !strstr(path, ".."))
         found = open_below_our_root(path, build_id);
-    return found ?: open_from_debuginfod(build_id);
+    return found || !may_download ? found : open_from_debuginfod(build_id);
+}
+
+struct elf_file *debug_file_open_split(const struct binary *binary, const char *folder, const char *name)
+{
+    AUTO_FREE char *as_built = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder, name);
+    AUTO_FREE char *own_folder = folder_of(binary->path);
+    AUTO_FREE char *beside = xasprintf("%s/%s", own_folder, basename(name));
+    return open_below(binary->root_fd, as_built) ?: open_below(binary->root_fd, beside);
 }
 
 struct debug_info *debug_info_open_source(struct binary *binary)
@@ -251,14 +260,14 @@ struct debug_info *debug_info_open_source(struct binary *binary)
     static const char *const wanted[] = {
         ".debug_info",        ".debug_abbrev", ".debug_line",   ".debug_line_str", ".debug_str",
         ".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists", NULL};
-    const struct elf_file *local = local_file_with(binary, ".debug_info");
+    const struct elf_file *local = debug_file_with(binary, ".debug_info");
     GUARD(elf_file_close)
     struct elf_file *fetched = local ? NULL : open_from_debuginfod(binary_build_id(binary));
     const struct elf_file *file = local ?: fetched;
     struct debug_info *info = open_sections(file, wanted);
     if (!info)
         return NULL;
-    GUARD(elf_file_close) struct elf_file *shared = open_by_altlink(binary, file);
+    GUARD(elf_file_close) struct elf_file *shared = debug_file_open_shared(binary, file, true);
     info->shared = open_sections(shared, wanted);
     if (info->shared)
         dwarf_setalt(info->dwarf, info->shared->dwarf);

@@ -7,6 +7,13 @@
 
 /* By build id or debuglink; NULL if there is none. The binary owns it. */
 struct elf_file *debug_file_local(struct binary *binary);
+/* The file itself, or else that debug file, if it has the section; or NULL. */
+const struct elf_file *debug_file_with(struct binary *binary, const char *section_name);
+/* What dwz moved out of `file`; or NULL. */
+struct elf_file *debug_file_open_shared(const struct binary *binary, const struct elf_file *file,
+                                        bool may_download);
+/* A .dwo or .dwp file, where it was built or else beside the binary; or NULL. */
+struct elf_file *debug_file_open_split(const struct binary *binary, const char *folder, const char *name);
 /* For an open that failed: warns if errno tells of our own shortage. Returns NULL. */
 void *debug_file_unread(const char *path);
 

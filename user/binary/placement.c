@@ -135,6 +135,12 @@ int placement_find_exits(struct binary *binary, const struct symbol *function, e
     return 0;
 }
 
+static const char *import_reached(struct binary *binary, const struct instruction *transfer)
+{
+    return transfer->reads_reference ? plt_slot_name(binary, transfer->reference)
+                                     : plt_stub_name(binary, transfer->target);
+}
+
 const char *placement_import_jumped_to(struct binary *binary, const struct exit_placement *exit)
 {
     if (plt_contains(binary, exit->address)) /* where a conditional jump lands */
@@ -143,7 +149,23 @@ const char *placement_import_jumped_to(struct binary *binary, const struct exit_
     struct instruction jump;
     if (!code_decode(&code, exit->address, &jump))
         return NULL;
-    return jump.reads_reference ? plt_slot_name(binary, jump.reference) : plt_stub_name(binary, jump.target);
+    return import_reached(binary, &jump);
+}
+
+bool placement_is_straight(struct binary *binary, const struct symbol *function)
+{
+    AUTO_CODE struct code code =
+        code_read(binary, function->address, function->address + MIN(function->size, MAX_FUNCTION_BYTES));
+    struct instruction instruction;
+    for (uint64_t next = code.start; code_decode(&code, next, &instruction);
+         next = instruction_end(&instruction)) {
+        if (instruction.flow == FLOW_NEXT)
+            continue;
+        const char *callee = instruction.flow == FLOW_CALL ? import_reached(binary, &instruction) : NULL;
+        if (!callee || strcmp(callee, "memcpy") != 0)
+            return instruction.flow == FLOW_RETURN;
+    }
+    return false;
 }
 
 bool placement_is_thunk(struct binary *binary, const struct symbol *function, uint64_t *target)

@@ -35,5 +35,7 @@ typedef VECTOR(struct exit_placement) exit_placements;
 int placement_find_exits(struct binary *binary, const struct symbol *function, exit_placements *exits);
 /* The name by which a tail jump leaves for another file; or NULL. */
 const char *placement_import_jumped_to(struct binary *binary, const struct exit_placement *exit);
+/* Whether the function runs straight to its return, and calls nothing but memcpy. */
+bool placement_is_straight(struct binary *binary, const struct symbol *function);
 /* Whether the function does nothing but jump to `*target`, in this file, with its arguments unchanged. */
 bool placement_is_thunk(struct binary *binary, const struct symbol *function, uint64_t *target);

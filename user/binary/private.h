@@ -13,7 +13,7 @@ struct binary {
     int root_fd;
     VECTOR(GElf_Phdr) segments; /* the loadable ones */
     const char *soname;
-    bool has_interpreter, is_go;
+    bool has_interpreter, has_thread_locals, is_go;
 
     /* Each of these is read on first use, by the source file of its name. */
     struct elf_file *debug_file;

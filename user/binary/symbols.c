@@ -11,7 +11,6 @@ struct entry {
     struct symbol symbol;
     uint64_t name_hash;
     uint32_t name_length;
-    bool is_old_version, is_local;
 };
 
 struct symbols {
@@ -77,9 +76,11 @@ static void add_symbol(struct symbols *symbols, const GElf_Sym *raw, const char 
                             .size = raw->st_size,
                             .is_function = type == STT_FUNC || type == STT_GNU_IFUNC,
                             .is_exported = is_dynamic && !is_local,
-                            .is_ifunc = type == STT_GNU_IFUNC};
-    vector_push(&symbols->entries,
-                (struct entry){symbol, hash_bytes(name, length), (uint32_t)length, is_old_version, is_local});
+                            .is_ifunc = type == STT_GNU_IFUNC,
+                            .is_local = is_local,
+                            .is_weak = GELF_ST_BIND(raw->st_info) == STB_WEAK,
+                            .is_old_version = is_old_version};
+    vector_push(&symbols->entries, (struct entry){symbol, hash_bytes(name, length), (uint32_t)length});
 }
 
 static void add_table(struct symbols *symbols, const struct elf_file *file, unsigned type)
@@ -104,7 +105,7 @@ static void add_table(struct symbols *symbols, const struct elf_file *file, unsi
 /* Lower is better: what a lookup by name should find. */
 static unsigned binding_rank(const struct entry *entry)
 {
-    return entry->is_old_version * 4U + !entry->symbol.is_exported * 2U + entry->is_local;
+    return entry->symbol.is_old_version * 4U + !entry->symbol.is_exported * 2U + entry->symbol.is_local;
 }
 
 /* Lower is better: what a person would call this address. */
@@ -133,8 +134,8 @@ static void drop_repeats(struct symbols *symbols)
         bool is_new;
         uint32_t *index = table_insert(&seen, entry->name_hash ^ hash_mix(entry->symbol.address), &is_new);
         if (!is_new) {
-            symbols->entries.items[*index].is_old_version &=
-                entry->is_old_version || !entry->symbol.is_exported;
+            symbols->entries.items[*index].symbol.is_old_version &=
+                entry->symbol.is_old_version || !entry->symbol.is_exported;
             continue;
         }
         *index = (uint32_t)kept;

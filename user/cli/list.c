@@ -110,6 +110,7 @@ static void print_line(struct listing *listing, char *line, const char *remark)
 static void list_allocators(struct listing *listing, struct binary *binary)
 {
     AUTO(probe_plan_deinit) struct probe_plan plan = {0};
+    plan_hidden_allocators(&(struct planner){&plan, binary, GROUP_HEAP});
     plan_standard_allocators(&(struct planner){&plan, binary, GROUP_HEAP});
     vector_for_each(probe, &plan.probes) {
         if (probe->site.action != ACTION_ALLOC_RETURN)

@@ -70,5 +70,5 @@ int file_plans_check(const struct files *files, const struct probe_request *requ
     vector_free(&binaries);
     if (result < 0 && files->failure)
         return fail(result, "%s", files->failure);
-    return result < 0 ? fail(result, "%s\n%s, add --allow-unmatched.", error_message(), hint) : 0;
+    return result == -ENOENT ? fail(result, "%s\n%s, add --allow-unmatched.", error_message(), hint) : result;
 }

@@ -1,6 +1,11 @@
 #include "control/heap_choice.h"
 
+#include <elf.h>
+#include <fcntl.h>
+
+#include "base/text.h"
 #include "kernel/features.h"
+#include "target/proc.h"
 
 struct heap_options heap_options_of(enum heap_mode mode, uint64_t interval)
 {
@@ -86,6 +91,66 @@ static const char *find_allocator(const struct process *process, const file_list
     return name;
 }
 
+/* ELFCLASS32 or ELFCLASS64, or a negative errno. */
+static int read_program_class(const struct process *process)
+{
+    AUTO_CLOSE int fd = open(proc_path(process->bound_tid, "exe").text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    unsigned char identity[EI_NIDENT] = {0};
+    return fd < 0 || read(fd, identity, sizeof(identity)) < 0 ? -errno : identity[EI_CLASS];
+}
+
+/* What the files themselves show, or NULL. */
+static const char *explain_by_files(const file_list *files)
+{
+    struct binary *only = NULL;
+    size_t count = 0;
+    vector_for_each(file, files) {
+        if (binary_is_go(file_binary(*file)))
+            return "It is written in Go, whose heap heapstep cannot trace; Go's own pprof can.";
+        if (file_inode(*file)) { /* which the vDSO lacks */
+            only = file_binary(*file);
+            count++;
+        }
+    }
+    if (count != 1 || binary_has_interpreter(only) || *binary_soname(only))
+        return NULL;
+    return binary_is_stripped(only)
+               ? "It is static and stripped; install its debug symbols, or run a build that is not stripped."
+               : "It is static, and has no malloc; if it has an allocator of its own, name that with "
+                 "--allocator.";
+}
+
+static bool has_c_library(const struct process *process, const file_list *files)
+{
+    /* Unlike its allocator, its mmap is planned whatever the options. */
+    vector_for_each(file, files)
+        if (process_plan(process, *file)->groups >> GROUP_REGIONS & 1 &&
+            !text_starts_with(binary_soname(file_binary(*file)), "ld-linux"))
+            return true;
+    return false;
+}
+
+static void warn_of_no_allocator(const struct process *process, const file_list *files)
+{
+    struct sideband *sideband = process->services->sideband;
+    int class = read_program_class(process);
+    const char *reason = class == ELFCLASS32 ? "It is a 32-bit program, and heapstep probes only 64-bit ones."
+                                             : explain_by_files(files);
+    if (!reason && has_c_library(process, files))
+        reason =
+            probe_request_has_standard_allocators(process->settings.options->probes)
+                ? "If it has one of its own, name that with --allocator."
+                : "It has none of the functions that --allocator names; add --allocator standard to trace "
+                  "its malloc.";
+    if (reason)
+        sideband_warn(sideband, WARN_HEAP, "No allocator was found in %s, so its heap was not traced. %s",
+                      process->name, reason);
+    else /* It was caught on its way out, or in the middle of an exec. */
+        sideband_warn(sideband, WARN_HEAP, "%s %s, so allocations may have been missed.", process->name,
+                      class == -ENOENT || class == -ESRCH ? "ended before its files could be read"
+                                                          : "had no C library when its files were read");
+}
+
 static void name_allocator(const struct process *process, const file_list *files,
                            struct process_settings *settings)
 {
@@ -95,10 +160,7 @@ static void name_allocator(const struct process *process, const file_list *files
     const char *name = find_allocator(process, files);
     if (!name && process->stage == STAGE_RUNNING &&
         !(heap_choice_unwanted_groups(settings) >> GROUP_HEAP & 1))
-        sideband_warn(process->services->sideband, WARN_HEAP,
-                      "No allocator was found in %s, so its heap was not traced. It may be written in Go, or "
-                      "be static and stripped; if it has symbols, name its functions with --allocator.",
-                      process->name);
+        warn_of_no_allocator(process, files);
     settings->allocator = catalog_add_string(process->services->catalog, name ? name : "");
 }
 

@@ -77,6 +77,14 @@ enum allocator_family allocator_family_of(struct binary *binary)
     return defines(binary, "", "free") ? FAMILY_OTHER : FAMILY_NONE;
 }
 
+bool allocator_catalog_knows(struct binary *binary, enum allocator_family family)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (prefixes[i].family == family && defines_allocator(binary, prefixes[i].prefix))
+            return true;
+    return allocator_family_of(binary) == family;
+}
+
 char *allocator_family_name(enum allocator_family family, const struct binary *binary)
 {
     static const char *const names[] = {

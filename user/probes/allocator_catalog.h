@@ -14,6 +14,8 @@ enum allocator_family {
 };
 
 enum allocator_family allocator_family_of(struct binary *binary);
+/* Whether the file has functions of that allocator, which need not be its only one. */
+bool allocator_catalog_knows(struct binary *binary, enum allocator_family family);
 /* The caller frees it. */
 char *allocator_family_name(enum allocator_family family, const struct binary *binary);
 

@@ -21,6 +21,12 @@ static int check_library(const char *option, const char *library, struct files f
     return fail(-ENOENT, "%s: the target has no file named %s%s", option, library, hint);
 }
 
+/* A file that the user has named, and that is there, will not gain what it lacks. */
+static int code_if_missing(const struct pattern *pattern)
+{
+    return pattern->library && !strpbrk(pattern->library, "*?[") ? -EINVAL : -ENOENT;
+}
+
 /* `trial` is the plan of this option alone, over all the files. */
 static int check_functions(const char *option, const struct pattern *pattern, const struct probe_plan *trial,
                            struct files files)
@@ -30,7 +36,7 @@ static int check_functions(const char *option, const struct pattern *pattern, co
     if (trial->warnings.count)
         return fail(-ENOTSUP, "%s: %s", option, trial->warnings.items[0].text);
     AUTO_FREE char *hint = pattern_hint(pattern, files.binaries, files.count);
-    return fail(-ENOENT,
+    return fail(code_if_missing(pattern),
                 "%s matches no function%s. One that is inlined or stripped cannot be probed; `heapstep list` "
                 "shows those that can",
                 option, hint);
@@ -56,7 +62,8 @@ static int check_usdt(const struct step_spec *spec, const char *name, struct fil
         }
     }
     AUTO_FREE char *hint = nearest_hint(has_provider ? &names : &providers);
-    return fail(-ENOENT, "%s: the target has no USDT %s named %s%s; `heapstep list` shows those that it has",
+    return fail(code_if_missing(&spec->pattern),
+                "%s: the target has no USDT %s named %s%s; `heapstep list` shows those that it has",
                 spec->option, has_provider ? "probe" : "provider", has_provider ? name : spec->provider,
                 hint);
 }
@@ -67,6 +74,8 @@ static int check_step(const struct step_spec *spec, struct files files)
     AUTO(probe_plan_deinit) struct probe_plan trial = {0};
     for (size_t i = 0; i < files.count && !trial.probes.count; i++)
         plan_step_spec(&(struct planner){&trial, files.binaries[i], GROUP_FIRST_STEP}, spec);
+    for (size_t i = 0; i < files.count && !trial.probes.count && !trial.warnings.count; i++)
+        plan_review_steps(&(struct planner){&trial, files.binaries[i], GROUP_FIRST_STEP}, spec, 1);
     if (!spec->provider)
         return check_functions(spec->option, &spec->pattern, &trial, files);
     TRY(check_usdt(spec, spec->begin, files));
@@ -94,7 +103,7 @@ static int check_preset(const struct preset_choice *choice, struct files files)
 
 static int check_allocator_roles(const struct probe_request *request)
 {
-    bool allocates = !request->allocators.count || request->keeps_standard_allocators;
+    bool allocates = probe_request_has_standard_allocators(request);
     vector_for_each(spec, &request->allocators)
         allocates |= !spec->signature.is_free;
     return allocates ? 0
@@ -102,17 +111,28 @@ static int check_allocator_roles(const struct probe_request *request)
                                      "malloc:FUNC, or add --allocator standard");
 }
 
+/* Notes the first thing that is missing, and goes on: an error that no further file can mend comes first. */
+static int put_off_if_missing(int result, char **missing)
+{
+    if (result != -ENOENT)
+        return result;
+    if (!*missing)
+        *missing = xstrdup(error_message());
+    return 0;
+}
+
 int probe_request_check(const struct probe_request *request, struct binary *const *binaries, size_t count)
 {
     struct files files = {binaries, count};
+    AUTO_FREE char *missing = NULL;
     TRY(check_allocator_roles(request));
     vector_for_each(spec, &request->steps)
-        TRY(check_step(spec, files));
+        TRY(put_off_if_missing(check_step(spec, files), &missing));
     vector_for_each(spec, &request->allocators)
-        TRY(check_allocator(spec, files));
+        TRY(put_off_if_missing(check_allocator(spec, files), &missing));
     vector_for_each(choice, &request->presets) {
         if (choice->is_asked_for)
-            TRY(check_preset(choice, files));
+            TRY(put_off_if_missing(check_preset(choice, files), &missing));
     }
-    return 0;
+    return missing ? fail(-ENOENT, "%s", missing) : 0;
 }

@@ -67,11 +67,6 @@ bool library_matches(const char *library, const struct binary *binary)
     return file_name_matches(library, basename(path)) || file_name_matches(library, binary_soname(binary));
 }
 
-static bool is_mangled(const char *name)
-{
-    return text_starts_with(name, "_Z") || text_starts_with(name, "_R");
-}
-
 /*
  * A word that every matching symbol must contain even when mangled, which spares demangling the rest.
  * Mangling abbreviates std's names, operators and template arguments, so those give none.
@@ -114,40 +109,63 @@ static bool demangled_matches(const char *glob, const char *name)
     return false;
 }
 
-/* Compilers name a copy of a function by adding a suffix. */
-static size_t length_without_suffix(const char *name, bool *is_clone)
+bool pattern_names(const struct pattern *pattern, const char *linked_name, const char *name)
 {
-    static const char *const suffixes[] = {".constprop.", ".isra.", ".llvm.", ".lto_priv.", ".localalias"};
-    size_t length = strlen(name);
-    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        const char *suffix = strstr(name, suffixes[i]);
-        if (suffix)
-            length = MIN(length, (size_t)(suffix - name));
-    }
-    *is_clone = strstr(name, ".constprop.") || strstr(name, ".isra.");
-    return length;
+    const char *glob = pattern->function;
+    /* A glob is for the name that people read: `*parse*` should not match the type of a parameter. */
+    if (*linked_name && (!symbol_is_mangled(linked_name) || symbol_is_mangled(glob)) &&
+        glob_matches(glob, linked_name))
+        return true;
+    return demangled_matches(glob, name);
 }
 
-static bool match_symbol(const char *glob, const struct symbol *symbol, struct match *match)
+static bool is_in_identifier(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+/* The last identifier outside all brackets, and before any operator. */
+struct search_word pattern_search_word(const char *glob)
+{
+    AUTO_FREE char *text = strpbrk(glob, "*?[") ? xstrdup(glob) : demangle(glob);
+    const char *start = text, *end = text;
+    int depth = 0;
+    for (const char *at = text; *at; at++) {
+        depth += (strchr("<[{(", *at) != NULL) - (strchr(">]})", *at) != NULL);
+        if (depth || !is_in_identifier(*at))
+            continue;
+        if (text_starts_with(at, "operator") && !is_in_identifier(at[strlen("operator")]))
+            break;
+        start = at == end ? start : at;
+        end = at + 1;
+    }
+    bool is_whole = start != end && !symbol_is_mangled(start) && (start == text || start[-1] == ':') &&
+                    strchr("<:", *end);
+    return (struct search_word){xstrndup(start, (size_t)(end - start)), is_whole};
+}
+
+static bool match_symbol(const struct pattern *pattern, const struct symbol *symbol, struct match *match)
 {
     *match = (struct match){.symbol = symbol};
-    /* A .cold part is jumped into, and a .part is the rest of a call that has already begun. */
+    size_t length;
+    enum symbol_variant variant = symbol_variant_of(symbol->name, &length);
+    /* A .cold part is jumped into, not called. */
     if (strstr(symbol->name, ".cold"))
         return false;
-    if (strchr(symbol->name, '.') && strcmp(glob, symbol->name) == 0) {
+    if (strchr(symbol->name, '.') && strcmp(pattern->function, symbol->name) == 0) {
         match->name = demangle(symbol->name);
+        match->is_piece = symbol->name[length] != '\0';
         return true;
     }
-    if (strstr(symbol->name, ".part."))
+    if (variant == VARIANT_PART || variant == VARIANT_PIECE)
         return false;
 
-    AUTO_FREE char *linked = xstrndup(symbol->name, length_without_suffix(symbol->name, &match->is_clone));
-    AUTO_FREE char *name = demangle(linked);
-    /* A glob is for the name that people read: `*parse*` should not match the type of a parameter. */
-    bool by_linked_name = (!is_mangled(linked) || is_mangled(glob)) && glob_matches(glob, linked);
-    if (!by_linked_name && !demangled_matches(glob, name))
+    AUTO_FREE char *linked = xstrndup(symbol->name, length), *name = demangle(linked);
+    if (!pattern_names(pattern, linked, name))
         return false;
     match->name = TAKE(name);
+    match->is_clone = variant == VARIANT_CLONE;
+    match->is_resumer = variant == VARIANT_RESUMER;
     return true;
 }
 
@@ -162,7 +180,7 @@ void pattern_match(const struct pattern *pattern, struct binary *binary, matches
         const struct symbol *symbol = &symbols[i];
         struct match match;
         if (!(symbol->is_function || symbol->is_ifunc) || (last && last->address == symbol->address) ||
-            !strstr(symbol->name, word) || !match_symbol(pattern->function, symbol, &match))
+            !strstr(symbol->name, word) || !match_symbol(pattern, symbol, &match))
             continue;
         vector_push(found, match);
         last = symbol;

@@ -3,7 +3,8 @@
 
 #include "base/text.h"
 #include "base/vector.h"
-#include "binary/binary.h"
+#include "binary/dwarf_functions.h"
+#include "probes/symbol_variant.h"
 
 struct pattern {
     char *library; /* a file's name, soname or path, or a glob; NULL for any file */
@@ -20,8 +21,10 @@ bool library_matches(const char *library, const struct binary *binary);
 
 struct match {
     const struct symbol *symbol;
-    char *name;    /* demangled */
-    bool is_clone; /* the compiler may have changed its arguments */
+    char *name;      /* demangled */
+    bool is_clone;   /* the compiler may have changed its arguments */
+    bool is_piece;   /* one copy or part of a function, which the user has named in full */
+    bool is_resumer; /* of a coroutine that the pattern names; no call of that goes here */
 };
 
 typedef VECTOR(struct match) matches;
@@ -29,6 +32,11 @@ typedef VECTOR(struct match) matches;
 /* Appends one match for each function, by address, however many of its aliases match. */
 void pattern_match(const struct pattern *pattern, struct binary *binary, matches *found);
 void matches_free(matches *found);
+/* Whether it names a function, which need not have a symbol. `linked_name` may be "". */
+bool pattern_names(const struct pattern *pattern, const char *linked_name, const char *name);
+/* What to look for in debug information, to find all that a name or a glob names. The caller frees its text.
+ */
+struct search_word pattern_search_word(const char *glob);
 
 /* " (did you mean a or b?)", or "". The caller frees it. */
 char *nearest_hint(const struct nearest *nearest);

@@ -8,8 +8,12 @@ static void plan_heap(struct planner *planner, const struct probe_request *reque
     vector_for_each(spec, &request->allocators)
         plan_allocator_spec(planner, spec);
     /* An arena's blocks lie inside one from malloc, so counting both would count the memory twice. */
-    if (!request->allocators.count || request->keeps_standard_allocators)
-        plan_standard_allocators(planner);
+    if (!probe_request_has_standard_allocators(request))
+        return;
+    /* If the user has named this file's allocator, it is hidden no more. */
+    if (!planner->plan->allocator)
+        plan_hidden_allocators(planner);
+    plan_standard_allocators(planner);
 }
 
 static void plan_runtime(struct planner *planner)
@@ -42,16 +46,20 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
             plan_runtime(&(struct planner){plan, binary, group, choice->runtime});
         group++;
     }
+    const struct planner first_step = {plan, binary, group};
     vector_for_each(spec, &request->steps)
         plan_step_spec(&(struct planner){plan, binary, group++}, spec);
+    plan_review_steps(&first_step, request->steps.items, request->steps.count);
 }
 
 void probe_plan_deinit(struct probe_plan *plan)
 {
     vector_for_each(probe, &plan->probes)
         free(probe->name);
-    vector_for_each(warning, &plan->warnings)
+    vector_for_each(warning, &plan->warnings) {
         free(warning->text);
+        free(warning->kind);
+    }
     vector_for_each(context, &plan->contexts)
         free(*context);
     vector_free(&plan->probes);

@@ -1,19 +1,24 @@
 #include "probes/planner.h"
 
-#include <stdarg.h>
-
 #include "runtimes/runtime.h"
 
 #include "binary/usdt.h"
 
+void planner_warn_of_kind(struct planner *planner, const char *kind, bool is_wrong, const char *format,
+                          va_list arguments)
+{
+    char text[2048];
+    vsnprintf(text, sizeof(text), format, arguments);
+    vector_push(&planner->plan->warnings,
+                (struct plan_warning){planner->group, xstrdup(text), kind ? xstrdup(kind) : NULL, is_wrong});
+}
+
 void planner_warn(struct planner *planner, const char *format, ...)
 {
-    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    planner_warn_of_kind(planner, NULL, false, format, arguments);
     va_end(arguments);
-    vector_push(&planner->plan->warnings, (struct plan_warning){planner->group, xstrdup(text)});
 }
 
 struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_action action,

@@ -1,6 +1,8 @@
 /* What the parts of a plan are built with. Runtimes use this too. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "binary/placement.h"
 #include "probes/probes.h"
 #include "probes/spec.h"
@@ -20,6 +22,10 @@ struct planner {
 };
 
 PRINTF_LIKE(2) void planner_warn(struct planner *planner, const char *format, ...);
+/* `kind` and `is_wrong` are those of a plan_warning. */
+__attribute__((format(printf, 4, 0))) void planner_warn_of_kind(struct planner *planner, const char *kind,
+                                                                bool is_wrong, const char *format,
+                                                                va_list arguments);
 /* The probe is valid until the next is added. NULL if the file does not hold that address. */
 struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_action action,
                           const char *name);
@@ -53,6 +59,15 @@ void plan_usdt_step(struct planner *planner, const char *provider, const char *b
                     const char *kind, const struct step_style *style);
 void plan_step_spec(struct planner *planner, const struct step_spec *spec);
 void plan_markers(struct planner *planner);
+
+/* step_review.c */
+
+/* Warns of the functions that these steps cannot measure rightly. Their groups follow on from `first`'s. */
+void plan_review_steps(const struct planner *first, const struct step_spec *specs, size_t count);
+
+/* hidden_allocators.c */
+
+void plan_hidden_allocators(struct planner *planner);
 
 /* allocators.c */
 

@@ -29,7 +29,13 @@ int probe_request_set_runtime_option(struct probe_request *request, const struct
 int probe_request_runtime_choice(const struct probe_request *request, const struct runtime *runtime,
                                  bool is_command);
 
-/* Fails, suggesting near names, if a --step, --allocator or --preset matches nothing in these files. */
+/* False if the functions of --allocator replace them. */
+bool probe_request_has_standard_allocators(const struct probe_request *request);
+
+/*
+ * Fails, suggesting near names, if a --step, --allocator or --preset would do nothing in these files. The
+ * result is -ENOENT only if further files could mend all that is wrong.
+ */
 int probe_request_check(const struct probe_request *request, struct binary *const *binaries, size_t count);
 
 /* The probes of one group are attached, and dropped, together. */
@@ -92,10 +98,13 @@ struct probe {
 
 void probe_label(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);
 
-/* What matched but cannot be probed, and what would help. */
+/* What matched but cannot be probed, or not rightly, and what would help. */
 struct plan_warning {
     unsigned group;
     char *text;
+    char *kind; /* the one kind of step that it concerns, as reports name it; NULL for all of its group */
+    /* If false, some are missed, so counts and sums are lower bounds. If true, they may also be too high. */
+    bool is_wrong;
 };
 
 /* What a runtime that has a tracer has found in a file. */

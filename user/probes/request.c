@@ -93,6 +93,11 @@ int probe_request_add_allocator(struct probe_request *request, const char *spec)
     return 0;
 }
 
+bool probe_request_has_standard_allocators(const struct probe_request *request)
+{
+    return !request->allocators.count || request->keeps_standard_allocators;
+}
+
 int probe_request_add_preset(struct probe_request *request, const char *name)
 {
     size_t count = request->presets.count;

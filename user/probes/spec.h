@@ -14,6 +14,11 @@ struct step_style {
     bool is_outermost_only;
 };
 
+static inline bool step_style_gives_kinds(const struct step_style *style)
+{
+    return expression_is_set(&style->name);
+}
+
 struct step_spec {
     char *option;                 /* "--step TEXT" */
     struct pattern pattern;       /* a USDT pair has only the library */

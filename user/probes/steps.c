@@ -97,6 +97,9 @@ static void plan_functions(struct planner *planner, const struct step_spec *spec
     AUTO(matches_free) matches found = {0};
     planner_match(planner, &spec->pattern, &found);
     vector_for_each(match, &found) {
+        if (match->is_resumer)
+            continue;
+        size_t first_warning = planner->plan->warnings.count;
         struct step_style style = spec->style;
         if (match->is_clone &&
             (expression_argument_mask(&style.name) || expression_argument_mask(&style.id))) {
@@ -109,6 +112,9 @@ static void plan_functions(struct planner *planner, const struct step_spec *spec
         /* One refusal says it for the whole of a Go program. */
         if (!plan_function_step(planner, match->symbol, match->name, &style) && binary_is_go(planner->binary))
             return;
+        for (size_t i = first_warning;
+             !step_style_gives_kinds(&spec->style) && i < planner->plan->warnings.count; i++)
+            planner->plan->warnings.items[i].kind = xstrdup(match->name);
     }
 }
 
