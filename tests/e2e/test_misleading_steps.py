@@ -106,6 +106,12 @@ def test_rust_async_functions(information):
     heapstep("check", "--max", "async_steps::handle:p99=1000s", recording.trace, status=2)
 
 
+def test_the_poll_function_of_an_async_function():
+    # Where the compiler has inlined it, the step is refused with the same words.
+    recording = record_steps(ASYNC["full"], ["async_steps::handle::{{closure}}"], status=None)
+    assert "is the body of an async function" in " ".join(recording.stderr.split())
+
+
 @pytest.mark.parametrize("compiler", COROUTINES)
 def test_a_coroutine_is_named_and_a_constructor_s_aliases_are_not(compiler):
     recording = record_steps(COROUTINES[compiler], ["serve", "Cart::*"])

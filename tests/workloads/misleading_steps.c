@@ -99,7 +99,10 @@ int main(int count, char **arguments)
     void (*volatile by_pointer)(int) = half_inlined, (*volatile json)(int) = public_json,
                     (*volatile yaml)(int) = public_yaml;
     void (*volatile whole)(int) = rejoined;
-    char byte;
+    /* Its type comes before the loop in the debug information, and must not be taken for the loop's scope. */
+    struct {
+        char byte;
+    } input;
     for (int i = 0; i < 10; i++) {
         by_pointer(count);
         half_inlined(count);
@@ -116,5 +119,5 @@ int main(int count, char **arguments)
         yaml(count);
     }
     /* Under _FORTIFY_SOURCE this goes through an inlined wrapper, which is also named read. */
-    return arguments[0] && read(-1, &byte, 1) > 0;
+    return arguments[0] && read(-1, &input.byte, 1) > 0;
 }

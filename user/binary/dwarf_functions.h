@@ -1,5 +1,4 @@
-/* What a file's debug information says of the functions with certain names: above all, whether it inlined
- * them. */
+/* What a file's debug information says of certain functions: above all, whether they were inlined. */
 #pragma once
 
 #include "base/table.h"

@@ -58,7 +58,7 @@ static void read_unit(struct pass *pass)
     struct dwarf_entry entry;
     while (pass->entries.count + pass->calls.count < MAX_DWARF_RANGES &&
            dwarf_stream_next_entry(pass->stream, &entry)) {
-        while (parent != NO_ENTRY && pass->entries.items[parent].entry.depth >= entry.depth)
+        while (parent != NO_ENTRY && pass->entries.items[parent].entry.depth >= entry.least_depth)
             parent = pass->entries.items[parent].parent;
         if (entry.tag == DW_TAG_inlined_subroutine) {
             if (parent != NO_ENTRY && pass->entries.items[parent].entry.has_code && entry.has_code)

@@ -344,7 +344,7 @@ static bool is_function_or_scope(unsigned tag)
 
 bool dwarf_stream_next_entry(struct dwarf_stream *stream, struct dwarf_entry *entry)
 {
-    for (;;) {
+    for (uint32_t least_depth = UINT32_MAX;;) {
         /* An entry's place is that of its code, which follows the zeros that end earlier lists of children.
          */
         const uint8_t *start = stream->rest.start;
@@ -352,12 +352,13 @@ bool dwarf_stream_next_entry(struct dwarf_stream *stream, struct dwarf_entry *en
         if (!abbreviation)
             return false;
         uint32_t depth = stream->depth;
+        least_depth = MIN(least_depth, depth);
         stream->depth += abbreviation->has_children;
         if (is_function_or_scope(abbreviation->tag)) {
             while (!*start)
                 start++;
-            *entry =
-                (struct dwarf_entry){place_in_unit(stream, start), .depth = depth, .tag = abbreviation->tag};
+            *entry = (struct dwarf_entry){place_in_unit(stream, start), .depth = depth,
+                                          .least_depth = least_depth, .tag = abbreviation->tag};
             for (size_t i = 0; i < abbreviation->attribute_count; i++)
                 read_attribute(stream, attribute_of(stream, abbreviation, i), entry);
             return true;

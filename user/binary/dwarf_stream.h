@@ -17,6 +17,7 @@ struct dwarf_entry {
     uint64_t low_pc;       /* for dwarf_stream_address() */
     uint32_t line, column; /* of its declaration; for an inlined call, of the call */
     uint32_t depth;
+    uint32_t least_depth; /* since the last entry, counting those left out: scopes this deep have ended */
     uint16_t tag;
     bool has_code, has_low_pc, has_indexed_pc, is_declaration, is_external, is_artificial;
 };

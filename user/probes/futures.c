@@ -62,11 +62,9 @@ static void review_described_rust(struct step_review *review)
         AUTO_FREE char *owner = xstrndup(function->name, closure_owner_length(function->name));
         if (text_starts_with(function->own_name, "{async_fn#") && is_named(review, "", owner))
             warn_of_builder(review, owner, true);
-    }
-    vector_for_each(match, &review->found) {
-        const struct dwarf_function *function = step_review_describe(review, match->symbol);
-        if (function && text_starts_with(function->own_name, "{async_"))
-            warn_of_poll(review, match->name, true);
+        if (text_starts_with(function->own_name, "{async_") &&
+            is_named(review, function->linked_name, function->name))
+            warn_of_poll(review, function->name, true);
     }
 }
 

@@ -44,17 +44,22 @@ static const struct match *find_match(const struct step_review *review, const st
     return NULL;
 }
 
-static void review_unscoped(struct step_review *review, const struct dwarf_function *function)
+/* Returns whether it may be one of the probed functions. */
+static bool review_unscoped(struct step_review *review, const struct dwarf_function *function)
 {
     AUTO_FREE char *ending = xasprintf("::%s", function->name);
+    bool may_be_probed = false;
     vector_for_each(match, &review->found) {
-        if (!match->is_piece && text_ends_with(match->name, ending))
-            step_review_warn(
-                review, match->name, false,
-                "A function named %s is inlined in %s, which has only line tables. If that is %s, its "
-                "steps may be too few. Rebuild with full debug information to tell.",
-                function->name, binary_path(review->planner.binary), match->name);
+        if (match->is_piece || !text_ends_with(match->name, ending))
+            continue;
+        may_be_probed = true;
+        step_review_warn(
+            review, match->name, false,
+            "A function named %s is inlined in %s, which has only line tables. If that is %s, its "
+            "steps may be too few. Rebuild with full debug information to tell.",
+            function->name, binary_path(review->planner.binary), match->name);
     }
+    return may_be_probed;
 }
 
 /* Whether the step is meant for a function that has no symbol in this file. */
@@ -89,10 +94,9 @@ static void review_debug_information(struct step_review *review)
         const struct match *match = find_match(review, function, is_named);
         if (match && (!function->is_artificial || function->has_code || strstr(function->name, "::")))
             warn_of_some_calls(review, match, "is", function->inlined_in);
-        else if (is_named && is_meant(review, function))
+        else if (!(function->lacks_scopes && review_unscoped(review, function)) && is_named &&
+                 is_meant(review, function))
             vector_push(&unprobed, function);
-        else if (function->lacks_scopes)
-            review_unscoped(review, function);
     }
     for (size_t i = 0; i < MIN(unprobed.count, MAX_UNPROBED_WARNINGS); i++)
         warn_of_all_calls(review, unprobed.items[i],

@@ -6,10 +6,9 @@
 
 /* Of several suffixes, the one that comes last here decides. */
 enum symbol_variant {
-    VARIANT_WHOLE, /* the function itself, perhaps renamed */
-    VARIANT_CLONE, /* some calls go here instead, and its arguments may differ */
-    VARIANT_PART,  /* the rest of a call that has begun, in the function or in a caller that inlined its start
-                    */
+    VARIANT_WHOLE,   /* the function itself, perhaps renamed */
+    VARIANT_CLONE,   /* some calls go here instead, and its arguments may differ */
+    VARIANT_PART,    /* the rest of a call, whose start may be inlined in the caller */
     VARIANT_RESUMER, /* runs a C++ coroutine on from where it was suspended */
     VARIANT_PIECE,   /* is never a call of the function: cold code, or the body of a parallel loop */
 };

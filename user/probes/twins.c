@@ -185,8 +185,10 @@ static bool is_harmless(const struct step_review *review, bool is_named)
 static void review_described_twins(struct step_review *review, const struct match *match)
 {
     const struct dwarf_function *own = step_review_describe(review, match->symbol);
+    if (!own || !own->has_code)
+        return;
     vector_for_each(function, review->functions) {
-        if (!own || function->address != match->symbol->address || strcmp(function->name, own->name) == 0)
+        if (function->address != match->symbol->address || strcmp(function->name, own->name) == 0)
             continue;
         bool is_named = pattern_names(&review->spec->pattern, function->linked_name, function->name);
         if (*function->name && !is_harmless(review, is_named))
