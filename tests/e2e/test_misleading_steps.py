@@ -16,6 +16,7 @@ BUILDS = {
     "gold": Workload(SOURCE, "-fno-ipa-icf", "-fuse-ld=gold", *FOLD),
     "clang_lld": Workload(SOURCE, "-D_FORTIFY_SOURCE=2", "-fuse-ld=lld", *FOLD, compiler="clang"),
 }
+LIBRARY = Workload(SOURCE, "-shared", "-fPIC", "-Dmain=unused", "-Wl,-soname,libsteps.so", name="libsteps.so")
 UNDESCRIBED = Workload(SOURCE, "-g0")
 ASYNC = {"full": Workload("async_steps.rs"), "none": Workload("async_steps.rs", "-Cstrip=debuginfo")}
 COROUTINES = {name: Workload("coroutine_steps.cpp", "-std=c++20", compiler=name) for name in ("g++", "clang++")}
@@ -94,6 +95,7 @@ def test_twins_and_split_functions_show_in_the_symbols_alone():
 def test_a_function_that_is_only_inlined_is_refused_as_such():
     message = record_steps(GCC, ["all_inlined"], status=125).stderr
     assert "only inlined" in message and "noinline" in message and "--allow-unmatched" not in message
+    assert "only inlined" in record_steps("/bin/true", ["all_inlined"], status=125, env={"LD_PRELOAD": LIBRARY}).stderr
 
 
 @pytest.mark.parametrize("information", ASYNC)

@@ -68,14 +68,32 @@ static int check_usdt(const struct step_spec *spec, const char *name, struct fil
                 hint);
 }
 
+/* Fails, with the reason, if the files have a function of that name but no symbol for it. */
+static int check_not_inlined(const struct step_spec *spec, struct files files)
+{
+    AUTO(probe_plan_deinit) struct probe_plan trial = {0};
+    for (size_t i = 0; i < files.count && !trial.warnings.count; i++)
+        plan_review_steps(&(struct planner){&trial, files.binaries[i], GROUP_FIRST_STEP}, spec, 1);
+    return trial.warnings.count ? fail(-ENOTSUP, "%s: %s", spec->option, trial.warnings.items[0].text) : 0;
+}
+
+static int explain_missing_function(const struct step_spec *spec, struct files files)
+{
+    TRY(check_not_inlined(spec, files));
+    /* A library's private function counts only if the library is named. The user may have meant another. */
+    struct step_spec in_any_library = *spec;
+    in_any_library.pattern.library = "*";
+    return !spec->pattern.library && check_not_inlined(&in_any_library, files) < 0 ? -ENOENT : 0;
+}
+
 static int check_step(const struct step_spec *spec, struct files files)
 {
     TRY(check_library(spec->option, spec->pattern.library, files));
     AUTO(probe_plan_deinit) struct probe_plan trial = {0};
     for (size_t i = 0; i < files.count && !trial.probes.count; i++)
         plan_step_spec(&(struct planner){&trial, files.binaries[i], GROUP_FIRST_STEP}, spec);
-    for (size_t i = 0; i < files.count && !trial.probes.count && !trial.warnings.count; i++)
-        plan_review_steps(&(struct planner){&trial, files.binaries[i], GROUP_FIRST_STEP}, spec, 1);
+    if (!spec->provider && !trial.probes.count && !trial.warnings.count)
+        TRY(explain_missing_function(spec, files));
     if (!spec->provider)
         return check_functions(spec->option, &spec->pattern, &trial, files);
     TRY(check_usdt(spec, spec->begin, files));
