@@ -211,7 +211,8 @@ static __always_inline void remove_thread(const struct traced *traced, struct ta
         return;
     struct signal_struct *group = task->signal;
     bool is_alone = !(group->flags & SIGNAL_GROUP_EXIT) && !group->group_exec_task;
-    record->record.flags = (is_last ? TASK_LAST : 0) | (is_alone ? TASK_ALONE : 0);
+    record->record.flags =
+        (is_last ? TASK_LAST : 0) | (is_alone ? TASK_ALONE : 0) | (group->oom_mm ? TASK_OOM_VICTIM : 0);
     record->value = task->exit_code;
     /* Read again, so that the last thread's record is the latest. */
     if (is_last)

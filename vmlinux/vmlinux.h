@@ -238,6 +238,7 @@ struct signal_struct {
     int nr_threads;
     unsigned int flags;
     struct task_struct *group_exec_task;
+    struct mm_struct *oom_mm;
 };
 
 struct sched_entity {

@@ -67,12 +67,13 @@ enum {
 };
 
 enum task_flags {
-    TASK_FIRST = 1 << 0,     /* START: of a new process */
-    TASK_LAST = 1 << 1,      /* EXIT */
-    TASK_SHARES_VM = 1 << 2, /* START: a vfork child */
-    TASK_ASLEEP = 1 << 3,    /* START */
-    TASK_ON_CPU = 1 << 4,    /* START */
-    TASK_ALONE = 1 << 5,     /* EXIT: the other threads are not being killed with it */
+    TASK_FIRST = 1 << 0,      /* START: of a new process */
+    TASK_LAST = 1 << 1,       /* EXIT */
+    TASK_SHARES_VM = 1 << 2,  /* START: a vfork child */
+    TASK_ASLEEP = 1 << 3,     /* START */
+    TASK_ON_CPU = 1 << 4,     /* START */
+    TASK_ALONE = 1 << 5,      /* EXIT: the other threads are not being killed with it */
+    TASK_OOM_VICTIM = 1 << 6, /* EXIT: the OOM killer has chosen its process */
 };
 
 /* Whether it is the last record of its process, whose slot may then be used again. */

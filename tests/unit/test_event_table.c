@@ -93,9 +93,9 @@ static void assert_line(struct event event, const char *expected)
 TEST(a_field_is_null_where_it_does_not_apply)
 {
     assert_line((struct event){.type = EVENT_PROCESS_EXIT, .process.status = 3 << 8},
-                "\"process_exit\",\"pid\":1,\"status\":3,\"signal\":null}");
+                "\"process_exit\",\"pid\":1,\"status\":3,\"signal\":null,\"oom_killed\":false}");
     assert_line((struct event){.type = EVENT_PROCESS_EXIT, .process.status = 9},
-                "\"process_exit\",\"pid\":1,\"status\":null,\"signal\":9}");
+                "\"process_exit\",\"pid\":1,\"status\":null,\"signal\":9,\"oom_killed\":false}");
     assert_line((struct event){.type = EVENT_HEAP_MODE, .heap_mode = {0, HEAP_EXACT, true}},
                 "\"heap_mode\",\"pid\":1,\"mode\":\"exact\",\"interval\":null,\"over_budget\":true}");
 }

@@ -63,9 +63,9 @@ TEST(a_figure_carries_its_coverage_and_error)
     EMIT(s, ALLOC, .heap = {16, 100, 4000});
     s->now = 5 * MS;
     EMIT(s, HEAP_MODE, .heap_mode = {0, HEAP_OFF, true});
-    struct figure live = figure_live_bytes(s->results, &finish(s)->heap.totals);
+    struct figure live = metric_figure(&trace_metrics[3], finish(s), NULL);
     assert_true(live.value == 4000 && live.error > 0);
-    assert_true(live.coverage.is_sampled && live.coverage.is_partial && live.coverage.until == 5 * MS);
+    assert_true(live.coverage.is_sampled && live.coverage.is_cut && live.coverage.extent.first_end == 5 * MS);
 
     GUARD(scenario_destroy) struct scenario *bare = scenario_create_empty(NULL, (struct trace_info){0});
     const struct results *results = finish(bare);

@@ -66,12 +66,13 @@ TEST(sampled_blocks_are_weighted_and_carry_an_error)
     finish(s);
     assert_reported(s, "/heap/allocations", "400");
     assert_reported(s, "/heap/live_bytes", "3000");
-    assert_reported(s, "/heap/allocated_bytes_error", "3900"); /* 1.96 * sqrt(4 * 1000 * 990) */
+    /* h + sqrt(1.96^2 * 4 * 1000 * 990 + h^2), where h is 1.96^2 * 1000 / 2 */
+    assert_reported(s, "/heap/allocated_bytes_error", "6268");
     assert_reported(s, "/heap/unknown_frees", "null");
     assert_reported(s, "/quality/heap_mode", "\"sampled\"");
     assert_reported(s, "/quality/exact", "false");
     AUTO_FREE char *summary = view_text(s, "summary");
-    assert_contains(summary, "2.9 KiB ±113%");
+    assert_contains(summary, "2.9 KiB ±5.7 KiB");
 }
 
 TEST(dropped_probes_date_the_figures)
@@ -83,7 +84,7 @@ TEST(dropped_probes_date_the_figures)
     s->now = 900 * MS;
     assert_false(finish(s)->quality.exact);
     AUTO_FREE char *summary = view_text(s, "summary");
-    assert_contains(summary, "LIVE HEAP 100 B as of 200.0 ms");
+    assert_contains(summary, "LIVE HEAP 100 B (only until 200.0 ms)");
 }
 
 TEST(what_was_not_measured_is_null)

@@ -119,13 +119,13 @@ TEST(each_ending_is_counted_in_its_own_way)
 TEST(unbounded_names_overflow_into_one_kind)
 {
     SCENARIO(s);
-    for (uint64_t serial = 1; serial <= 5000; serial++) {
+    for (uint64_t serial = 1; serial <= 17000; serial++) {
         AUTO_FREE char *name = xasprintf("request %ju", (uintmax_t)serial);
         begin_step(s, serial, name);
         end_step(s, serial);
     }
-    assert_int_equal(finish(s)->kinds.count, 4097);
-    assert_int_equal(kind_of(s, OVERFLOW_STEP_NAME)->count, 5000 - 4095);
+    assert_int_equal(finish(s)->kinds.count, 16384 + 2);
+    assert_int_equal(kind_of(s, OVERFLOW_STEP_NAME)->count, 17000 - 16384);
 }
 
 TEST(percentiles_are_within_one_percent)
@@ -313,7 +313,8 @@ TEST(plans_and_halide_runs_are_summed)
                     "[{\"name\":\"encoder\",\"bucket\":\"128x4\",\"arena_bytes\":300,\"runs\":3}]");
     assert_reported(s, "/halide/0/runs", "3");
     assert_reported(s, "/halide/0/funcs/0",
-                    "{\"name\":\"blur_x\",\"samples\":3,\"cpu_ns\":3000000,\"active_threads\":2.00,"
+                    "{\"name\":\"blur_x\",\"samples\":3,\"cpu_ns\":3000000,\"cpu_ns_error\":5821348,\"active_"
+                    "threads\":2.00,"
                     "\"allocations\":6,\"allocated_bytes\":1500,\"peak_bytes\":399}");
     assert_reported(s, "/halide/0/funcs/1/name", "\"unsampled\"");
     assert_reported(s, "/halide/1/funcs/0/peak_bytes", "null");

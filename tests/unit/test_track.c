@@ -315,7 +315,6 @@ TEST(coverage_tells_what_was_on_for_which_process_and_when)
     s->now = 100;
     EMIT(s, HEAP_MODE, .heap_mode = {4096, HEAP_SAMPLED, true});
     assert_int_equal(costly->coverage.heap.precision, PRECISION_SAMPLED);
-    assert_false(trace->heap.is_incomplete);
     s->now = 200;
     EMIT(s, HEAP_MODE, .heap_mode = {0, HEAP_OFF, true});
     s->now = 300;
@@ -331,7 +330,7 @@ TEST(coverage_tells_what_was_on_for_which_process_and_when)
     assert_int_equal(trace->heap.thinned_at, 100);
     assert_int_equal(trace->heap.dropped_at, 200);
     assert_int_equal(trace->budget_cuts, 3);
-    assert_true(trace->heap.is_incomplete && trace->sched.is_incomplete && !trace->steps.is_incomplete);
+    assert_int_equal(trace->sched.dropped_at, 300);
 }
 
 TEST(each_loss_marks_the_signals_that_it_hit_even_past_the_filters_end)
@@ -346,7 +345,6 @@ TEST(each_loss_marks_the_signals_that_it_hit_even_past_the_filters_end)
         {{.type = EVENT_LOSS, .loss = {1, LOSS_STACK}}},
         {{.type = EVENT_LOSS, .loss = {1, LOSS_PROCESS_TABLE}}, true, true, true},
         {{.type = EVENT_LOSS, .loss = {1, 200}}, true, true, true},
-        {{.type = EVENT_GAP, .interval = {MS, GAP_LIBRARY}}, true, true},
         {{.type = EVENT_WARNING, .warning = {.steps_incomplete = true}}, .steps = true},
     };
     const struct filter filter = {.until = 10};
@@ -355,9 +353,9 @@ TEST(each_loss_marks_the_signals_that_it_hit_even_past_the_filters_end)
         s->now = 20;
         scenario_emit(s, cases[i].event);
         const struct trace_coverage *trace = track_coverage(s->track);
-        assert_int_equal(trace->heap.is_incomplete, cases[i].heap);
-        assert_int_equal(trace->steps.is_incomplete, cases[i].steps);
-        assert_int_equal(trace->sched.is_incomplete, cases[i].sched);
+        assert_int_equal(trace->heap.has_losses, cases[i].heap);
+        assert_int_equal(trace->steps.has_losses, cases[i].steps);
+        assert_int_equal(trace->sched.has_losses, cases[i].sched);
     }
 }
 

@@ -31,7 +31,7 @@ static int attach(struct discovery_client *client, pid_t pid, const struct rule 
     struct tracer *tracer = CONTAINER_OF(client, struct tracer, client);
     profiler_follow(tracer->profiler, pid, rule, labels);
     int result =
-        capture_add_process(tracer->capture, pid, &tracer->options[rule - tracer->config->rules.items]);
+        capture_add_processes(tracer->capture, &pid, 1, &tracer->options[rule - tracer->config->rules.items]);
     if (result < 0)
         profiler_forget(tracer->profiler, pid);
     return result;

@@ -137,51 +137,97 @@ int capture_check_processes(struct capture *capture, const pid_t *pids, size_t c
     return list.count ? file_plans_check(files, options->probes, &list, "If it will be loaded later") : 0;
 }
 
-static int adopt(struct capture *capture, pid_t pid, enum arrival arrival,
-                 const struct target_options *options)
+/* Processes whose files have been read, and whose threads are still to be adopted. */
+struct candidate {
+    pid_t pid;
+    uint32_t slot;
+    bool is_named; /* by the user, so a failure is an error and not a warning */
+};
+
+typedef VECTOR(struct candidate) candidate_list;
+
+/* Any other process that is gone, or was followed meanwhile, is no loss. */
+static int judge_failure(const struct capture *capture, int result, bool is_named)
 {
-    int slot = control_prepare(capture->control, pid, arrival, options);
-    TRY(slot);
-    int result = begin_trace(capture);
-    if (result < 0) {
-        control_forget(capture->control, (uint32_t)slot);
+    if (result >= 0 || is_named)
         return result;
-    }
-    TRY(control_adopt(capture->control, (uint32_t)slot));
-    capture->request = capture->request ?: options->probes;
-    return 0;
-}
-
-/* Catches up first, so that a child that BPF has followed by itself is known. */
-static int add_one_process(struct capture *capture, pid_t pid, const struct target_options *options)
-{
-    if (!options->ignore_children && control_has_processes(capture->control))
-        TRY(loop_turn(capture->loop));
-    TRY(adopt(capture, pid, ARRIVAL_ADOPTED, options));
-    control_update_probes(capture->control);
-    return 0;
-}
-
-/* A process that is gone, or was followed meanwhile, is no loss. */
-static void warn_if_not_added(const struct capture *capture, int result, const char *what)
-{
-    if (result < 0 && result != -ESRCH && result != -EEXIST)
-        sideband_warn(capture->sideband, WARN_HEAP | WARN_STEPS, "%s was not traced: %s.", what,
+    if (result != -ESRCH && result != -EEXIST)
+        sideband_warn(capture->sideband, WARN_HEAP | WARN_STEPS,
+                      "A descendant of the target, or a member of its cgroup, was not traced: %s.",
                       error_message());
+    return 0;
 }
 
-int capture_add_process(struct capture *capture, pid_t pid, const struct target_options *options)
+static int prepare_each(const struct capture *capture, const pid_list *pids, size_t named_count,
+                        const struct target_options *options, candidate_list *candidates)
 {
-    TRY(add_one_process(capture, pid, options));
+    for (size_t i = 0; i < pids->count; i++) {
+        bool is_named = i < named_count;
+        if (!is_named && control_knows(capture->control, pids->items[i]))
+            continue;
+        int slot = control_prepare(capture->control, pids->items[i], ARRIVAL_ADOPTED, options);
+        TRY(judge_failure(capture, slot, is_named));
+        if (slot >= 0)
+            vector_push(candidates, (struct candidate){pids->items[i], (uint32_t)slot, is_named});
+    }
+    return 0;
+}
+
+/*
+ * Reads the files of all of them before it traces any, as the rings are not read meanwhile. The first
+ * `named_count` are the user's own choice. Unless `late_since` is 0, they should have been traced since then.
+ */
+static int add_processes(struct capture *capture, const pid_list *pids, size_t named_count,
+                         const struct target_options *options, uint64_t late_since)
+{
+    candidate_list candidates = {0};
+    int result = prepare_each(capture, pids, named_count, options, &candidates);
+    vector_for_each(candidate, &candidates) {
+        if (result < 0)
+            control_forget(capture->control, candidate->slot);
+        else
+            result =
+                judge_failure(capture, control_adopt(capture->control, candidate->slot), candidate->is_named);
+    }
+    if (result == 0 && candidates.count) {
+        capture->request = capture->request ?: options->probes;
+        control_update_probes(capture->control);
+    }
+    for (size_t i = 0; late_since && result == 0 && i < candidates.count; i++)
+        control_report_late(capture->control, candidates.items[i].pid, late_since);
+    vector_free(&candidates);
+    TRY(result);
+    return begin_trace(capture);
+}
+
+/* So that a child that BPF has followed by itself is known, and is not adopted a second time. */
+static int catch_up(const struct capture *capture)
+{
+    return control_has_processes(capture->control) ? loop_turn(capture->loop) : 0;
+}
+
+static int add_families(struct capture *capture, const pid_t *pids, size_t count, bool are_named,
+                        const struct target_options *options)
+{
     pid_list family = {0};
-    vector_push(&family, pid);
+    for (size_t i = 0; i < count; i++)
+        vector_push(&family, pids[i]);
     if (!options->ignore_children && proc_add_descendants(&family) < 0)
         sideband_warn(capture->sideband, WARN_HEAP | WARN_STEPS, "Descendants may not have been traced: %s.",
                       error_message());
-    for (size_t i = 1; i < family.count; i++)
-        warn_if_not_added(capture, add_one_process(capture, family.items[i], options), "A descendant");
+    int result = options->ignore_children ? 0 : catch_up(capture);
+    if (result == 0)
+        result = add_processes(capture, &family, are_named ? count : 0, options, 0);
     vector_free(&family);
-    return 0;
+    return result;
+}
+
+int capture_add_processes(struct capture *capture, const pid_t *pids, size_t count,
+                          const struct target_options *options)
+{
+    TRY(add_families(capture, pids, count, true, options));
+    /* A child that was born while files were being read is in no list, and BPF did not see its fork. */
+    return options->ignore_children ? 0 : add_families(capture, pids, count, false, options);
 }
 
 void capture_remove_process(struct capture *capture, pid_t pid)
@@ -191,21 +237,20 @@ void capture_remove_process(struct capture *capture, pid_t pid)
 
 /* A process that joins from outside is found up to one scan late. `since` is 0 for those there at the start.
  */
-static void scan_cgroup(struct capture *capture, const struct watched_cgroup *cgroup, uint64_t since)
+static int scan_cgroup(struct capture *capture, const struct watched_cgroup *cgroup, uint64_t since)
 {
     pid_list members = {0};
     if (cgroup_list(cgroup->fd, &members) < 0)
         sideband_warn(capture->sideband, WARN_HEAP | WARN_STEPS,
                       "Processes in the cgroup may not have been traced: %s.", error_message());
-    vector_for_each(pid, &members) {
-        if (control_knows(capture->control, *pid))
-            continue;
-        int result = add_one_process(capture, *pid, cgroup->options);
-        if (result == 0 && since)
-            control_report_late(capture->control, *pid, since);
-        warn_if_not_added(capture, result, "A process in the cgroup");
-    }
+    bool has_stranger = false;
+    vector_for_each(pid, &members)
+        has_stranger |= !control_knows(capture->control, *pid);
+    int result = has_stranger ? catch_up(capture) : 0;
+    if (result == 0)
+        result = add_processes(capture, &members, 0, cgroup->options, since);
     vector_free(&members);
+    return result;
 }
 
 int capture_add_cgroup(struct capture *capture, const char *path, const struct target_options *options)
@@ -219,9 +264,9 @@ int capture_add_cgroup(struct capture *capture, const char *path, const struct t
         result = capture_check_processes(capture, members.items, members.count, options);
     vector_free(&members);
     TRY(result);
+    TRY(scan_cgroup(capture, &cgroup, 0));
     capture->last_cgroup_scan = bpf_clock_now();
-    scan_cgroup(capture, &cgroup, 0);
-    return begin_trace(capture);
+    return 0;
 }
 
 static struct launched *command_of(const struct capture *capture)
@@ -231,7 +276,11 @@ static struct launched *command_of(const struct capture *capture)
 
 static int start_command(struct capture *capture, pid_t pid, const struct target_options *options)
 {
-    TRY(adopt(capture, pid, ARRIVAL_LAUNCHED, options));
+    int slot = control_prepare(capture->control, pid, ARRIVAL_LAUNCHED, options);
+    TRY(slot);
+    TRY(control_adopt(capture->control, (uint32_t)slot));
+    capture->request = options->probes;
+    TRY(begin_trace(capture));
     TRY(launched_start(command_of(capture)));
     while (launched_is_starting(command_of(capture)))
         TRY(capture_poll(capture, -1, -1));
@@ -285,7 +334,7 @@ int capture_poll(struct capture *capture, int wake_fd, int timeout_ms)
     if (capture->cgroups.count && now - since >= CGROUP_SCAN_NS) {
         capture->last_cgroup_scan = now;
         vector_for_each(cgroup, &capture->cgroups)
-            scan_cgroup(capture, cgroup, since);
+            TRY(scan_cgroup(capture, cgroup, since));
     }
     return capture_command_has_failed(capture) ? launched_explain_failure(command_of(capture)) : 0;
 }

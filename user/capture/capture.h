@@ -14,8 +14,8 @@ struct capture_options {
     uint32_t memory_ms; /* between readings of memory, and at least between those of cost. 0: the default */
     bool names_at_once; /* name each stack before its first event, though that stalls the reader */
     bool symbols_only;  /* read no DWARF, which saves memory, but gives no lines or inlined frames */
-    bool starts_with_target; /* the trace begins, and the consumer starts, once the first target's files are
-                                read */
+    /* The trace begins, and the consumer starts, only once the first targets have their probes. */
+    bool starts_with_target;
     /* Processes that will be added. Their files are read while the programs load. */
     const pid_t *expected_pids;
     size_t expected_pid_count;
@@ -36,9 +36,10 @@ DEFINE_GUARD(struct capture *, capture_destroy)
 /* Fails if a step or an allocator matches nothing in these processes or their descendants. Touches none. */
 int capture_check_processes(struct capture *capture, const pid_t *pids, size_t count,
                             const struct target_options *options);
-/* With its descendants, unless they are ignored. On return its probes are in place. -EEXIST if it is traced
- * already, -ESRCH if it is gone. */
-int capture_add_process(struct capture *capture, pid_t pid, const struct target_options *options);
+/* With their descendants, unless those are ignored. On return the probes are in place. -EEXIST if one is
+ * traced already, -ESRCH if it is gone. */
+int capture_add_processes(struct capture *capture, const pid_t *pids, size_t count,
+                          const struct target_options *options);
 /* Stops tracing it. Its events end as if it had exited. */
 void capture_remove_process(struct capture *capture, pid_t pid);
 /* Every process in the cgroup or below it, now and later. */

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/recording.h"
 #include "export/export.h"
+#include "figures/number_text.h"
 #include "kernel/features.h"
 #include "report/report.h"
 #include "trace/writer.h"
@@ -22,6 +23,7 @@ struct record_job {
     struct tee tee;
     bool shows_status;
     uint64_t start, last_status;
+    uint32_t flaws_told;
 };
 
 static void job_deinit(struct record_job *job)
@@ -51,21 +53,42 @@ static int on_attached(void *context)
     return output_file_commit(job->output);
 }
 
+/* Nobody should record for an hour before hearing that a step cannot be measured. */
+static void tell_of_step_flaws(struct record_job *job)
+{
+    const struct results *results = summary_results(job->summary);
+    const struct trace_coverage *coverage = results->quality.coverage;
+    for (; job->flaws_told < coverage->flaw_count; job->flaws_told++) {
+        if (job->shows_status)
+            fputs("\r\033[K", stderr);
+        log_warning("%s", catalog_string(results->catalog, coverage->flaws[job->flaws_told].text));
+    }
+}
+
+static void show_status(struct record_job *job, uint64_t now)
+{
+    summary_refresh(job->summary);
+    const struct results *results = summary_results(job->summary);
+    struct figure_coverage heap = coverage_of(results, SIGNAL_HEAP);
+    AUTO_FREE char *part = coverage_text(&heap);
+    fprintf(stderr, "\r%s  %s allocations  %s live%s%.16s  %s lost  %s written\033[K",
+            DURATION(now - job->start), FIGURE(UNIT_COUNT, figure_allocations(heap, &results->heap.totals)),
+            ESTIMATE(figure_live_bytes(heap, &results->heap.totals)), part ? " " : "",
+            !part                       ? ""
+            : heap.extent.processes > 1 ? "in part"
+                                        : part,
+            COUNT(coverage_lost_events(results->quality.coverage)), SIZE(trace_writer_size(job->writer)));
+}
+
 static int on_tick(void *context)
 {
     struct record_job *job = context;
     uint64_t now = clock_now_ns();
-    if (!job->shows_status || now - job->last_status < STATUS_EVERY_NS)
-        return 0;
-    job->last_status = now;
-    summary_refresh(job->summary);
-    const struct results *results = summary_results(job->summary);
-    fprintf(stderr, "\r%s  %s allocations  %s live  %s lost  %s written\033[K",
-            format_duration(now - job->start).text,
-            format_count((uint64_t)results->heap.totals.allocations).text,
-            format_size((double)results->heap.totals.live_bytes).text,
-            format_count(results->quality.lost_events).text,
-            format_size((double)trace_writer_size(job->writer)).text);
+    tell_of_step_flaws(job);
+    if (job->shows_status && now - job->last_status >= STATUS_EVERY_NS) {
+        job->last_status = now;
+        show_status(job, now);
+    }
     return 0;
 }
 

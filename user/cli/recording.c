@@ -100,12 +100,8 @@ static int attach_to_pids(struct run *run)
     if (!recording->target.allow_unmatched)
         TRY(capture_check_processes(run->capture, recording->pids.items, recording->pids.count,
                                     &recording->target));
-    vector_for_each(pid, &recording->pids) {
-        int result = capture_add_process(run->capture, *pid, &recording->target);
-        if (result != -EEXIST)
-            TRY(result);
-    }
-    return 0;
+    return capture_add_processes(run->capture, recording->pids.items, recording->pids.count,
+                                 &recording->target);
 }
 
 static int attach(struct run *run)

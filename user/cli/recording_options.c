@@ -57,7 +57,7 @@ static struct recording *with_options(struct recording *recording)
 OPTION(add_pids)
 {
     AUTO_FREE char *list = xstrdup(value);
-    size_t before = RECORDING->pids.count;
+    bool has_pid = false;
     char *rest;
     for (const char *word = strtok_r(list, ", \t\r\n", &rest); word;
          word = strtok_r(NULL, ", \t\r\n", &rest)) {
@@ -65,9 +65,14 @@ OPTION(add_pids)
         if (parse_count(word, 1, INT_MAX, &pid) < 0)
             return fail(-EINVAL, "'%s' is not a pid; to trace a program by name, use -p \"$(pidof NAME)\"",
                         word);
-        vector_push(&RECORDING->pids, (pid_t)pid);
+        has_pid = true;
+        bool is_new = true;
+        vector_for_each(earlier, &RECORDING->pids)
+            is_new &= *earlier != (pid_t)pid;
+        if (is_new)
+            vector_push(&RECORDING->pids, (pid_t)pid);
     }
-    return RECORDING->pids.count > before ? 0 : fail(-EINVAL, "no pid was given; is the program running?");
+    return has_pid ? 0 : fail(-EINVAL, "no pid was given; is the program running?");
 }
 
 static int set_command_words(struct recording *recording, char *const *words)

@@ -126,7 +126,7 @@ static int run_checks(const struct results *results, bool with_symbols)
     while (selftest_checks[count].name)
         count++;
     printf("1..%d\n", count);
-    if (results->quality.gaps)
+    if (results->quality.coverage->gaps)
         puts("# The workload was not held until all of its probes were in place; see `heapstep doctor`.");
     for (int number = 1; number <= count; number++) {
         const struct selftest_check *check = &selftest_checks[number - 1];

@@ -6,7 +6,6 @@
 #include "cli/recording.h"
 #include "export/event_lines.h"
 #include "figures/trust.h"
-#include "summary/quality.h"
 
 struct settings {
     struct event_lines_options lines;
@@ -88,10 +87,7 @@ static int on_finished(void *context)
         return 0;
     if (error)
         return fail(error, "cannot write to %s: %s", output_file_name(run->output), strerror(-error));
-    /* This command may run for days, so it keeps no sums. The sentence needs only the quality. */
-    struct results results = {.info = track_stream(run->track)->info};
-    quality_judge(&results.quality, run->track, false);
-    AUTO_FREE char *trust = trust_sentence(&results);
+    AUTO_FREE char *trust = trust_sentence_of_stream(run->track);
     log_info("%s.", trust);
     return 0;
 }

@@ -33,7 +33,7 @@ static void warn_of_waits(const struct process *process, const char *what_was, c
 static void warn_of_group(const struct process *process, unsigned group)
 {
     const struct target_options *options = process->settings.options;
-    sideband_warn(process->services->sideband, group == GROUP_REGIONS ? WARN_ONLY : WARN_STEPS,
+    sideband_warn(process->services->sideband, WARN_ONLY,
                   "The probes of %s fired too often in %s, and were dropped to stay within %g%%; their "
                   "figures stop there. Choose a coarser step, or raise %s.",
                   probe_request_group_name(options->probes, group), process->name,

@@ -18,10 +18,10 @@ struct control *control_create(const struct kernel *kernel, struct code *code, s
 void control_destroy(struct control *control);
 
 /*
- * A process is adopted in two steps, so that the trace can begin between them. The first reads its files, and
- * returns its slot: -EEXIST if it is traced already, -ESRCH if it is gone. After the second its threads are
- * traced, and its probes follow at the next control_update_probes(). Instead of the second, it may be
- * forgotten.
+ * A process is adopted in two steps, so that none is traced while another's files are still being read. The
+ * first does that slow work, and returns its slot: -EEXIST if it is traced already, -ESRCH if it is gone.
+ * After the second its threads are traced, and its probes follow at the next control_update_probes(). Instead
+ * of the second, it may be forgotten.
  */
 int control_prepare(struct control *control, pid_t pid, enum arrival arrival,
                     const struct target_options *options);

@@ -67,6 +67,13 @@ static void report_failure(const struct process *process, const struct file *fil
     attachments_mark_incomplete(process, bpf_clock_now());
 }
 
+static void pass_on_warning(const struct process *process, const struct plan_warning *warning)
+{
+    sideband_warn_of_steps(
+        process->services->sideband, warning->is_wrong ? WARN_WRONG_STEPS : figures_of(warning->group),
+        process_step_sources(process)->names[warning->group], warning->kind, warning->text);
+}
+
 /* Returns the groups that it has tried to add. */
 static uint64_t attach_file(const struct process *process, struct file *file)
 {
@@ -76,12 +83,15 @@ static uint64_t attach_file(const struct process *process, struct file *file)
         wanted_groups(process) & (file_is_preload_library(file) ? 1ULL << GROUP_HEAP_USDT : ~0ULL);
     vector_for_each(warning, &plan->plan.warnings)
         if (wanted >> warning->group & 1)
-            sideband_warn(process->services->sideband, figures_of(warning->group), "%s", warning->text);
+            pass_on_warning(process, warning);
     uint64_t missing = plan->groups & wanted & ~attachments_tried(process, file);
     for (unsigned group = 0; group < GROUP_LIMIT; group++) {
         int result = missing >> group & 1 ? attach_group(process, file, group) : 0;
         if (result < 0 && result != -ESRCH)
             report_failure(process, file, group);
+        if (missing >> group & 1 && group >= GROUP_MARKERS)
+            sideband_add_step_source(process->services->sideband,
+                                     process_step_sources(process)->names[group]);
     }
     return missing;
 }

@@ -234,6 +234,15 @@ void probing_wait_for_exec(struct process *process)
     process->probing->pending.since = 0;
 }
 
+void probing_plan_ahead(const struct process *process)
+{
+    file_list files = {0};
+    address_space_list_files(process->address_space, &files);
+    vector_for_each(file, &files)
+        process_plan(process, *file);
+    vector_free(&files);
+}
+
 void probing_prepare(struct process *process, struct file *file)
 {
     placing_prepare(process, file, &process->probing->matched_groups);

@@ -31,6 +31,8 @@ enum probing_result probing_update(struct process *process);
 bool probing_is_out_of_date(const struct process *process);
 /* For a command that will be held at its exec: until then it needs no probes. */
 void probing_wait_for_exec(struct process *process);
+/* Works out what to probe in the files that it has mapped, which can take seconds. It touches no process. */
+void probing_plan_ahead(const struct process *process);
 /* Probes a file that the process is about to map. */
 void probing_prepare(struct process *process, struct file *file);
 /* Reports what the process has missed so far, and removes all its probes. */

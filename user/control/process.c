@@ -28,13 +28,16 @@ void process_apply_settings(const struct process *process)
         process->state->inherited.heap_interval = options->heap.interval;
 }
 
-static heap_description describe_heap(const struct process_settings *settings)
+static heap_description describe_heap(const struct process *process, const struct process_settings *settings)
 {
     const struct heap_source *source = settings->heap_source;
     enum heap_mode mode = source ? source->modes[settings->heap_precision] : HEAP_OFF;
+    /* A process that samples itself has the interval that it was started with. */
+    bool has_our_interval = mode == HEAP_SAMPLED || (mode == HEAP_PRELOAD && process->services->has_command &&
+                                                     settings->options->heap.mechanism == MECHANISM_USDT);
     return (heap_description){
         .mode = (uint8_t)mode,
-        .interval = mode == HEAP_SAMPLED ? settings->options->heap.interval : 0,
+        .interval = has_our_interval ? settings->options->heap.interval : 0,
         .over_budget =
             settings->heap_precision < settings->options->heap.precision && (!source || source->is_governed),
     };
@@ -44,9 +47,10 @@ void process_announce_changes(const struct process *process, const struct proces
 {
     const struct process_settings *now = &process->settings;
     struct sideband *sideband = process->services->sideband;
-    if (describe_heap(now).mode != describe_heap(before).mode)
-        sideband_add_process_event(sideband, process->key,
-                                   (struct event){.type = EVENT_HEAP_MODE, .heap_mode = describe_heap(now)});
+    if (describe_heap(process, now).mode != describe_heap(process, before).mode)
+        sideband_add_process_event(
+            sideband, process->key,
+            (struct event){.type = EVENT_HEAP_MODE, .heap_mode = describe_heap(process, now)});
     if (now->allocator && now->allocator != before->allocator)
         sideband_add_process_event(sideband, process->key,
                                    (struct event){.type = EVENT_ALLOCATOR, .process.name = now->allocator});
@@ -63,9 +67,11 @@ void process_describe(const struct process *process)
         .pid = (uint32_t)process->pid,
         .parent_pid = (uint32_t)process->parent_pid,
         .arrival = process->arrival,
-        .heap = describe_heap(&process->settings),
+        .heap = describe_heap(process, &process->settings),
         .allocator = process->settings.allocator,
         .has_sched_ended = process->settings.sched == SCHED_NOT_TRACED,
+        .dropped_groups = process->settings.dropped_groups,
+        .sources = process_step_sources(process),
     };
     memcpy(description.name, process->name, sizeof(description.name));
     sideband_add_description(process->services->sideband, process->key, process->program_since, &description);

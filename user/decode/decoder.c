@@ -15,6 +15,7 @@ struct decoder {
     struct decoding decoding;
     struct decoded_process *by_slot[MAX_PROCESSES];
     struct output output;
+    uint64_t start;
 };
 
 struct decoder *decoder_create(struct catalog *catalog, struct consumer *consumer, struct sideband *sideband,
@@ -56,6 +57,7 @@ void decoder_destroy(struct decoder *decoder)
 int decoder_start(struct decoder *decoder, const struct trace_info *info, uint64_t time)
 {
     decoder->decoding.info = info;
+    decoder->start = time;
     return output_start(&decoder->output, info, decoder->decoding.catalog, time);
 }
 
@@ -104,7 +106,7 @@ static void apply_item(struct decoder *decoder, struct sideband_item *item)
             memory_on_reading(process, item->time, &item->memory.reading, item->memory.is_last);
         break;
     case SIDEBAND_GROUP_DROPPED:
-        if (process)
+        if (process && process->has_started)
             pairing_drop_group(process, item->time, item->group);
         break;
     case SIDEBAND_DETACHED:
@@ -124,6 +126,18 @@ static void apply_sideband(struct decoder *decoder, uint64_t time)
 static bool may_precede_start(enum record_type type)
 {
     return type == RECORD_THREAD_START || type == RECORD_EXEC || type == RECORD_THREAD_EXIT;
+}
+
+/*
+ * While heapstep attaches, some probes are in place and others are not, so the trace begins only afterwards.
+ * What happened before is left out, unless it sets a state that lasts into the trace.
+ */
+static bool is_before_trace(const struct decoder *decoder, const struct record *record)
+{
+    enum record_type type = record->type;
+    return record->time < decoder->start &&
+           (type == RECORD_ALLOC || type == RECORD_FREE || type == RECORD_RELEASE || type == RECORD_REPORT ||
+            type == RECORD_SAMPLE || type == RECORD_FAULT);
 }
 
 static void decode(struct decoder *decoder, struct decoded_process *process, const struct record *record)
@@ -201,7 +215,8 @@ void decoder_add_record(struct decoder *decoder, const struct record *record)
 {
     apply_sideband(decoder, record->time);
     struct decoded_process *process = decoder->by_slot[record->slot % MAX_PROCESSES];
-    if (process && (process->has_started || may_precede_start(record->type)))
+    if (process && (process->has_started || may_precede_start(record->type)) &&
+        !is_before_trace(decoder, record))
         decode(decoder, process, record);
 }
 

@@ -155,9 +155,15 @@ void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64
 
 void pairing_drop_group(const struct decoded_process *process, uint64_t time, unsigned group)
 {
+    if (process->pairing->dropped_groups >> group & 1)
+        return;
     process->pairing->dropped_groups |= 1ULL << group;
     table_for_each(struct thread *, thread, &process->pairing->threads)
         end_groups(process, *thread, time, 1ULL << group, STEP_CUT);
+    string_id source = process->description.sources->names[group];
+    if (source)
+        output_emit(process->decoding->output, time, EVENT_STEPS_END, process->description.pid, 0)
+            ->source.name = source;
 }
 
 static bool is_on_own_stack(const struct decoded_process *process, const struct thread *thread, uint64_t sp)
@@ -270,6 +276,7 @@ static void begin(const struct hit *hit)
     event->step.serial = step.serial;
     event->step.kind = step.kind;
     event->step.id = step_names_id(names_of(hit), labels.detail);
+    event->step.source = hit->process->description.sources->names[step.group];
     event->step.scope = (uint8_t)probe->scope;
     event->step.is_pipeline = probe->is_pipeline;
     add_counters(hit, event);

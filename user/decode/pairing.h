@@ -27,7 +27,7 @@ void pairing_on_catch(const struct decoded_process *process, const struct addres
 void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp);
 void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64_t time,
                      enum step_ending ending);
-/* Cuts the group's open steps in every thread, and ignores its later hits. */
+/* Cuts the group's open steps in every thread, says that its steps have ended, and ignores its later hits. */
 void pairing_drop_group(const struct decoded_process *process, uint64_t time, unsigned group);
 
 bool pairing_is_in_group(const struct pairing *pairing, uint32_t tid, unsigned group);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "base/table.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 /* A fleet's worth of short processes must not fill the trace with one complaint each. */
@@ -15,13 +16,16 @@ struct sideband {
     uint64_t (*clock)(void);
     VECTOR(struct sideband_item) items; /* by time, from `next` on */
     size_t next;
-    struct table warned; /* a set of hashes */
+    struct table warned;    /* a set of hashes */
+    struct table sources;   /* struct step_sources *, by the address of the request */
+    struct table announced; /* the set of sources that EVENT_STEP_SOURCE has named */
 };
 
 struct sideband *sideband_create(struct catalog *catalog, uint64_t (*clock)(void))
 {
     struct sideband *sideband = NEW(struct sideband);
-    *sideband = (struct sideband){catalog, clock, .warned = TABLE_OF(char)};
+    *sideband = (struct sideband){catalog, clock, .warned = TABLE_OF(char), .sources = TABLE_OF(void *),
+                                  .announced = TABLE_OF(char)};
     return sideband;
 }
 
@@ -31,7 +35,31 @@ void sideband_destroy(struct sideband *sideband)
         return;
     vector_free(&sideband->items);
     table_free(&sideband->warned);
+    table_for_each(struct step_sources *, sources, &sideband->sources)
+        free(*sources);
+    table_free(&sideband->sources);
+    table_free(&sideband->announced);
     free(sideband);
+}
+
+/* The user's own spec, without the option before it. */
+static const char *source_name(const struct probe_request *request, unsigned group)
+{
+    const char *name = group == GROUP_MARKERS ? "markers" : probe_request_group_name(request, group);
+    return text_starts_with(name, "--") ? strchr(name, ' ') + 1 : name;
+}
+
+const struct step_sources *sideband_step_sources(struct sideband *sideband,
+                                                 const struct probe_request *request)
+{
+    bool is_new;
+    struct step_sources **sources = table_insert(&sideband->sources, (uintptr_t)request, &is_new);
+    if (!is_new)
+        return *sources;
+    *sources = NEW(struct step_sources);
+    for (unsigned group = GROUP_MARKERS; request && group < GROUP_LIMIT; group++)
+        (*sources)->names[group] = catalog_add_string(sideband->catalog, source_name(request, group));
+    return *sources;
 }
 
 /* The queue is not always emptied, so what has been taken is dropped once it is the larger part. */
@@ -75,6 +103,14 @@ void sideband_add_memory(struct sideband *sideband, struct process_key process,
     item->memory.is_last = is_last;
 }
 
+void sideband_add_step_source(struct sideband *sideband, string_id source)
+{
+    bool is_new;
+    table_insert(&sideband->announced, source, &is_new);
+    if (is_new)
+        sideband_add_event(sideband, (struct event){.type = EVENT_STEP_SOURCE, .source.name = source});
+}
+
 void sideband_add_group_dropped(struct sideband *sideband, struct process_key process, unsigned group)
 {
     add(sideband, sideband->clock(), SIDEBAND_GROUP_DROPPED, process)->group = group;
@@ -97,6 +133,32 @@ void sideband_add_runtime(struct sideband *sideband, struct process_key process,
     add(sideband, since, SIDEBAND_RUNTIME, process)->runtime = instance;
 }
 
+void sideband_warn_of_steps(struct sideband *sideband, unsigned scope, string_id source, const char *kind,
+                            const char *text)
+{
+    char overflow[64];
+    /* This one stands for any number of others, so it cannot name their steps. */
+    if (sideband->warned.count >= MAX_WARNINGS) {
+        snprintf(overflow, sizeof(overflow), "There were more warnings than the %d shown.", MAX_WARNINGS);
+        text = overflow;
+        source = 0;
+        kind = NULL;
+    }
+    bool is_new;
+    uint64_t steps = ((uint64_t)source << 8) + (kind ? 3 * hash_bytes(kind, strlen(kind)) : 0);
+    table_insert(&sideband->warned, hash_bytes(text, strlen(text)) + scope + steps, &is_new);
+    if (!is_new)
+        return;
+    struct event event = {.type = EVENT_WARNING};
+    event.warning.text = catalog_add_string(sideband->catalog, text);
+    event.warning.source = source;
+    event.warning.kind = catalog_add_string(sideband->catalog, kind ?: "");
+    event.warning.heap_incomplete = scope & WARN_HEAP;
+    event.warning.steps_incomplete = scope & WARN_STEPS;
+    event.warning.steps_wrong = (scope & WARN_WRONG_STEPS) == WARN_WRONG_STEPS;
+    sideband_add_event(sideband, event);
+}
+
 void sideband_warn(struct sideband *sideband, unsigned scope, const char *format, ...)
 {
     char text[2048];
@@ -104,17 +166,7 @@ void sideband_warn(struct sideband *sideband, unsigned scope, const char *format
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    if (sideband->warned.count >= MAX_WARNINGS)
-        snprintf(text, sizeof(text), "There were more warnings than the %d shown.", MAX_WARNINGS);
-    bool is_new;
-    table_insert(&sideband->warned, hash_bytes(text, strlen(text)) + scope, &is_new);
-    if (!is_new)
-        return;
-    struct event event = {.type = EVENT_WARNING};
-    event.warning.text = catalog_add_string(sideband->catalog, text);
-    event.warning.heap_incomplete = scope & WARN_HEAP;
-    event.warning.steps_incomplete = scope & WARN_STEPS;
-    sideband_add_event(sideband, event);
+    sideband_warn_of_steps(sideband, scope, 0, NULL, text);
 }
 
 bool sideband_take(struct sideband *sideband, uint64_t time, struct sideband_item *item)

@@ -12,6 +12,7 @@
 #include "abi/records.h"
 #include "base/error.h"
 #include "event/event.h"
+#include "probes/probes.h"
 
 struct process_key {
     uint32_t slot;
@@ -28,6 +29,14 @@ enum arrival {
 /* How a process's heap is traced: what EVENT_HEAP_MODE carries. */
 typedef __typeof__((struct event){0}.heap_mode) heap_description;
 
+/*
+ * The name of the source of steps that each group of probes is, or 0. It is the same for a target and all its
+ * descendants, and lasts as long as the side band.
+ */
+struct step_sources {
+    string_id names[GROUP_LIMIT];
+};
+
 /* All that the decoder must be told of a process to begin its events. */
 struct process_description {
     uint32_t pid, parent_pid;
@@ -36,6 +45,8 @@ struct process_description {
     heap_description heap;
     string_id allocator;
     bool has_sched_ended;
+    uint64_t dropped_groups;
+    const struct step_sources *sources;
 };
 
 struct runtime_tracer;
@@ -78,12 +89,17 @@ struct sideband;
 struct sideband *sideband_create(struct catalog *catalog, uint64_t (*clock)(void));
 void sideband_destroy(struct sideband *sideband);
 
+const struct step_sources *sideband_step_sources(struct sideband *sideband,
+                                                 const struct probe_request *request);
+
 /* Each of these happens now. */
 void sideband_add_event(struct sideband *sideband, struct event event);
 void sideband_add_process_event(struct sideband *sideband, struct process_key process, struct event event);
 /* A reading from /proc. The one that `is_last` is taken as the process exits, and is better than BPF's. */
 void sideband_add_memory(struct sideband *sideband, struct process_key process,
                          const struct memory_reading *reading, bool is_last);
+/* Only the first call for each source adds anything. */
+void sideband_add_step_source(struct sideband *sideband, string_id source);
 /* The probes of this group are gone, so the steps that they have opened will never be seen to end. */
 void sideband_add_group_dropped(struct sideband *sideband, struct process_key process, unsigned group);
 /* The process is traced no more. Its threads will seem to exit, but its steps are cut, not ended. */
@@ -103,11 +119,15 @@ void sideband_add_runtime(struct sideband *sideband, struct process_key process,
 enum warning_scope {
     WARN_ONLY = 0,
     WARN_HEAP = 1 << 0,
-    WARN_STEPS = 1 << 1
+    WARN_STEPS = 1 << 1,
+    WARN_WRONG_STEPS = WARN_STEPS | 1 << 2
 };
 
 /* Stores a warning in the trace, once. */
 PRINTF_LIKE(3) void sideband_warn(struct sideband *sideband, unsigned scope, const char *format, ...);
+/* The same, where only the steps of one source are affected. `kind` may be NULL, for all of its kinds. */
+void sideband_warn_of_steps(struct sideband *sideband, unsigned scope, string_id source, const char *kind,
+                            const char *text);
 
 /* For the decoder: takes the earliest item, unless it is later than `time`. Equal times keep their order. */
 bool sideband_take(struct sideband *sideband, uint64_t time, struct sideband_item *item);

@@ -6,7 +6,6 @@
 #include "base/table.h"
 
 enum {
-    MAX_KINDS = 1 << 14,
     MAX_ID_BYTES = 64 << 20,
     BYTES_PER_ENTRY = 64 /* what the catalog needs for a string, besides its text */
 };
@@ -44,7 +43,7 @@ string_id step_names_kind(struct step_names *names, const char *name)
     const string_id *known = table_find(&names->kinds, hash);
     if (known)
         return *known;
-    if (names->kinds.count == MAX_KINDS)
+    if (names->kinds.count == MAX_STEP_KINDS)
         return catalog_add_string(names->catalog, OVERFLOW_STEP_NAME);
     return *(string_id *)table_insert(&names->kinds, hash, NULL) = catalog_add_string(names->catalog, name);
 }

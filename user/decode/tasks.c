@@ -1,5 +1,7 @@
 #include "decode/tasks.h"
 
+#include <signal.h>
+
 #include "decode/allocations.h"
 #include "decode/pairing.h"
 
@@ -38,6 +40,9 @@ static void start_process(struct decoded_process *process, const struct task_rec
     emit_allocator(process, time);
     if (description->has_sched_ended)
         emit(process, time, EVENT_SCHED_END);
+    for (unsigned group = GROUP_MARKERS; group < GROUP_LIMIT; group++)
+        if (description->dropped_groups >> group & 1)
+            pairing_drop_group(process, time, group);
 }
 
 static void start_thread(const struct decoded_process *process, const struct task_record *record,
@@ -107,8 +112,12 @@ void tasks_on_exec(struct decoded_process *process, const struct task_record *re
 void tasks_on_exit(const struct decoded_process *process, const struct task_record *record)
 {
     end_thread(process, record->record.tid, record->record.time);
-    if (record_ends_process(&record->record) && process->has_started)
-        emit(process, record->record.time, EVENT_PROCESS_EXIT)->process.status = record->value;
+    if (!record_ends_process(&record->record) || !process->has_started)
+        return;
+    struct event *event = emit(process, record->record.time, EVENT_PROCESS_EXIT);
+    event->process.status = record->value;
+    /* The OOM killer also chooses a process that is exiting anyway, and then sends it no signal. */
+    event->process.was_oom_killed = record->record.flags & TASK_OOM_VICTIM && record->value == SIGKILL;
 }
 
 void tasks_on_detached(struct decoded_process *process)

@@ -34,6 +34,9 @@ enum step_scope {
 
 /* Capture and tracking each limit the number of kinds of step. Steps of any further kind get this one. */
 #define OVERFLOW_STEP_NAME "(other steps)"
+enum {
+    MAX_STEP_KINDS = 1 << 14
+};
 
 enum step_ending {
     STEP_RETURNED = 0,

@@ -107,9 +107,10 @@ EVENT(EVENT_REGION, 4, "region", EVENTS_HEAP,
 PAYLOAD(struct {
     uint64_t serial, page_faults, resident_kib;
     string_id kind;
-    string_id id;   /* the text of --step-id, or 0 */
-    uint8_t scope;  /* enum step_scope */
-    uint8_t ending; /* enum step_ending */
+    string_id id;     /* the text of --step-id, or 0 */
+    string_id source; /* as EVENT_STEP_SOURCE names it, or 0 if that is not known */
+    uint8_t scope;    /* enum step_scope */
+    uint8_t ending;   /* enum step_ending */
     bool is_pipeline;
 } step)
 
@@ -120,7 +121,8 @@ EVENT(EVENT_STEP_BEGIN, 5, "step_begin", EVENTS_STEPS,
       STRING(4, step.kind, NO_KEY),
       STRING(5, step.id, "id"),
       ENUM(6, step.scope, "scope", step_scope_names),
-      FLAG(8, step.is_pipeline, NO_KEY))
+      FLAG(8, step.is_pipeline, NO_KEY),
+      STRING(9, step.source, NO_KEY))
 
 /* If the step's begin was seen, event_line_of_step() gives a fuller line. */
 EVENT(EVENT_STEP_END, 6, "step_end", EVENTS_STEPS,
@@ -212,8 +214,9 @@ EVENT(EVENT_FAULT, 12, "fault", EVENTS_SAMPLES,
 PAYLOAD(struct {
     string_id name;
     uint32_t parent_pid;
-    uint32_t status;  /* as wait() gives it */
-    bool was_running; /* it began before the trace, so not all of its heap is seen */
+    uint32_t status;     /* as wait() gives it */
+    bool was_running;    /* it began before the trace, so not all of its heap is seen */
+    bool was_oom_killed; /* the kernel killed it for want of memory */
 } process)
 
 /* It comes before the process's threads. A pid that comes again is a new process. */
@@ -234,7 +237,8 @@ FORMULA(exit_signal, WTERMSIG((int)event->process.status))
 EVENT(EVENT_PROCESS_EXIT, 15, "process_exit", EVENTS_PROCESS,
       NUMBER(3, process.status, NO_KEY),
       COMPUTED("status", exit_status, IF(has_exit_status)),
-      COMPUTED("signal", exit_signal, IF(has_exit_signal)))
+      COMPUTED("signal", exit_signal, IF(has_exit_signal)),
+      FLAG(5, process.was_oom_killed, "oom_killed"))
 
 /* It replaces the name of the process's allocator. */
 EVENT(EVENT_ALLOCATOR, 16, "allocator", EVENTS_PROCESS,
@@ -340,13 +344,19 @@ EVENT(EVENT_COST, 27, "cost", EVENTS_COST,
 
 PAYLOAD(struct {
     string_id text; /* whole sentences: what happened, and what to do */
+    string_id source, kind;
     bool heap_incomplete, steps_incomplete;
+    bool steps_wrong; /* worse than incomplete: their figures may also be too high, or be of something else */
 } warning)
 
+/* If it names a source or a kind of step, then what it says of steps holds for those only. */
 EVENT(EVENT_WARNING, 28, "warning", EVENTS_QUALITY,
       STRING(1, warning.text, "message"),
       FLAG(2, warning.heap_incomplete, "heap_incomplete"),
-      FLAG(3, warning.steps_incomplete, "steps_incomplete"))
+      FLAG(3, warning.steps_incomplete, "steps_incomplete"),
+      FLAG(4, warning.steps_wrong, "steps_wrong"),
+      STRING(5, warning.source, "source"),
+      STRING(6, warning.kind, "kind"))
 
 PAYLOAD(struct {
     uint8_t reason; /* enum end_reason */
@@ -358,6 +368,19 @@ EVENT(EVENT_END, 29, "end", EVENTS_QUALITY,
 
 /* To stay within --max-overhead, this process sends no more scheduler events. */
 EVENT(EVENT_SCHED_END, 30, "sched_end", EVENTS_QUALITY)
+
+/* A source of steps is what the user switches on as one: the spec of a --step, a preset, or the markers. */
+PAYLOAD(struct {
+    string_id name;
+} source)
+
+/* Its first probes have been placed. It is then on in every process, until EVENT_STEPS_END. */
+EVENT(EVENT_STEP_SOURCE, 31, "step_source", EVENTS_STEPS,
+      STRING(1, source.name, "source"))
+
+/* To stay within --max-overhead, this process sends no more steps of this source. */
+EVENT(EVENT_STEPS_END, 32, "steps_end", EVENTS_QUALITY,
+      STRING(1, source.name, "source"))
 
 /* clang-format on */
 

@@ -50,12 +50,10 @@ static int freed(struct observer *observer, const struct block_fact *block)
 static int write_records(struct export_source *source, FILE *out, bool is_tfrecord)
 {
     struct stream stream = {{.allocated = allocated, .freed = freed}, source->info, out, is_tfrecord};
-    GUARD(track_destroy) struct track *track = track_create(source->filter);
-    track_add_observer(track, &stream.observer);
-    TRY(export_replay(source, track));
-    if (!coverage_has_any_heap(track_coverage(track)))
+    TRY(export_replay(source, &stream.observer));
+    if (!coverage_has_any_heap(source->results->quality.coverage))
         log_warning("The heap was not traced, so there are no allocation records. Record with --heap exact.");
-    else if (!track_coverage(track)->has_blocks && !filter_is_empty(source->filter))
+    else if (!source->results->heap.sites.count && !filter_is_empty(source->filter))
         log_warning("No allocation matches the filter, so there are no allocation records.");
     return 0;
 }

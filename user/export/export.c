@@ -2,13 +2,14 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "figures/caveats.h"
+#include "figures/number_text.h"
+#include "figures/trust.h"
 
 struct export_run {
     struct export_source source;
     struct trace_reader *reader;
     struct output_file *output;
-    struct caveats *caveats;
+    struct summary *summary;
     struct consumer write_check;
 };
 
@@ -124,22 +125,38 @@ static int check_writes(struct consumer *self, const struct event *events, size_
     return ferror(output_file_stream(output)) ? output_file_finish(output) : 0;
 }
 
-int export_replay(struct export_source *source, struct track *track)
+int export_replay(struct export_source *source, struct observer *observer)
 {
     struct export_run *run = CONTAINER_OF(source, struct export_run, source);
+    if (observer)
+        track_add_observer(summary_track(run->summary), observer);
     AUTO(tee_deinit) struct tee tee;
     tee_init(&tee);
-    tee_add(&tee, caveats_consumer(run->caveats));
-    tee_add(&tee, track_consumer(track));
+    tee_add(&tee, summary_consumer(run->summary));
     tee_add(&tee, &run->write_check);
     TRY(trace_reader_replay(run->reader, &tee.consumer));
-    return track_finish(track);
+    if (trace_reader_damage(run->reader))
+        summary_mark_damaged(run->summary, trace_reader_damage(run->reader));
+    return summary_finish(run->summary);
 }
 
-struct summary *export_summarize(struct export_source *source)
+/* Most formats have no place to say that their figures are estimates or incomplete. */
+static void tell_what_report_would(const struct results *results)
 {
-    GUARD(summary_destroy) struct summary *summary = summary_create(source->filter);
-    return export_replay(source, summary_track(summary)) < 0 ? NULL : TAKE(summary);
+    AUTO_FREE char *trust = trust_sentence(results);
+    if (!trust_is_whole(results))
+        log_warning("%s.", trust);
+    struct figure_coverage heap = coverage_of(results, SIGNAL_HEAP);
+    if (heap.is_sampled)
+        log_warning("The heap was sampled, so exported sizes are weighted estimates: %s allocated in all, "
+                    "and %s live.",
+                    ESTIMATE(figure_allocated_bytes(heap, &results->heap.totals)),
+                    ESTIMATE(figure_live_bytes(heap, &results->heap.totals)));
+    if (coverage_of(results, SIGNAL_WAITS).is_sampled)
+        log_warning("Only one wait in %u was recorded, so exported waits are not exact.",
+                    results->info->sched_period);
+    vector_for_each(warning, &results->quality.warnings)
+        log_warning("%s", *warning);
 }
 
 static int write_request(struct export_run *run, const struct export_request *request)
@@ -156,23 +173,23 @@ static int write_request(struct export_run *run, const struct export_request *re
 int export_list_write(struct export_list *list, struct trace_reader *reader, const struct filter *filter)
 {
     static const struct filter everything;
-    GUARD(caveats_destroy) struct caveats *caveats = caveats_create();
     struct export_run run = {
         .source = {trace_reader_info(reader), trace_reader_catalog(reader), filter ? filter : &everything},
         .reader = reader,
-        .caveats = caveats,
         .write_check = {.consume = check_writes},
     };
     AUTO_FREE char *failures = xstrdup("");
     int failure = 0;
     bool has_warned = false;
     vector_for_each(request, &list->requests) {
+        GUARD(summary_destroy) struct summary *summary = run.summary = summary_create(run.source.filter);
+        run.source.results = summary_results(summary);
         int result = write_request(&run, request);
         if (result < 0) {
             append(&failures, xasprintf("%s%s", failure ? "\n" : "", error_message()));
             failure = result;
         } else if (!has_warned) {
-            caveats_print(caveats, trace_reader_damage(reader));
+            tell_what_report_would(run.source.results);
             has_warned = true;
         }
         /* A FIFO's reader waits for the close. */

@@ -12,7 +12,8 @@
 struct export_source {
     const struct trace_info *info;
     const struct catalog *catalog; /* already whole, with every name */
-    const struct filter *filter;   /* never NULL; the format applies it */
+    const struct filter *filter;   /* never NULL; export_replay() applies it */
+    const struct results *results; /* which export_replay() fills in */
 };
 
 struct export_format {
@@ -27,12 +28,10 @@ struct export_format {
 DECLARE_REGISTRY(struct export_format, exports);
 
 /*
- * A format that streams observes a track, and one that needs sums reads a summary. Make either with the
- * source's filter. This feeds the track every event and finishes it, but stops once a write has failed.
+ * Replays the trace, once, but stops when a write has failed. A format that streams gives an observer. One
+ * that needs only sums gives NULL, and then reads the source's results.
  */
-int export_replay(struct export_source *source, struct track *track);
-/* Returns the finished summary of the source, or NULL. */
-struct summary *export_summarize(struct export_source *source);
+int export_replay(struct export_source *source, struct observer *observer);
 
 /* For an unknown name, NULL, with a message that lists the formats. */
 const struct export_format *export_format_find(const char *name);

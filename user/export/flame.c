@@ -11,7 +11,7 @@ struct builder {
 
 static int require(const struct results *results, enum figure_signal signal, const char *message)
 {
-    return figure_is_measured(results, signal) ? 0 : fail(-ENODATA, "%s", message);
+    return signal_is_measured(results, signal) ? 0 : fail(-ENODATA, "%s", message);
 }
 
 int measure_check(const struct results *results, enum measure measure)
@@ -20,7 +20,11 @@ int measure_check(const struct results *results, enum measure measure)
         return require(results, SIGNAL_CPU, "the trace has no CPU samples; record without -F 0");
     if (measure == MEASURE_BLOCKED_NS)
         return require(results, SIGNAL_SCHED, "the trace has no waits; record with --sched on");
-    return require(results, SIGNAL_HEAP, "the heap was not traced; record with --heap exact or sampled");
+    return require(
+        results, SIGNAL_HEAP,
+        coverage_has_any_heap(results->quality.coverage)
+            ? "the heap was not traced in what the filter selects; `heapstep report` tells when it was"
+            : "the heap was not traced; record with --heap exact or sampled");
 }
 
 static void push_name(struct builder *builder, const char *name)

@@ -32,12 +32,10 @@ static void write_line(FILE *out, const struct flame *flame, uint32_t leaf)
 
 static int write_folded(struct export_source *source, FILE *out, enum measure measure)
 {
-    GUARD(summary_destroy) struct summary *summary = export_summarize(source);
-    if (!summary)
-        return -EIO;
-    TRY(measure_check(summary_results(summary), measure));
+    TRY(export_replay(source, NULL));
+    TRY(measure_check(source->results, measure));
     AUTO(flame_deinit) struct flame flame;
-    flame_init(&flame, summary_results(summary), measure, true);
+    flame_init(&flame, source->results, measure, true);
     for (uint32_t node = flame_next(&flame, 0); node && !ferror(out); node = flame_next(&flame, node)) {
         if (flame.nodes.items[node].self)
             write_line(out, &flame, node);

@@ -22,10 +22,8 @@ static const char *substitute(FILE *out, const char *template, const char *marke
 
 static int write_html(struct export_source *source, FILE *out)
 {
-    GUARD(summary_destroy) struct summary *summary = export_summarize(source);
-    if (!summary)
-        return -EIO;
-    AUTO_FREE char *data = html_data(summary_results(summary), !filter_is_empty(source->filter));
+    TRY(export_replay(source, NULL));
+    AUTO_FREE char *data = html_data(source->results, !filter_is_empty(source->filter));
     const char *rest = substitute(out, page_html, "{{style}}", page_css);
     rest = substitute(out, rest, "{{data}}", data);
     fputs(substitute(out, rest, "{{script}}", page_js), out);

@@ -104,8 +104,7 @@ static void add_summary(struct page *page, json_object *root, bool filtered)
     add_name(page, root, "target", catalog_string(results->catalog, results->info->target));
     add_name(page, root, "version", "Made by heapstep " HEAPSTEP_VERSION ".");
     add_member(root, "about", new_text(page, about, MOST_SENTENCE_BYTES));
-    add_member(root, "estimated",
-               json_object_new_boolean(figure_coverage_of(results, SIGNAL_HEAP).is_sampled));
+    add_member(root, "estimated", json_object_new_boolean(coverage_of(results, SIGNAL_HEAP).is_sampled));
     add_number(root, "begin_ns", true, results->begin);
 
     json_object *warnings = add_member(root, "warnings", json_object_new_array());
@@ -115,11 +114,12 @@ static void add_summary(struct page *page, json_object *root, bool filtered)
 
     json_object *totals = add_member(root, "totals", json_object_new_object());
     add_number(totals, "duration_ns", true, results->end - results->begin);
-    add_figure(totals, "allocations", figure_allocations(results, &results->heap.totals));
-    add_figure(totals, "allocated_bytes", figure_allocated_bytes(results, &results->heap.totals));
+    struct figure_coverage heap = coverage_of(results, SIGNAL_HEAP);
+    add_figure(totals, "allocations", figure_allocations(heap, &results->heap.totals));
+    add_figure(totals, "allocated_bytes", figure_allocated_bytes(heap, &results->heap.totals));
     add_figure(totals, "peak_bytes", figure_peak_bytes(results));
-    add_figure(totals, "live_bytes", figure_live_bytes(results, &results->heap.totals));
-    add_figure(totals, "samples", figure_samples(results, results->samples));
+    add_figure(totals, "live_bytes", figure_live_bytes(heap, &results->heap.totals));
+    add_figure(totals, "samples", figure_of(coverage_of(results, SIGNAL_CPU), (double)results->samples));
 }
 
 static void add_times(json_object *row, bool measured, const struct times *times)
@@ -130,19 +130,35 @@ static void add_times(json_object *row, bool measured, const struct times *times
     add_number(row, "unknown_ns", measured, times->unknown);
 }
 
+/* The page shows this under the row's name. */
+static void add_partial(struct page *page, json_object *row, const struct figure_coverage *coverages,
+                        size_t count)
+{
+    json_object *parts = add_member(row, "partial", json_object_new_array());
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *sentence = coverage_sentence(&coverages[i]);
+        if (sentence)
+            add_item(parts, new_text(page, sentence, MOST_NAME_BYTES));
+    }
+}
+
 static void add_step(struct page *page, json_object *rows, const struct step_kind *kind)
 {
     const struct results *results = page->results;
     json_object *row = add_item(rows, json_object_new_object());
+    struct figure_coverage heap = coverage_of_kind(results, SIGNAL_HEAP, kind),
+                           steps = coverage_of_kind(results, SIGNAL_STEPS, kind);
     add_name(page, row, "kind", kind->name);
-    add_number(row, "count", kind->index, kind->count);
+    add_partial(page, row,
+                (struct figure_coverage[]){steps, heap, coverage_of_kind(results, SIGNAL_SCHED, kind)}, 3);
+    add_number(row, "count", kind->index && steps.is_measured, kind->count);
     add_number(row, "wall_ns", kind->count, times_wall(&kind->times));
     add_figure(row, "p50_ns", figure_step_percentile(results, kind, 50));
     add_figure(row, "p99_ns", figure_step_percentile(results, kind, 99));
     add_number(row, "max_ns", kind->count, kind->durations.max);
-    add_times(row, kind->count && figure_is_measured(results, SIGNAL_SCHED), &kind->times);
-    add_figure(row, "allocated_bytes", figure_allocated_bytes(results, &kind->heap));
-    add_figure(row, "live_bytes", figure_live_bytes(results, &kind->heap));
+    add_times(row, kind->count && coverage_of_kind(results, SIGNAL_SCHED, kind).is_measured, &kind->times);
+    add_figure(row, "allocated_bytes", figure_allocated_bytes(heap, &kind->heap));
+    add_figure(row, "live_bytes", figure_live_bytes(heap, &kind->heap));
 }
 
 static void add_steps(struct page *page, json_object *rows)
@@ -180,7 +196,9 @@ static void add_threads(struct page *page, json_object *rows)
         add_name(page, row, "name", catalog_string(page->results->catalog, thread->name));
         add_number(row, "pid", true, thread->pid);
         add_number(row, "tid", true, thread->tid);
-        add_times(row, figure_is_measured(page->results, SIGNAL_SCHED), &thread->times);
+        struct figure_coverage sched = coverage_of_thread(page->results, SIGNAL_SCHED, thread);
+        add_partial(page, row, &sched, 1);
+        add_times(row, sched.is_measured, &thread->times);
     }
     tell_pruned(page, "threads", MOST_ROWS, threads.count, "They used the least CPU.");
     vector_free(&threads);
@@ -195,7 +213,10 @@ static void add_point(json_object *series, uint64_t time, uint64_t bytes)
 
 static void add_memory(const struct results *results, json_object *memory)
 {
-    struct figure_coverage coverage = figure_coverage_of(results, SIGNAL_HEAP);
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    bool has_ended =
+        coverage.extent.cut_processes + coverage.extent.absent_processes == coverage.extent.processes &&
+        !coverage.extent.has_resumed;
     json_object *resident = add_member(memory, "resident", json_object_new_array());
     json_object *heap = add_member(memory, "heap", json_object_new_array());
     uint64_t interval = results->series.interval;
@@ -204,7 +225,7 @@ static void add_memory(const struct results *results, json_object *memory)
         uint64_t time = MAX(i * interval, results->begin);
         if ((i + 1) * interval <= results->begin || time > results->end)
             continue;
-        if (coverage.is_measured && (!coverage.until || time <= coverage.until))
+        if (coverage.is_measured && (!has_ended || time <= coverage.extent.last_end))
             add_point(heap, time, point->heap_bytes);
         if (point->resident_bytes)
             add_point(resident, time, point->resident_bytes);

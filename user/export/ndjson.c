@@ -5,9 +5,7 @@ static int write_ndjson(struct export_source *source, FILE *out)
 {
     GUARD(event_lines_destroy)
     struct event_lines *lines = event_lines_create(out, (struct event_lines_options){.json = true});
-    GUARD(track_destroy) struct track *track = track_create(source->filter);
-    track_add_observer(track, event_lines_observer(lines));
-    TRY(export_replay(source, track));
+    TRY(export_replay(source, event_lines_observer(lines)));
     /* The caller finds a failed write in the stream. */
     event_lines_flush(lines);
     return 0;

@@ -250,7 +250,6 @@ static void finish(struct timeline *timeline)
 
 static int write_perfetto(struct export_source *source, FILE *out)
 {
-    GUARD(summary_destroy) struct summary *summary = summary_create(source->filter);
     AUTO(timeline_deinit)
     struct timeline timeline = {
         .observer = {.memory = on_memory,
@@ -260,15 +259,14 @@ static int write_perfetto(struct export_source *source, FILE *out)
                      .abandoned = on_released,
                      .step = on_step,
                      .span = on_span},
-        .results = summary_results(summary),
+        .results = source->results,
         .processes = TABLE_OF(struct process_tracks),
         .threads = TABLE_OF(struct thread_tracks),
         .live.name = "Live heap",
         .allocated.name = "Allocated so far",
     };
     perfetto_stream_init(&timeline.stream, out, source->catalog);
-    track_add_observer(summary_track(summary), &timeline.observer);
-    TRY(export_replay(source, summary_track(summary)));
+    TRY(export_replay(source, &timeline.observer));
     finish(&timeline);
     return 0;
 }

@@ -52,10 +52,8 @@ static void add_off_cpu_sites(struct pprof_builder *builder, const struct result
 
 static int write_profile(struct export_source *source, FILE *out, struct profile_type type)
 {
-    GUARD(summary_destroy) struct summary *summary = export_summarize(source);
-    if (!summary)
-        return -EIO;
-    const struct results *results = summary_results(summary);
+    TRY(export_replay(source, NULL));
+    const struct results *results = source->results;
     TRY(measure_check(results, type.measure));
     type.header.start_epoch_ns = source->info->start_epoch_ns + results->begin;
     type.header.duration_ns = results->end - results->begin;

@@ -242,7 +242,7 @@ static int step_ended(struct observer *observer, const struct tracked_step *step
     node->begin = step->begin;
     node->depth = step->depth;
     pack_times(stats, step, node);
-    if (step->thread->process->coverage.heap.precision != PRECISION_NONE || node->memory.count)
+    if (step->has_any_heap || node->memory.count)
         pack_memory(stats, step, node);
     return node->live_blocks ? 0 : retire(stats, node);
 }
@@ -355,18 +355,16 @@ static int write_step_stats(struct export_source *source, FILE *out)
 {
     int spool = temporary_file_open();
     TRY(spool);
-    GUARD(summary_destroy) struct summary *summary = summary_create(source->filter);
     AUTO(step_stats_deinit)
     struct step_stats stats = {
         .observer = {.allocated = allocated, .freed = freed, .abandoned = abandoned, .step = step_ended},
-        .results = summary_results(summary),
+        .results = source->results,
         .nodes = TABLE_OF(struct node),
         .spool = fdopen(spool, "w"),
     };
     if (!stats.spool)
         return fail_spool();
-    track_add_observer(summary_track(summary), &stats.observer);
-    TRY(export_replay(source, summary_track(summary)));
+    TRY(export_replay(source, &stats.observer));
     TRY(put_devices(&stats, out));
     if (stats.cut_steps)
         log_warning("step-stats leaves out steps that were not seen from begin to end: %s.",

@@ -24,6 +24,22 @@ static void set_metric(Heapstep__StepTiming *timing, const char *name, double va
     *(uint64_t *)((char *)timing + field->offset) = nearest_count(value);
 }
 
+static void add_caveats(struct messages *pool, Heapstep__StepTiming *timing, const struct results *results,
+                        const struct step_kind *kind)
+{
+    struct figure_coverage heap = coverage_of_kind(results, SIGNAL_HEAP, kind),
+                           steps = coverage_of_kind(results, SIGNAL_STEPS, kind);
+    if (heap.is_sampled) {
+        SET_KNOWN(timing, allocations_error, figure_allocations(heap, &kind->heap).error);
+        SET_KNOWN(timing, allocated_bytes_error, figure_allocated_bytes(heap, &kind->heap).error);
+        SET_KNOWN(timing, live_bytes_error, figure_live_bytes(heap, &kind->heap).error);
+    }
+    timing->partial_heap = messages_keep(pool, coverage_text(&heap));
+    timing->partial_steps = messages_keep(pool, coverage_text(&steps));
+    if (kind->oldest_open.count)
+        SET(timing, oldest_open_ns, kind->oldest_open.items[0].age);
+}
+
 static void add_steps(struct messages *pool, Heapstep__Timings *timings, const struct results *results)
 {
     kind_list kinds = kinds_by_wall(results);
@@ -33,7 +49,9 @@ static void add_steps(struct messages *pool, Heapstep__Timings *timings, const s
         timing->kind = messages_keep(pool, text_valid_utf8((*kind)->name));
         for (const struct metric *metric = step_metrics; metric->name; metric++)
             set_metric(timing, metric->name, metric_figure(metric, results, *kind).value);
-        SET_KNOWN(timing, samples, figure_samples(results, (*kind)->samples).value);
+        SET_KNOWN(timing, samples,
+                  figure_of(coverage_of_kind(results, SIGNAL_CPU, *kind), (double)(*kind)->samples).value);
+        add_caveats(pool, timing, results, *kind);
         timings->steps[timings->n_steps++] = timing;
     }
     vector_free(&kinds);
@@ -74,9 +92,9 @@ static void add_quality(struct messages *pool, Heapstep__Timings *timings, const
 {
     SET(timings, complete, quality->complete);
     SET(timings, exact, quality->exact);
-    SET(timings, lost_events, quality->lost_events);
-    if (quality->has_cost)
-        SET(timings, overhead_percent, quality->overhead_percent);
+    SET(timings, lost_events, coverage_lost_events(quality->coverage));
+    if (quality->cost->has_overhead)
+        SET(timings, overhead_percent, quality->cost->overhead_percent);
     timings->warnings = messages_array(pool, quality->warnings.count, sizeof(void *));
     vector_for_each(warning, &quality->warnings)
         timings->warnings[timings->n_warnings++] = messages_keep(pool, text_valid_utf8(*warning));
@@ -84,10 +102,8 @@ static void add_quality(struct messages *pool, Heapstep__Timings *timings, const
 
 static int write_timings(struct export_source *source, FILE *out)
 {
-    GUARD(summary_destroy) struct summary *summary = export_summarize(source);
-    if (!summary)
-        return -EIO;
-    const struct results *results = summary_results(summary);
+    TRY(export_replay(source, NULL));
+    const struct results *results = source->results;
     AUTO(messages_deinit) struct messages pool = {0};
     Heapstep__Timings timings = HEAPSTEP__TIMINGS__INIT;
     SET(&timings, start_epoch_ns, results->info->start_epoch_ns + results->begin);

@@ -12,8 +12,16 @@ enum {
 /* "old" and "new". */
 extern const char *const trace_side_names[2];
 
-/* Figures that rest on a signal can be compared only if both traces measured it. */
-bool changes_are_measured(const struct results *const traces[2], enum figure_signal signal);
+/* Two figures are compared only if each covers all that it is about. Else the difference would be the gap's.
+ */
+struct change {
+    struct figure sides[2];
+    double difference; /* NAN if they cannot be compared */
+    double error;      /* of the difference */
+};
+
+/* Whether that holds for the sites that rest on a signal. */
+bool changes_are_comparable(const struct results *const traces[2], enum figure_signal signal);
 
 /* Kinds of step are matched by name. */
 
@@ -27,9 +35,9 @@ typedef VECTOR(struct kind_change) kind_changes;
 
 /* Largest change of wall time first, up or down. Free with vector_free(). */
 kind_changes kind_changes_of(const struct results *const traces[2]);
-/* NAN if it is unknown, or if that trace lacks the kind. */
-double kind_change_value(const struct kind_change *change, const struct metric *metric,
-                         const struct results *const traces[2], int side);
+/* `kinds` is NULL for one of trace_metrics. A side is unknown if that trace lacks the kind. */
+struct change change_of_metric(const struct metric *metric, const struct results *const traces[2],
+                               const struct kind_change *kinds);
 
 /* Sites are matched by the names of their functions, which survive rebuilds and moved lines. */
 
@@ -48,6 +56,7 @@ struct site_change {
     stack_id stack;
     uint64_t stack_amount; /* the bytes or the CPU time of that stack */
     double figures[SITE_FIGURE_COUNT][2];
+    struct heap_totals heaps[2]; /* for the errors of those */
 };
 
 typedef VECTOR(struct site_change) site_changes;
@@ -64,6 +73,10 @@ static inline double site_growth(const struct site_change *change, enum site_fig
 {
     return change->figures[figure][AFTER] - change->figures[figure][BEFORE];
 }
+
+/* For traces whose sites are comparable. */
+struct change change_of_site(const struct site_change *site, enum site_figure figure,
+                             const struct results *const traces[2]);
 
 /* Largest change first, up or down. Returns how many changed. */
 size_t site_changes_sort(site_changes *changes, enum site_figure figure);

@@ -1,101 +1,91 @@
 #include "figures/figure.h"
 
-#include "summary/merge.h"
+/* A normal distribution has 95% of its mass within this many standard deviations. */
+#define Z_95 1.96
 
-struct figure_coverage figure_coverage_of(const struct results *results, enum figure_signal signal)
+struct figure figure_of(struct figure_coverage coverage, double value)
 {
-    const struct quality *quality = &results->quality;
-    switch (signal) {
-    case SIGNAL_HEAP:
-        return (struct figure_coverage){.is_measured = quality->has_heap,
-                                        .is_sampled = quality->heap_sampled,
-                                        .is_partial = quality->heap_incomplete,
-                                        .has_unseen = quality->heap_unseen,
-                                        .until = quality->heap_dropped_at};
-    case SIGNAL_STEPS:
-        return (struct figure_coverage){.is_measured = true, .is_partial = quality->steps_incomplete};
-    case SIGNAL_SCHED:
-        return (struct figure_coverage){.is_measured = quality->has_sched,
-                                        .is_partial = quality->sched_incomplete};
-    case SIGNAL_WAITS:
-        return (struct figure_coverage){.is_measured = quality->has_waits,
-                                        .is_sampled = quality->has_waits && !quality->has_sched,
-                                        .is_partial = quality->sched_incomplete};
-    case SIGNAL_CPU:
-        return (struct figure_coverage){
-            .is_measured = quality->has_cpu, .is_sampled = true, .is_partial = quality->cpu_incomplete};
-    case SIGNAL_FAULTS:
-        return (struct figure_coverage){
-            .is_measured = quality->has_faults, .is_sampled = true, .is_partial = quality->faults_incomplete};
-    }
-    return (struct figure_coverage){0};
-}
-
-bool figure_is_measured(const struct results *results, enum figure_signal signal)
-{
-    return figure_coverage_of(results, signal).is_measured;
-}
-
-struct figure figure_of(const struct results *results, enum figure_signal signal, double value)
-{
-    struct figure_coverage coverage = figure_coverage_of(results, signal);
     return (struct figure){.value = coverage.is_measured ? value : NAN, .coverage = coverage};
 }
 
-static struct figure heap_estimate(const struct results *results, uint64_t bytes, double variance)
+/*
+ * `unit` is what one more sample would add to the estimate. The usual Z_95 * sqrt(variance) would give an
+ * estimate of 0 no error, since the variance is estimated from the same samples. This is the upper side of
+ * the score interval for a Poisson count instead: nearly the same for many samples, and 3.84 units for none.
+ */
+static struct figure estimate(struct figure_coverage coverage, double value, double variance, double unit)
 {
-    struct figure figure = figure_of(results, SIGNAL_HEAP, (double)bytes);
-    figure.error = estimate_error(variance);
+    struct figure figure = figure_of(coverage, value);
+    double half = Z_95 * Z_95 * unit / 2;
+    if (coverage.is_sampled)
+        figure.error = unit > 0 ? half + sqrt(Z_95 * Z_95 * MAX(variance, 0) + half * half) : NAN;
     return figure;
 }
 
-struct figure figure_allocations(const struct results *results, const struct heap_totals *heap)
+/* The blocks that were missed are taken to be as large as the others, or of one byte if there are none. */
+struct figure figure_allocations(struct figure_coverage coverage, const struct heap_totals *heap)
 {
-    return figure_of(results, SIGNAL_HEAP, round(heap->allocations));
+    double mean_size = heap->allocations ? MAX((double)heap->allocated_bytes / heap->allocations, 1) : 1;
+    return estimate(coverage, round(heap->allocations), heap->allocations_variance,
+                    (double)coverage.interval / mean_size);
 }
 
-struct figure figure_allocated_bytes(const struct results *results, const struct heap_totals *heap)
+struct figure figure_allocated_bytes(struct figure_coverage coverage, const struct heap_totals *heap)
 {
-    return heap_estimate(results, heap->allocated_bytes, heap->allocated_variance);
+    return estimate(coverage, (double)heap->allocated_bytes, heap->allocated_variance,
+                    (double)coverage.interval);
 }
 
-struct figure figure_live_bytes(const struct results *results, const struct heap_totals *heap)
+struct figure figure_live_bytes(struct figure_coverage coverage, const struct heap_totals *heap)
 {
-    return heap_estimate(results, heap->live_bytes, heap->live_variance);
+    return estimate(coverage, (double)heap->live_bytes, heap->live_variance, (double)coverage.interval);
 }
 
 struct figure figure_peak_bytes(const struct results *results)
 {
-    return figure_of(results, SIGNAL_HEAP, (double)results->heap.peak_bytes);
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    return estimate(coverage, (double)results->heap.peak_bytes, results->heap.peak_variance,
+                    (double)coverage.interval);
 }
 
-struct figure figure_samples(const struct results *results, uint64_t samples)
+struct figure figure_heap_bytes(struct figure_coverage coverage, double bytes)
 {
-    return figure_of(results, SIGNAL_CPU, (double)samples);
+    return estimate(coverage, bytes, bytes * (double)coverage.interval, (double)coverage.interval);
 }
 
 struct figure figure_cpu_time(const struct results *results, uint64_t samples)
 {
-    return figure_of(results, SIGNAL_CPU, (double)(samples * results->info->sample_period_ns));
+    double period = (double)results->info->sample_period_ns, time = (double)samples * period;
+    return estimate(coverage_of(results, SIGNAL_CPU), time, time * period, period);
+}
+
+struct figure figure_faults(const struct results *results, uint64_t faults)
+{
+    double period = results->info->fault_period;
+    return estimate(coverage_of(results, SIGNAL_FAULTS), (double)faults, (double)faults * period, period);
+}
+
+struct figure figure_percentile(struct figure_coverage coverage, const struct distribution *values,
+                                double percent)
+{
+    return figure_of(coverage, values->count ? (double)distribution_percentile(values, percent) : NAN);
 }
 
 struct figure figure_step_percentile(const struct results *results, const struct step_kind *kind,
                                      double percent)
 {
-    const struct distribution *durations = &kind->durations;
-    return figure_of(results, SIGNAL_STEPS,
-                     durations->count ? (double)distribution_percentile(durations, percent) : NAN);
+    return figure_percentile(coverage_of_kind(results, SIGNAL_STEPS, kind), &kind->durations, percent);
 }
 
-static struct figure share_of(const struct results *results, uint64_t part, uint64_t total)
+static struct figure share_of(struct figure_coverage coverage, uint64_t part, uint64_t total)
 {
-    return figure_of(results, SIGNAL_SCHED, total ? 100 * (double)part / (double)total : NAN);
+    return figure_of(coverage, total ? 100 * (double)part / (double)total : NAN);
 }
 
-struct time_shares figure_time_shares(const struct results *results, const struct times *times)
+struct time_shares figure_time_shares(struct figure_coverage coverage, const struct times *times)
 {
     uint64_t traced = times_wall(times) - times->unknown;
-    return (struct time_shares){share_of(results, times->on_cpu, traced),
-                                share_of(results, times->runnable, traced),
-                                share_of(results, times->blocked, traced)};
+    return (struct time_shares){share_of(coverage, times->on_cpu, traced),
+                                share_of(coverage, times->runnable, traced),
+                                share_of(coverage, times->blocked, traced)};
 }

@@ -29,13 +29,14 @@ int heap_sites_by_short_lived(const void *left, const void *right)
     return break_tie(COMPARE(b->short_lived, a->short_lived), a, b);
 }
 
-struct growth_figures growth_figures_of(const struct results *results, const struct growth *growth)
+struct growth_figures growth_figures_of(const struct results *results, const struct process *process,
+                                        const struct growth *growth)
 {
+    struct figure_coverage heap = coverage_of_process(results, SIGNAL_HEAP, process);
     return (struct growth_figures){
-        .live_heap = figure_of(results, SIGNAL_HEAP, (double)growth->live_heap),
-        .free_heap = figure_of(results, SIGNAL_HEAP, (double)growth->free_heap),
-        .unexplained =
-            growth->unexplained + (figure_is_measured(results, SIGNAL_HEAP) ? 0 : growth->free_heap),
+        .live_heap = figure_of(heap, (double)growth->live_heap),
+        .free_heap = figure_of(heap, (double)growth->free_heap),
+        .unexplained = growth->unexplained + (heap.is_measured ? 0 : growth->live_heap + growth->free_heap),
     };
 }
 

@@ -15,7 +15,8 @@ struct growth_figures {
     int64_t unexplained;
 };
 
-struct growth_figures growth_figures_of(const struct results *results, const struct growth *growth);
+struct growth_figures growth_figures_of(const struct results *results, const struct process *process,
+                                        const struct growth *growth);
 
 /* The process with the most free space pinned in its heap, or NULL if none is fragmented. */
 const struct process *most_fragmented(const struct results *results);

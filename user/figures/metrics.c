@@ -29,65 +29,79 @@ const struct metric step_metrics[] = {
     {NULL},
 };
 
-/* A kind's time in one state is unknown if the scheduler's events ended during one of its steps. */
-static struct figure time_in_state(const struct results *results, const struct step_kind *kind, uint64_t time)
+/* The figure of the steps that ended, as far as its signal went. */
+static struct figure partial_figure(const struct metric *metric, const struct results *results,
+                                    const struct step_kind *kind)
 {
-    return figure_of(results, SIGNAL_SCHED, kind->times.unknown ? NAN : (double)time);
-}
-
-static struct figure counter(const struct results *results, const struct step_kind *kind, double value)
-{
-    return figure_of(results, SIGNAL_STEPS, kind->has_counters ? value : NAN);
-}
-
-struct figure metric_figure(const struct metric *metric, const struct results *results,
-                            const struct step_kind *kind)
-{
+    struct figure_coverage coverage =
+        kind ? coverage_of_kind(results, metric->signal, kind) : coverage_of(results, metric->signal);
     const struct heap_totals *heap = kind ? &kind->heap : &results->heap.totals;
-    const struct distribution *delays = &results->run_queue_delays;
     /* The metrics of steps are asked for only with a kind, but an empty one keeps every case defined. */
     static const struct step_kind no_kind;
     kind = kind ? kind : &no_kind;
     switch (metric->id) {
     case METRIC_ALLOCATIONS:
-        return figure_allocations(results, heap);
+        return figure_allocations(coverage, heap);
     case METRIC_ALLOCATED_BYTES:
-        return figure_allocated_bytes(results, heap);
+        return figure_allocated_bytes(coverage, heap);
     case METRIC_LIVE_BYTES:
-        return figure_live_bytes(results, heap);
+        return figure_live_bytes(coverage, heap);
     case METRIC_PEAK_BYTES:
         return figure_peak_bytes(results);
     case METRIC_RUNNABLE_P99:
-        return figure_of(results, SIGNAL_SCHED,
-                         delays->count ? (double)distribution_percentile(delays, 99) : NAN);
+        return figure_percentile(coverage, &results->run_queue_delays, 99);
     case METRIC_STEP_COUNT:
-        return figure_of(results, SIGNAL_STEPS, (double)kind->count);
+        return figure_of(coverage, (double)kind->count);
     case METRIC_ABNORMAL:
-        return figure_of(results, SIGNAL_STEPS, (double)kind->abnormal);
+        return figure_of(coverage, (double)kind->abnormal);
     case METRIC_WALL:
-        return figure_of(results, SIGNAL_STEPS, (double)times_wall(&kind->times));
+        return figure_of(coverage, (double)times_wall(&kind->times));
     case METRIC_ON_CPU:
-        return time_in_state(results, kind, kind->times.on_cpu);
+        return figure_of(coverage, (double)kind->times.on_cpu);
     case METRIC_RUNNABLE:
-        return time_in_state(results, kind, kind->times.runnable);
+        return figure_of(coverage, (double)kind->times.runnable);
     case METRIC_BLOCKED:
-        return time_in_state(results, kind, kind->times.blocked);
+        return figure_of(coverage, (double)kind->times.blocked);
     case METRIC_STOPPED:
-        return time_in_state(results, kind, kind->times.stopped);
+        return figure_of(coverage, (double)kind->times.stopped);
     case METRIC_P50:
-        return figure_step_percentile(results, kind, 50);
+        return figure_percentile(coverage, &kind->durations, 50);
     case METRIC_P90:
-        return figure_step_percentile(results, kind, 90);
+        return figure_percentile(coverage, &kind->durations, 90);
     case METRIC_P99:
-        return figure_step_percentile(results, kind, 99);
+        return figure_percentile(coverage, &kind->durations, 99);
     case METRIC_LONGEST:
-        return figure_step_percentile(results, kind, 100);
+        return figure_percentile(coverage, &kind->durations, 100);
     case METRIC_PAGE_FAULTS:
-        return counter(results, kind, (double)kind->page_faults);
+        return figure_of(coverage, kind->has_counters ? (double)kind->page_faults : NAN);
     case METRIC_RESIDENT_GROWTH:
-        return counter(results, kind, (double)kind->resident_growth_kib * 1024);
+        return figure_of(coverage, kind->has_counters ? (double)kind->resident_growth_kib * 1024 : NAN);
     }
-    return figure_of(results, metric->signal, NAN);
+    return figure_of(coverage, NAN);
+}
+
+struct figure metric_figure(const struct metric *metric, const struct results *results,
+                            const struct step_kind *kind)
+{
+    struct figure figure = partial_figure(metric, results, kind);
+    /* A kind's times in each state are promised to add up to its wall time, so a part of them will not do. */
+    if (kind && metric->signal == SIGNAL_SCHED && figure.coverage.is_cut)
+        figure.value = NAN;
+    return figure;
+}
+
+uint64_t kind_longest_unfinished(const struct step_kind *kind)
+{
+    return MAX(kind->oldest_open.count ? kind->oldest_open.items[0].age : 0, kind->longest_unopened);
+}
+
+double metric_seen(const struct metric *metric, const struct results *results, const struct step_kind *kind)
+{
+    double value = partial_figure(metric, results, kind).value;
+    double unfinished = kind ? (double)kind_longest_unfinished(kind) : 0;
+    if (metric->id == METRIC_LONGEST && unfinished)
+        return fmax(value, unfinished);
+    return metric->id == METRIC_WALL ? value + unfinished : value;
 }
 
 static int by_wall(const void *left, const void *right)
@@ -106,6 +120,23 @@ kind_list kinds_by_wall(const struct results *results)
             vector_push(&kinds, *kind);
     vector_sort(&kinds, by_wall);
     return kinds;
+}
+
+static int by_age(const void *left, const void *right)
+{
+    const struct open_step *a = *(const struct open_step *const *)left,
+                           *b = *(const struct open_step *const *)right;
+    return COMPARE(b->age, a->age) ?: COMPARE(a->kind->index, b->kind->index) ?: COMPARE(a->number, b->number);
+}
+
+open_step_list steps_still_open(const struct results *results)
+{
+    open_step_list steps = {0};
+    vector_for_each(kind, &results->kinds)
+        vector_for_each(step, &(*kind)->oldest_open)
+            vector_push(&steps, step);
+    vector_sort(&steps, by_age);
+    return steps;
 }
 
 const struct step_kind *kind_find(const struct results *results, const char *name)

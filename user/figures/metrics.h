@@ -41,9 +41,22 @@ extern const struct metric trace_metrics[], step_metrics[];
 struct figure metric_figure(const struct metric *metric, const struct results *results,
                             const struct step_kind *kind);
 
+/*
+ * The most that is known to have happened. Unlike the figure, it counts a part of a kind's times, and the
+ * longest of its steps that were not seen from begin to end. NAN if nothing was seen.
+ */
+double metric_seen(const struct metric *metric, const struct results *results, const struct step_kind *kind);
+/* The least that the longest of those steps can have taken. */
+uint64_t kind_longest_unfinished(const struct step_kind *kind);
+
 typedef VECTOR(const struct step_kind *) kind_list;
 
 /* The selected kinds, by wall time, largest first. The caller frees the list. */
 kind_list kinds_by_wall(const struct results *results);
+
+typedef VECTOR(const struct open_step *) open_step_list;
+
+/* The oldest of each kind that had not ended, oldest first. The caller frees the list. */
+open_step_list steps_still_open(const struct results *results);
 /* NULL if no selected kind has that name. */
 const struct step_kind *kind_find(const struct results *results, const char *name);

@@ -34,12 +34,17 @@ struct formatted format_change(enum figure_unit unit, double change)
     return result;
 }
 
-struct formatted format_estimate(struct figure bytes)
+struct formatted format_estimate(enum figure_unit unit, struct figure figure)
 {
-    struct formatted size = format_value(UNIT_BYTES, bytes.value), result = size;
-    if (bytes.error > 0 && bytes.value > 0)
-        snprintf(result.text, sizeof(result.text), "%.16s ±%.0f%%", size.text,
-                 ceil(100 * bytes.error / bytes.value));
+    struct formatted value = format_value(unit, figure.value), result = value;
+    if (!figure_is_known(figure) || figure.error == 0)
+        return result;
+    /* A share of 0 has no meaning, and one of several hundred percent is hard to read. */
+    struct formatted error = isnan(figure.error) ? (struct formatted){"?"}
+                             : figure.error < figure.value
+                                 ? format_value(UNIT_PERCENT, ceil(100 * figure.error / figure.value))
+                                 : format_value(unit, figure.error);
+    snprintf(result.text, sizeof(result.text), "%.14s ±%.14s", value.text, error.text);
     return result;
 }
 

@@ -14,7 +14,8 @@ enum figure_unit {
 /* These give `-` for NAN. */
 struct formatted format_value(enum figure_unit unit, double value);
 struct formatted format_change(enum figure_unit unit, double change); /* +1.5 KiB */
-struct formatted format_estimate(struct figure bytes);                /* 3.5 MiB ±12% */
+struct formatted format_estimate(enum figure_unit unit,
+                                 struct figure figure); /* 3.5 MiB ±12%, 0 B ±1.9 MiB */
 
 struct formatted format_ratio(double before, double after); /* +12.5%, or nothing if there is none */
 struct formatted format_percent(double part, double total); /* 58%, or `-` if the total is 0 */
@@ -28,6 +29,6 @@ uint64_t nearest_count(double value);
 #define COUNT(count) (format_count(nearest_count((double)(count))).text)
 #define PERCENT(part, total) (format_percent((double)(part), (double)(total)).text)
 #define GROWTH(bytes) (format_change(UNIT_BYTES, (double)(bytes)).text)
-#define ESTIMATE(bytes) (format_estimate(bytes).text)
+#define ESTIMATE(bytes) (format_estimate(UNIT_BYTES, bytes).text)
 #define FIGURE(unit, figure) (format_value(unit, (figure).value).text)
 #define PLURAL(count) (nearest_count((double)(count)) == 1 ? "" : "s")

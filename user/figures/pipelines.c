@@ -18,7 +18,7 @@ static struct stage_figures figures_of(const struct results *results, const stru
     bool has_memory = totals->runs > 0, has_threads = totals->is_profiled && stage->samples;
     return (struct stage_figures){
         .name = stage == totals ? totals->pipeline : stage->name,
-        .samples = figure_samples(results, stage->samples),
+        .samples = figure_of(coverage_of(results, SIGNAL_CPU), (double)stage->samples),
         .cpu_time = figure_cpu_time(results, stage->samples),
         .share = totals->samples ? 100 * (double)stage->samples / (double)totals->samples : NAN,
         .active_threads = has_threads ? (double)stage->active_threads / (double)stage->samples : NAN,

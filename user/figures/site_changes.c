@@ -2,6 +2,7 @@
 
 #include "base/interner.h"
 #include "figures/stack_text.h"
+#include "summary/merge.h"
 
 struct matcher {
     bool by_function;
@@ -76,6 +77,7 @@ static void join_rebuilt_sites(site_changes *changes, const struct results *cons
             continue;
         for (size_t figure = 0; figure < ARRAY_SIZE(after->figures); figure++)
             after->figures[figure][BEFORE] = before->figures[figure][BEFORE];
+        after->heaps[BEFORE] = before->heaps[BEFORE];
         before->results = NULL;
     }
     size_t kept = 0;
@@ -96,6 +98,7 @@ site_changes heap_site_changes(const struct results *const traces[2], const char
                 continue;
             struct site_change *change =
                 match(&matcher, traces[side], side, site->origin.stack, site->heap.allocated_bytes);
+            heap_totals_add(&change->heaps[side], &site->heap);
             change->figures[SITE_ALLOCATIONS][side] += site->heap.allocations;
             change->figures[SITE_ALLOCATED_BYTES][side] += (double)site->heap.allocated_bytes;
             change->figures[SITE_LIVE_BYTES][side] += (double)site->heap.live_bytes;

@@ -98,7 +98,12 @@ int slots_adopt_threads(struct slots *slots, pid_t pid, uint32_t slot, bool is_t
     union bpf_iter_link_info scope;
     memset(&scope, 0, sizeof(scope));
     scope.task.pid = is_thorough ? 0 : (uint32_t)pid;
-    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &scope, .link_info_len = sizeof(scope));
+    /* libbpf checks the padding too, and its own LIBBPF_OPTS leaves that undefined. */
+    struct bpf_iter_attach_opts options;
+    memset(&options, 0, sizeof(options));
+    options.sz = sizeof(options);
+    options.link_info = &scope;
+    options.link_info_len = sizeof(scope);
     GUARD(bpf_link__destroy)
     struct bpf_link *iterator =
         bpf_program__attach_iter(slots->programs->skeleton->progs.adopt_threads, &options);

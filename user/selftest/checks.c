@@ -41,13 +41,13 @@ static int find_figure(const struct results *results, const char *name, uint64_t
 
 static int check_whole(const struct results *results)
 {
-    TRY(expect("lost events", results->quality.lost_events, 0));
+    TRY(expect("lost events", coverage_lost_events(results->quality.coverage), 0));
     TRY(expect("processes", results->processes.count, 1));
     TRY(expect("threads", results->threads.count, 2));
     /* A starved machine can leave a gap at the start. The workload waits that out, as the other checks show.
      */
-    if (results->quality.complete && results->quality.has_heap &&
-        (results->quality.exact || results->quality.gaps))
+    if (results->quality.complete && results->quality.extents[TRACED_HEAP].is_measured &&
+        (results->quality.exact || results->quality.coverage->gaps))
         return 0;
     return fail(-EIO, "the trace is not %s. %s", results->quality.complete ? "exact" : "complete",
                 results->quality.warnings.count ? results->quality.warnings.items[0] : "");

@@ -10,6 +10,7 @@ struct heap_sums {
     struct site_index index;
     VECTOR(uint32_t) site_by_origin; /* places in results.heap.sites, by track's number of the origin */
     uint64_t peak_number;            /* counts the times that the heap has reached a new peak */
+    double current_variance;         /* of the bytes that are live in processes that still run */
 };
 
 struct heap_sums *heap_sums_create(struct results *results, struct memory_series *series)
@@ -53,6 +54,7 @@ static inline void count_allocation(struct heap_totals *totals, struct share sha
     if (share.variance > 0) {
         totals->allocated_variance += share.variance;
         totals->live_variance += share.variance;
+        totals->allocations_variance += share.blocks * (share.blocks - 1);
     }
 }
 
@@ -108,7 +110,9 @@ void heap_sums_allocate(struct heap_sums *sums, const struct block_fact *block)
     count_allocation(&site->heap, share);
     count_allocation(&process_sums_of(results, block->by.thread->process)->heap, share);
     results->heap.sizes.counts[log2_bucket(block->size)] += share.blocks;
+    sums->current_variance += share.variance;
     if (block->total_live_bytes > results->heap.peak_bytes) {
+        results->heap.peak_variance = sums->current_variance;
         results->heap.peak_bytes = block->total_live_bytes;
         results->heap.peak_time = block->time;
         sums->peak_number++;
@@ -122,6 +126,7 @@ void heap_sums_free(struct heap_sums *sums, const struct block_fact *block)
     struct share share = share_of(block);
     struct heap_site *site = site_to_change(sums, block);
     site->current_bytes -= share.bytes;
+    sums->current_variance -= share.variance;
     count_free(&site->heap, share);
     count_free(&process_sums_of(results, block->by.thread->process)->heap, share);
     results->heap.frees += share.blocks;
@@ -135,6 +140,7 @@ void heap_sums_free(struct heap_sums *sums, const struct block_fact *block)
 void heap_sums_abandon(struct heap_sums *sums, const struct block_fact *block)
 {
     site_to_change(sums, block)->current_bytes -= block->weight;
+    sums->current_variance -= share_of(block).variance;
     memory_series_set_heap(sums->series, block->time, block->total_live_bytes);
 }
 

@@ -144,10 +144,6 @@ void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals)
     sum->allocated_bytes += totals->allocated_bytes;
     sum->live_bytes += totals->live_bytes;
     sum->allocated_variance += totals->allocated_variance;
+    sum->allocations_variance += totals->allocations_variance;
     sum->live_variance += totals->live_variance;
-}
-
-double estimate_error(double variance)
-{
-    return 1.96 * sqrt(fmax(variance, 0));
 }

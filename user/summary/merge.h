@@ -28,5 +28,3 @@ struct site_list merge_sites_spelt(const struct results *results, const struct s
                                    stack_speller *spell, size_t width);
 
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals);
-/* Half the width of the 95% confidence interval of an estimate. */
-double estimate_error(double variance);

@@ -7,6 +7,7 @@
 #include "base/vector.h"
 #include "event/event.h"
 #include "summary/histogram.h"
+#include "track/cost.h"
 #include "track/views.h"
 
 /* In a sampled trace these are weighted estimates, which is why the counts are not whole. */
@@ -20,6 +21,25 @@ struct heap_totals {
     double live_blocks;
     uint64_t live_bytes;
     double allocated_variance, live_variance; /* of the two byte figures; 0 if exact */
+    double allocations_variance;
+};
+
+struct time_range {
+    uint64_t from, until;
+};
+
+/* How much of some processes' time one signal covers. history.h works it out. */
+struct extent {
+    bool is_measured, is_sampled;
+    bool has_gaps;    /* some of its probes were missing for a moment */
+    bool is_on;       /* at the end, in a process that still runs */
+    bool has_resumed; /* it came on after it had been off, so `first_end` and `last_end` are not all there is
+                       */
+    uint32_t processes; /* that were asked about */
+    /* Those of them in which it was off for a part of the time, and for all of it. */
+    uint32_t cut_processes, absent_processes;
+    uint64_t first_end, last_end; /* when it went off, in the earliest and the latest of the cut ones */
+    uint64_t time, gap_time;      /* summed over the processes */
 };
 
 /* Processes and threads */
@@ -49,7 +69,12 @@ struct process {
     string_id name, allocator;
     uint64_t start, end; /* `end` is 0 while it runs */
     uint32_t status;     /* as wait() gives it */
-    bool selected, was_running, has_exited, has_memory;
+    bool selected, was_running, has_exited, was_oom_killed, has_memory;
+    /* history.c keeps these four. */
+    VECTOR(struct coverage_change) coverage_changes;
+    VECTOR(struct time_range) gaps;
+    bool is_asked_about;      /* it has a thread that the filter selects, during the time that it selects */
+    struct time_range asked;  /* the part of that time for which it has */
     enum heap_mode heap_mode; /* in force now */
     struct heap_totals heap;
     struct timed_reading first, last;         /* `first` starts again at exec */
@@ -63,8 +88,9 @@ struct process {
 struct thread {
     const struct process *process;
     uint32_t pid, tid;
-    uint32_t index; /* in results.threads */
-    string_id name; /* the latest */
+    uint32_t index;      /* in results.threads */
+    string_id name;      /* the latest */
+    uint64_t start, end; /* `end` is 0 while it runs */
     bool selected, has_exited;
     struct times times;
     uint64_t blocked_by_reason[WAIT_REASON_COUNT];
@@ -96,6 +122,7 @@ enum clue_type {
 enum {
     CLUES_PER_TYPE = 8,
     SLOWEST_PER_CAUSE = 32,
+    OLDEST_OPEN_STEPS = 32,
     SLOW_LEVELS = 18 /* 1, 2, 5, 10, 20 ms and so on */
 };
 
@@ -121,10 +148,28 @@ struct step {
     enum step_ending ending;
     uint64_t begin, end;
     struct times times;
-    bool has_counters; /* `page_faults` was measured */
+    bool has_counters, has_heap; /* `page_faults` and `allocated_bytes` were measured */
     uint64_t page_faults, allocated_bytes;
     enum slow_cause cause;
     struct evidence *evidence; /* or NULL */
+};
+
+/* Where a thread was last seen: at a CPU sample, or in a wait. */
+struct whereabouts {
+    uint64_t time;
+    stack_id stack; /* 0 if it has not been seen */
+    bool is_blocked;
+    enum wait_reason reason;
+};
+
+/* A step that had not ended when its tracing did, so that only its age is known. */
+struct open_step {
+    uint64_t number;
+    const struct step_kind *kind;
+    const struct thread *thread;
+    string_id id;
+    uint64_t begin, age;
+    struct whereabouts last_seen;
 };
 
 /* A step inside another of its kind adds to the count and the percentiles, but its time is added once. */
@@ -136,6 +181,10 @@ struct step_kind {
     uint64_t count; /* ended, abnormally or by a tail jump too */
     uint64_t abnormal, tail_jumps;
     uint64_t cut, unopened; /* not in `count` or the times, as their length is unknown */
+    uint64_t longest_unopened;
+    VECTOR(struct open_step) oldest_open; /* of the cut ones, oldest first */
+    string_id source;                     /* 0 if it is not known */
+    uint64_t with_heap, with_any_heap;    /* of `count`, as in struct tracked_step */
     struct times times;
     struct distribution durations;
     uint64_t page_faults, samples;
@@ -210,30 +259,32 @@ struct series_point {
     uint64_t heap_bytes, resident_bytes; /* the highest in the interval */
 };
 
+struct step_source {
+    string_id name;
+    struct extent extent;
+    bool is_filtered_on; /* what the filter selects depends on its steps */
+};
+
+/* The outputs read coverage through figures/coverage.h. */
 struct quality {
-    bool complete; /* the trace is whole, and ends as a finished capture does */
-    bool exact;    /* every allocator call was seen */
-    /* What was measured at all. The other figures are 0 here, and must be shown as unknown. */
-    bool has_heap, has_cpu, has_faults, has_cost;
-    bool has_sched, has_waits; /* every context switch; at least a sample of the waits */
-    bool heap_unseen;          /* some process has unseen_growth */
-    bool heap_sampled, heap_incomplete, steps_incomplete, sched_incomplete, cpu_incomplete, faults_incomplete;
-    enum heap_mode heap_mode; /* the least exact that gave heap figures */
-    uint64_t heap_dropped_at; /* when `auto` first dropped a process's allocator probes, or 0 */
-    uint64_t lost_events, lost[LOSS_CAUSE_COUNT];
+    bool complete;    /* the trace is whole, and ends as a finished capture does */
+    bool exact;       /* every allocator call was seen */
+    bool cut_short;   /* tracing ended while a command still ran */
+    bool heap_unseen; /* some process has unseen_growth */
+    const struct trace_coverage *coverage;
+    const struct tracing_cost *cost;
+    /* Over the processes and the time that the filter selects. */
+    struct extent extents[TRACED_SIGNAL_COUNT]; /* that of the steps is of the source that went off first */
+    VECTOR(struct step_source) sources;
+    bool has_stray_gaps;               /* in a process that the trace has no other word of */
     uint64_t stacks, truncated_stacks; /* events with a stack, and those whose stack is short */
-    uint64_t missed_switches; /* a thread turned up in another state than its last event left it in */
-    uint64_t gaps, gap_time, paused;
-    double overhead_percent;
-    bool has_filled_cpus; /* the target did, so it also lost time that overhead_percent leaves out */
-    uint64_t tracer_cpu, probe_hits;
-    uint64_t machine_busy, machine_stolen; /* over the whole trace; stolen time counts as on CPU */
-    VECTOR(char *) warnings;               /* whole sentences, which may hold a target's raw text */
+    VECTOR(char *) warnings;           /* whole sentences, which may hold a target's raw text */
 };
 
 struct results {
     const struct trace_info *info;
     const struct catalog *catalog;
+    const struct filter *filter;
     uint64_t begin, end; /* of the time selected */
     uint64_t event_count;
     struct quality quality;
@@ -244,6 +295,7 @@ struct results {
         uint64_t missed_frees;  /* an address was handed out again while its block was live */
         uint64_t current_bytes; /* live in processes that still run */
         uint64_t peak_bytes, peak_time;
+        double peak_variance;
         struct log2_histogram sizes, lifetimes;
         VECTOR(struct heap_site) sites;
     } heap;

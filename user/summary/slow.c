@@ -48,6 +48,7 @@ void slow_rank(struct step_kind *kind, const struct thread *thread, const struct
         .end = step->end,
         .times = step->times,
         .has_counters = step->has_counters,
+        .has_heap = step->has_heap,
         .page_faults = step->page_faults,
         .allocated_bytes = step->allocated_bytes,
         .cause = cause,
@@ -55,8 +56,26 @@ void slow_rank(struct step_kind *kind, const struct thread *thread, const struct
     };
 }
 
+void slow_rank_open(struct step_kind *kind, const struct thread *thread, const struct tracked_step *step,
+                    struct whereabouts last_seen)
+{
+    __auto_type oldest = &kind->oldest_open;
+    uint64_t age = step->end - step->begin;
+    if (oldest->count < OLDEST_OPEN_STEPS)
+        (void)vector_add(oldest);
+    else if (age <= vector_last(oldest)->age)
+        return;
+    size_t place = oldest->count - 1;
+    for (; place && oldest->items[place - 1].age < age; place--)
+        oldest->items[place] = oldest->items[place - 1];
+    last_seen.is_blocked &= last_seen.time == step->end;
+    oldest->items[place] =
+        (struct open_step){step->number, kind, thread, step->id, step->begin, age, last_seen};
+}
+
 void slow_free_steps(struct step_kind *kind)
 {
+    vector_free(&kind->oldest_open);
     for (int cause = 0; cause < CAUSE_COUNT; cause++) {
         vector_for_each(step, &kind->slowest[cause])
             free(step->evidence);

@@ -18,4 +18,7 @@ struct slow_steps slow_steps_of(const struct step_kind *kind);
 /* Counts an ended step under its main cause, and keeps a copy if it is among the slowest with that cause. */
 void slow_rank(struct step_kind *kind, const struct thread *thread, const struct tracked_step *step,
                const struct evidence *evidence);
+/* Keeps a step that was cut, if it is among the oldest. */
+void slow_rank_open(struct step_kind *kind, const struct thread *thread, const struct tracked_step *step,
+                    struct whereabouts last_seen);
 void slow_free_steps(struct step_kind *kind);

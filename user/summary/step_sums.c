@@ -21,6 +21,7 @@ struct slot {
     struct recursion counted;
     struct evidence *evidence; /* all zeros unless `has_evidence`; kept for the slot's next step */
     bool has_evidence;
+    struct whereabouts last_seen;
 };
 
 struct step_sums {
@@ -80,6 +81,8 @@ void step_sums_refresh(struct step_sums *sums)
         const struct tracked_kind *tracked = track_kind(sums->track, (*kind)->index);
         (*kind)->is_pipeline = tracked->is_pipeline;
         (*kind)->unopened = tracked->unopened;
+        (*kind)->longest_unopened = tracked->longest_unopened;
+        (*kind)->source = tracked->source;
     }
 }
 
@@ -112,12 +115,18 @@ void step_sums_add_wait(struct step_sums *sums, const struct span_fact *span)
     uint64_t length = span->end - MAX(span->begin, span->own_step->begin);
     if (length)
         evidence_add_wait(evidence_on(sums, span->own_step), span, length);
+    if (span->state == THREAD_BLOCKED)
+        slot_of(sums, span->own_step)->last_seen =
+            (struct whereabouts){span->end, span->stack, true, span->reason};
 }
 
 void step_sums_add_sample(struct step_sums *sums, const struct work_fact *work)
 {
     if (work->step)
         evidence_add_sample(evidence_on(sums, work->step), work->event, sums->results->catalog);
+    if (work->step && work->step->thread == work->by.thread)
+        slot_of(sums, work->step)->last_seen =
+            (struct whereabouts){work->event->time, work->event->sample.stack};
     if (work->selected)
         kind_of(sums, work->by.kind)->samples++;
 }
@@ -149,6 +158,8 @@ static void add_to_kind(struct step_kind *kind, const struct tracked_step *step,
                         const struct recursion *counted)
 {
     kind->count++;
+    kind->with_heap += step->has_heap;
+    kind->with_any_heap += step->has_any_heap;
     kind->abnormal += step->ending == STEP_ABNORMAL;
     kind->tail_jumps += step->ending == STEP_TAIL_JUMP;
     distribution_add(&kind->durations, step->end - step->begin);
@@ -166,12 +177,17 @@ void step_sums_end_step(struct step_sums *sums, const struct tracked_step *step)
     struct slot *slot = slot_of(sums, step);
     struct recursion counted = slot->counted;
     struct evidence *evidence = slot->has_evidence ? slot->evidence : NULL;
+    struct whereabouts last_seen = slot->last_seen;
     *slot = (struct slot){.evidence = slot->evidence};
 
     if (evidence && step->outer)
         evidence_merge(evidence_on(sums, step->outer), evidence);
+    if (last_seen.time && step->outer)
+        slot_of(sums, step->outer)->last_seen = last_seen;
     if (step->selected && step->ending == STEP_CUT) {
         kind_of(sums, step->kind)->cut++;
+        slow_rank_open(kind_of(sums, step->kind), thread_sums_of(sums->results, step->thread), step,
+                       last_seen);
     } else if (step->selected) {
         struct step_kind *kind = kind_of(sums, step->kind);
         add_to_kind(kind, step, &counted);

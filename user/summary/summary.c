@@ -2,6 +2,7 @@
 #include "summary/summary.h"
 
 #include "summary/heap_sums.h"
+#include "summary/history.h"
 #include "summary/memory_series.h"
 #include "summary/quality.h"
 #include "summary/resident.h"
@@ -43,7 +44,7 @@ static int on_process_changed(struct observer *self, const struct tracked_proces
 
 static int on_thread_changed(struct observer *self, const struct tracked_thread *thread)
 {
-    task_sums_copy_thread(&summary_of(self)->results, thread);
+    task_sums_copy_thread(&summary_of(self)->results, thread, summary_of(self)->stream->now);
     return 0;
 }
 
@@ -173,7 +174,26 @@ static int on_stage_memory(struct observer *self, const struct event *event)
     return 0;
 }
 
-/* The whole */
+/* Coverage, and the whole */
+
+static int on_coverage_changed(struct observer *self, const struct tracked_process *process,
+                               const struct coverage_change *change)
+{
+    history_add_change(&summary_of(self)->results, process, change);
+    return 0;
+}
+
+static int on_gap(struct observer *self, const struct tracked_process *process, uint64_t from, uint64_t until)
+{
+    history_add_gap(&summary_of(self)->results, process, (struct time_range){from, until});
+    return 0;
+}
+
+static int on_step_source(struct observer *self, string_id source)
+{
+    history_add_source(&summary_of(self)->results, source);
+    return 0;
+}
 
 static int on_warning(struct observer *self, const struct event *event)
 {
@@ -194,8 +214,8 @@ void summary_refresh(struct summary *summary)
     memory_series_advance(&summary->series, stream->now);
     step_sums_refresh(summary->steps);
     heap_sums_refresh(summary->heap, summary->track);
-    quality_judge(&results->quality, summary->track, summary->damage != NULL);
-    quality_judge_sums(results);
+    history_refresh(results);
+    quality_judge(results, stream, summary->damage != NULL);
     warnings_rewrite(summary->warnings, summary->track, summary->damage);
 }
 
@@ -218,6 +238,9 @@ static const struct observer callbacks = {
     .finish = on_finish,
     .process_changed = on_process_changed,
     .thread_changed = on_thread_changed,
+    .coverage_changed = on_coverage_changed,
+    .gap = on_gap,
+    .step_source = on_step_source,
     .program_ended = on_program_ended,
     .memory = on_memory,
     .allocated = on_allocated,
@@ -245,6 +268,9 @@ struct summary *summary_create(const struct filter *filter)
     summary->track = track_create(filter);
     summary->stream = track_stream(summary->track);
     track_add_observer(summary->track, &summary->observer);
+    results->filter = summary->stream->filter;
+    results->quality.coverage = track_coverage(summary->track);
+    results->quality.cost = track_cost(summary->track);
     summary->heap = heap_sums_create(results, &summary->series);
     summary->steps = step_sums_create(results, summary->track);
     summary->stacks = stack_sums_create(results);
@@ -269,6 +295,7 @@ void summary_destroy(struct summary *summary)
     step_sums_destroy(summary->steps);
     heap_sums_destroy(summary->heap);
     task_sums_free(&summary->results);
+    vector_free(&summary->results.quality.sources);
     track_destroy(summary->track);
     free(summary->damage);
     free(summary);

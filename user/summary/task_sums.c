@@ -17,13 +17,17 @@ void task_sums_copy_process(struct results *results, const struct tracked_proces
     process->selected = tracked->selected;
     process->was_running = tracked->was_running;
     process->has_exited = tracked->has_exited;
+    process->was_oom_killed = tracked->was_oom_killed;
 }
 
-void task_sums_copy_thread(struct results *results, const struct tracked_thread *tracked)
+void task_sums_copy_thread(struct results *results, const struct tracked_thread *tracked, uint64_t now)
 {
-    if (tracked->number == results->threads.count)
+    bool is_new = tracked->number == results->threads.count;
+    if (is_new)
         vector_push(&results->threads, NEW(struct thread));
     struct thread *thread = thread_sums_of(results, tracked);
+    thread->start = is_new ? now : thread->start;
+    thread->end = tracked->has_exited && !thread->has_exited ? now : thread->end;
     thread->process = process_sums_of(results, tracked->process);
     thread->pid = tracked->pid;
     thread->tid = tracked->tid;
@@ -42,6 +46,8 @@ void task_sums_free(struct results *results)
     vector_for_each(process, &results->processes) {
         vector_free(&(*process)->readings);
         vector_free(&(*process)->pins);
+        vector_free(&(*process)->coverage_changes);
+        vector_free(&(*process)->gaps);
         free(*process);
     }
     vector_free(&results->threads);

@@ -9,7 +9,7 @@
 
 /* These add the record if it is new. */
 void task_sums_copy_process(struct results *results, const struct tracked_process *tracked);
-void task_sums_copy_thread(struct results *results, const struct tracked_thread *tracked);
+void task_sums_copy_thread(struct results *results, const struct tracked_thread *tracked, uint64_t now);
 void task_sums_free(struct results *results);
 
 void task_sums_add_run_queue_delay(struct results *results, const struct span_fact *wait);

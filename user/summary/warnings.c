@@ -54,7 +54,7 @@ static void warn_of_ending(struct results *results, const struct track *track, c
     struct formatted until = format_duration(track_stream(track)->now);
     if (damage)
         WARN(results, "%s", damage);
-    else if (track_coverage(track)->has_failed)
+    else if (track_coverage(track)->end_reason == END_FAILURE)
         WARN(results, "Recording failed after %s; the figures cover only that time.", until.text);
     else if (track_stream(track)->is_finished && !track_coverage(track)->has_end)
         WARN(results, "The trace is unfinished: it stops after %s, and the figures cover only that time.",
@@ -74,37 +74,60 @@ static void warn_of_losses(struct results *results, const struct track *track)
         [LOSS_UNREADABLE] =
             "heap figures are too low. Check any --allocator against the function's arguments",
     };
-    const struct quality *quality = &results->quality;
+    const struct trace_coverage *coverage = track_coverage(track);
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        if (quality->lost[cause])
+        if (coverage->lost[cause])
             WARN(results, "Lost %s%s event%s (%s): %s.", cause == LOSS_STACK ? "the stacks of " : "",
-                 format_count(quality->lost[cause]).text, quality->lost[cause] == 1 ? "" : "s",
+                 format_count(coverage->lost[cause]).text, coverage->lost[cause] == 1 ? "" : "s",
                  loss_cause_names[cause], effects[cause] ? effects[cause] : "any figure may be too low");
-    if (!quality->gaps)
+    if (!coverage->gaps)
         return;
-    const uint64_t *gaps = track_coverage(track)->gaps_by_cause;
+    const uint64_t *gaps = coverage->gaps_by_cause;
     int main_cause = 0;
     for (int cause = 0; cause < GAP_CAUSE_COUNT; cause++)
         main_cause = gaps[cause] > gaps[main_cause] ? cause : main_cause;
     WARN(results, "Probes were missing for %s in %s gap%s (%s%s); allocations and steps there were not seen.",
-         format_duration(quality->gap_time).text, format_count(quality->gaps).text,
-         quality->gaps == 1 ? "" : "s", gaps[main_cause] < quality->gaps ? "mostly: " : "",
+         format_duration(coverage->gap_time).text, format_count(coverage->gaps).text,
+         coverage->gaps == 1 ? "" : "s", gaps[main_cause] < coverage->gaps ? "mostly: " : "",
          gap_cause_names[main_cause]);
+}
+
+/* One that the OOM killer took is named before any other, since heapstep is often run to find out why. */
+static void warn_of_deaths(struct results *results)
+{
+    const struct process *first = NULL;
+    uint64_t count = 0;
+    vector_for_each(entry, &results->processes) {
+        const struct process *process = *entry;
+        if (!process->is_asked_about || !quality_died_violently(process))
+            continue;
+        count++;
+        if (!first || (process->was_oom_killed && !first->was_oom_killed))
+            first = process;
+    }
+    if (!first)
+        return;
+    AUTO_FREE char *others =
+        count > 1 ? xasprintf(" In all, %s processes crashed or were killed.", format_count(count).text)
+                  : xstrdup("");
+    WARN(results, "%s (pid %u) was killed by %s at %s, so its figures end there.%s",
+         catalog_string(results->catalog, first->name), first->pid, quality_killer_of(first).text,
+         format_duration(first->end).text, others);
 }
 
 static void warn_of_heap(struct results *results, const struct track *track)
 {
-    if (results->quality.heap_dropped_at)
+    if (track_coverage(track)->heap.dropped_at)
         WARN(results,
              "The allocator probes cost too much and were dropped at %s; heap figures are as of then. Page "
              "faults still show later growth (--view rss). For all of it use --heap preload, or raise "
              "--max-overhead.",
-             format_duration(results->quality.heap_dropped_at).text);
+             format_duration(track_coverage(track)->heap.dropped_at).text);
     else if (track_coverage(track)->heap.thinned_at)
         WARN(results,
              "To stay within --max-overhead, the heap was sampled from %s on. --heap exact sees every call.",
              format_duration(track_coverage(track)->heap.thinned_at).text);
-    else if (!results->quality.has_heap && results->info->heap_mode != HEAP_OFF &&
+    else if (!coverage_has_any_heap(track_coverage(track)) && results->info->heap_mode != HEAP_OFF &&
              results->quality.complete && !track_coverage(track)->has_heap_warning &&
              results->processes.count)
         WARN(results,
@@ -151,7 +174,7 @@ static void warn_of_steps(struct results *results)
 
 static void warn_of_missed_switches(struct results *results)
 {
-    uint64_t missed = results->quality.missed_switches;
+    uint64_t missed = results->quality.coverage->missed_switches;
     if (missed >= 20 && missed * 100 > results->run_queue_delays.count)
         WARN(results, "%s context switches were not seen, so some time is under the wrong state.",
              format_count(missed).text);
@@ -179,6 +202,7 @@ void warnings_rewrite(struct warnings *warnings, const struct track *track, cons
     struct results *results = warnings->results;
     clear(&results->quality);
     warn_of_ending(results, track, damage);
+    warn_of_deaths(results);
     warn_of_empty_filter(results, track);
     warn_of_losses(results, track);
     warn_of_heap(results, track);

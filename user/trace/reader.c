@@ -260,7 +260,8 @@ static int warn(struct pass *pass, const char *text, bool may_mislead)
     TRY(trace_reader_load_catalog(reader));
     struct event warning = {.time = pass->time,
                             .type = EVENT_WARNING,
-                            .warning = {catalog_add_string(reader->catalog, text), may_mislead, may_mislead}};
+                            .warning = {catalog_add_string(reader->catalog, text),
+                                        .heap_incomplete = may_mislead, .steps_incomplete = may_mislead}};
     return consumer_consume(pass->consumer, &warning, 1);
 }
 

@@ -1,5 +1,7 @@
 #include "track/coverage.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 
 /* A time of 0 means "never", so what happens at the very start is dated a nanosecond later. */
@@ -36,6 +38,7 @@ static enum precision precision_of_mode(enum heap_mode mode)
 
 void coverage_start(struct trace_coverage *trace, const struct trace_info *info)
 {
+    trace->is_heap_asked_for = info->heap_mode != HEAP_OFF;
     trace->steps.precision = PRECISION_EXACT; /* steps are never sampled */
     trace->sched.precision = precision_of_period(info->sched_period);
     trace->faults.precision = precision_of_period(info->fault_period);
@@ -56,23 +59,30 @@ static void derive_heap(struct trace_coverage *trace)
         trace->has_weighted_blocks ? PRECISION_SAMPLED : precision_of_mode(trace->heap_mode);
 }
 
-void coverage_set_heap_mode(struct trace_coverage *trace, struct process_coverage *process,
-                            const struct event *event, uint64_t now)
+struct coverage_change coverage_set_heap_mode(struct trace_coverage *trace, struct process_coverage *process,
+                                              const struct event *event, uint64_t now)
 {
     /* A mode that we do not know cannot be taken for exact. */
     enum heap_mode mode = event->heap_mode.mode < HEAP_AUTO ? event->heap_mode.mode : HEAP_SAMPLED;
     if (mode == HEAP_OFF && process->heap_mode != HEAP_OFF)
         process->heap.ended_at = date(now);
+    else if (mode != HEAP_OFF && process->heap_mode == HEAP_OFF)
+        process->heap.began_at = now;
     process->heap_mode = mode;
     process->heap.precision = precision_of_mode(mode);
 
     trace->announced_heap_mode = MAX(trace->announced_heap_mode, mode);
+    trace->heap_interval = MAX(trace->heap_interval, event->heap_mode.interval);
     derive_heap(trace);
-    if (!event->heap_mode.over_budget)
-        return;
-    trace->budget_cuts++;
-    keep_first_date(mode == HEAP_OFF ? &trace->heap.dropped_at : &trace->heap.thinned_at, now);
-    trace->heap.is_incomplete |= mode == HEAP_OFF;
+    struct coverage_change change = {now, TRACED_HEAP, .precision = process->heap.precision};
+    if (event->heap_mode.over_budget) {
+        trace->budget_cuts++;
+        keep_first_date(mode == HEAP_OFF ? &trace->heap.dropped_at : &trace->heap.thinned_at, now);
+        change.reason = REASON_BUDGET;
+    } else if (mode == HEAP_OFF && trace->is_heap_asked_for) {
+        change.reason = REASON_UNAVAILABLE;
+    }
+    return change;
 }
 
 void coverage_set_allocator(struct trace_coverage *trace, struct process_coverage *process, string_id name)
@@ -81,12 +91,28 @@ void coverage_set_allocator(struct trace_coverage *trace, struct process_coverag
     trace->has_allocator |= name != 0;
 }
 
-void coverage_end_sched(struct trace_coverage *trace, struct process_coverage *process, uint64_t now)
+struct coverage_change coverage_end_sched(struct trace_coverage *trace, struct process_coverage *process,
+                                          uint64_t now)
 {
-    process->sched = (struct process_signal){PRECISION_NONE, date(now)};
+    process->sched = (struct process_signal){PRECISION_NONE, .ended_at = date(now)};
     trace->budget_cuts++;
     keep_first_date(&trace->sched.dropped_at, now);
-    trace->sched.is_incomplete = true;
+    return (struct coverage_change){now, TRACED_SCHED, 0, PRECISION_NONE, REASON_BUDGET};
+}
+
+struct coverage_change coverage_end_steps(struct trace_coverage *trace, string_id source, uint64_t now)
+{
+    trace->budget_cuts++;
+    keep_first_date(&trace->steps.dropped_at, now);
+    return (struct coverage_change){now, TRACED_STEPS, source, PRECISION_NONE, REASON_BUDGET};
+}
+
+uint64_t coverage_lost_events(const struct trace_coverage *trace)
+{
+    uint64_t count = 0;
+    for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        count += cause == LOSS_STACK ? 0 : trace->lost[cause];
+    return count;
 }
 
 static void mark_signals_hit_by(struct trace_coverage *trace, enum loss_cause cause)
@@ -95,24 +121,24 @@ static void mark_signals_hit_by(struct trace_coverage *trace, enum loss_cause ca
     case LOSS_HEAP_RING:
     case LOSS_SAMPLED_TABLE:
     case LOSS_UNREADABLE:
-        trace->heap.is_incomplete = true;
+        trace->heap.has_losses = true;
         break;
     case LOSS_STEP_RING:
-        trace->steps.is_incomplete = true;
+        trace->steps.has_losses = true;
         break;
     case LOSS_SCHED_RING:
-        trace->sched.is_incomplete = true;
+        trace->sched.has_losses = true;
         break;
     case LOSS_SAMPLE_RING:
-        trace->cpu.is_incomplete = trace->faults.is_incomplete = true;
+        trace->cpu.has_losses = trace->faults.has_losses = true;
         break;
     /* A thread or a process that is not followed sends no events of any kind. */
     case LOSS_PROCESS_RING:
     case LOSS_THREAD_TABLE:
     case LOSS_PROCESS_TABLE:
     case LOSS_NO_SCRATCH:
-        trace->heap.is_incomplete = trace->steps.is_incomplete = trace->sched.is_incomplete = true;
-        trace->cpu.is_incomplete = trace->faults.is_incomplete = true;
+        trace->heap.has_losses = trace->steps.has_losses = trace->sched.has_losses = true;
+        trace->cpu.has_losses = trace->faults.has_losses = true;
         break;
     /* The event itself has arrived, and counts. */
     case LOSS_STACK:
@@ -132,30 +158,42 @@ void coverage_add_loss(struct trace_coverage *trace, const struct event *event, 
     mark_signals_hit_by(trace, cause);
 }
 
-/* Only uprobes can be missing. The scheduler's hooks and the samplers serve every process. */
 void coverage_add_gap(struct trace_coverage *trace, const struct event *event)
 {
     trace->gaps++;
     trace->gaps_by_cause[MIN(event->interval.cause, GAP_CAUSE_COUNT - 1)]++;
     trace->gap_time += event->interval.duration;
-    trace->heap.is_incomplete = trace->steps.is_incomplete = true;
+}
+
+/* Returns false if it cannot be kept. */
+static bool add_flaw(struct trace_coverage *trace, const struct event *event)
+{
+    if (!event->warning.source || trace->flaw_count == MAX_STEP_FLAWS)
+        return false;
+    trace->flaws[trace->flaw_count++] = (struct step_flaw){event->warning.text, event->warning.source,
+                                                           event->warning.kind, event->warning.steps_wrong};
+    return true;
 }
 
 void coverage_add_warning(struct trace_coverage *trace, const struct event *event)
 {
     trace->has_heap_warning |= event->warning.heap_incomplete;
-    trace->heap.is_incomplete |= event->warning.heap_incomplete;
-    trace->steps.is_incomplete |= event->warning.steps_incomplete;
+    trace->heap.has_losses |= event->warning.heap_incomplete;
+    trace->steps.has_losses |= event->warning.steps_incomplete && !add_flaw(trace, event);
 }
 
 void coverage_end_trace(struct trace_coverage *trace, const struct event *event)
 {
     trace->has_end = true;
-    trace->has_failed = event->end.reason == END_FAILURE;
+    trace->end_reason = event->end.reason;
 }
 
-void coverage_add_block(struct trace_coverage *trace, bool is_weighted)
+void coverage_add_block(struct trace_coverage *trace, uint64_t size, uint64_t weight)
 {
+    bool is_weighted = weight > size && size;
+    /* Its chance of being sampled, size / weight, was 1 - exp(-size / interval). */
+    if (is_weighted && !trace->heap_interval)
+        trace->heap_interval = (uint64_t)round((double)size / -log1p(-(double)size / (double)weight));
     trace->has_blocks = trace->has_allocator = true;
     trace->has_weighted_blocks |= is_weighted;
     derive_heap(trace);
@@ -164,7 +202,7 @@ void coverage_add_block(struct trace_coverage *trace, bool is_weighted)
 void coverage_add_missed_free(struct trace_coverage *trace)
 {
     trace->missed_frees++;
-    trace->heap.is_incomplete = true;
+    trace->heap.has_losses = true;
 }
 
 void coverage_add_missed_switch(struct trace_coverage *trace)

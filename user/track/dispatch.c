@@ -233,7 +233,9 @@ static bool on_process_exec(struct dispatcher *self, const struct event *event)
 
 static bool on_process_exit(struct dispatcher *self, const struct event *event)
 {
-    task_lifecycle_exit_process(&self->parts, process_of(self, event), event->process.status);
+    struct process_entry *process = process_of(self, event);
+    process->view.was_oom_killed = event->process.was_oom_killed;
+    task_lifecycle_exit_process(&self->parts, process, event->process.status);
     return true;
 }
 
@@ -260,8 +262,10 @@ static bool on_allocator(struct dispatcher *self, const struct event *event)
 static bool on_heap_mode(struct dispatcher *self, const struct event *event)
 {
     struct tracked_process *process = &process_of(self, event)->view;
-    coverage_set_heap_mode(self->parts.coverage, &process->coverage, event, now_of(self));
+    struct coverage_change change =
+        coverage_set_heap_mode(self->parts.coverage, &process->coverage, event, now_of(self));
     NOTIFY(self->environment, process_changed, process);
+    NOTIFY(self->environment, coverage_changed, process, &change);
     return true;
 }
 
@@ -270,8 +274,25 @@ static bool on_sched_end(struct dispatcher *self, const struct event *event)
     struct process_entry *process = process_of(self, event);
     vector_for_each(thread, &process->threads)
         thread_states_end_span(self->parts.states, *thread);
-    coverage_end_sched(self->parts.coverage, &process->view.coverage, now_of(self));
+    struct coverage_change change =
+        coverage_end_sched(self->parts.coverage, &process->view.coverage, now_of(self));
     NOTIFY(self->environment, process_changed, &process->view);
+    NOTIFY(self->environment, coverage_changed, &process->view, &change);
+    return true;
+}
+
+static bool on_step_source(struct dispatcher *self, const struct event *event)
+{
+    NOTIFY(self->environment, step_source, event->source.name);
+    return true;
+}
+
+static bool on_steps_end(struct dispatcher *self, const struct event *event)
+{
+    const struct tracked_process *process = &process_of(self, event)->view;
+    struct coverage_change change =
+        coverage_end_steps(self->parts.coverage, event->source.name, now_of(self));
+    NOTIFY(self->environment, coverage_changed, process, &change);
     return true;
 }
 
@@ -283,7 +304,12 @@ static bool on_loss(struct dispatcher *self, const struct event *event)
 
 static bool on_gap(struct dispatcher *self, const struct event *event)
 {
+    uint64_t from = saturating_subtract(event->time, event->interval.duration);
+    if (event->time < self->environment->since || from > self->until)
+        return false;
+    const struct process_entry *process = task_table_find_process(self->parts.tasks, event->pid);
     coverage_add_gap(self->parts.coverage, event);
+    NOTIFY(self->environment, gap, process ? &process->view : NULL, from, event->time);
     return true;
 }
 
@@ -385,6 +411,10 @@ static inline bool route(struct dispatcher *self, const struct event *event)
         return for_process(self, event, on_heap_mode);
     case EVENT_SCHED_END:
         return for_process(self, event, on_sched_end);
+    case EVENT_STEPS_END:
+        return for_process(self, event, on_steps_end);
+    case EVENT_STEP_SOURCE:
+        return for_trace(self, event, on_step_source);
     case EVENT_LOSS:
         return for_trace(self, event, on_loss);
     case EVENT_GAP:

@@ -129,7 +129,7 @@ static inline void attribute_block(struct live_heap *heap, struct thread_entry *
     heap->counts.live_bytes += weight;
     /* Only the first block, and a weighted one, can tell the coverage anything new. */
     if (is_new_origin || is_weighted)
-        coverage_add_block(heap->coverage, is_weighted);
+        coverage_add_block(heap->coverage, block->size, weight);
     struct block_fact fact;
     describe(heap, block, weight, &fact);
     fact.is_new_origin = is_new_origin;

@@ -93,6 +93,13 @@ struct observer {
      */
     int (*process_changed)(struct observer *self, const struct tracked_process *process);
     int (*thread_changed)(struct observer *self, const struct tracked_thread *thread);
+    /* These two come only for the processes that the filter selects. A gap's process may be NULL. */
+    int (*coverage_changed)(struct observer *self, const struct tracked_process *process,
+                            const struct coverage_change *change);
+    /* It ran without some of its uprobes. That is told afterwards, even past the filter's `until`. */
+    int (*gap)(struct observer *self, const struct tracked_process *process, uint64_t from, uint64_t until);
+    /* A source of steps is on, in every process in which no change has said otherwise. */
+    int (*step_source)(struct observer *self, string_id source);
     /* The process called exec or exited, so its steps, blocks and mappings are gone. */
     int (*program_ended)(struct observer *self, const struct tracked_process *process);
     /* There is a new reading in `process->memory`. */

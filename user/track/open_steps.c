@@ -111,6 +111,7 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
         return false;
     struct tracked_kind *kind = step_kinds_named(steps->kinds, event->step.kind);
     kind->is_pipeline |= event->step.is_pipeline;
+    kind->source = !kind->begun || kind->source == event->step.source ? event->step.source : 0;
     kind->begun++;
 
     struct step_entry *step = *place = take_entry(steps);
@@ -143,7 +144,10 @@ static void end_step(struct open_steps *steps, struct step_entry *step, enum ste
     view->ending = ending;
     view->end = steps->environment->stream.now;
     view->times = times_subtract(&step->thread->clock.total, &step->times_at_begin);
-    view->has_heap = coverage_has_heap(&step->thread->process->view.coverage);
+    const struct process_coverage *coverage = &step->thread->process->view.coverage;
+    view->has_heap = coverage_has_heap(coverage) && coverage->heap.began_at <= view->begin;
+    view->has_any_heap =
+        coverage_has_heap(coverage) || (coverage->allocator && coverage->heap.ended_at > view->begin);
     view->has_states = steps->states->coverage->sched.precision == PRECISION_EXACT && !view->times.unknown;
     NOTIFY_IF(steps->environment, view->selected, step, view);
     unlink_step(step);
@@ -187,6 +191,8 @@ bool open_steps_end_unopened(struct open_steps *steps, const struct thread_entry
     if (!is_selected_in(steps->environment, thread, kind))
         return false;
     kind->unopened++;
+    kind->longest_unopened =
+        MAX(kind->longest_unopened, steps->environment->stream.now - thread->process->view.start);
     *by = (struct attribution){&thread->view, kind, 0};
     return true;
 }

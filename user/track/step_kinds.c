@@ -3,7 +3,7 @@
 #include "base/table.h"
 
 enum {
-    KINDS_MAX = 4096
+    KINDS_MAX = 1 + MAX_STEP_KINDS /* with NO_STEP_NAME */
 };
 
 struct step_kinds {

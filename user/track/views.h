@@ -33,7 +33,7 @@ struct tracked_process {
     string_id name;
     uint64_t start, end; /* `end` is 0 while it runs */
     uint32_t status;     /* as wait() gives it */
-    bool selected, was_running, has_exited, has_memory;
+    bool selected, was_running, has_exited, was_oom_killed, has_memory;
     struct process_coverage coverage;
     struct process_heap heap;
     struct memory_reading memory; /* the latest reading */
@@ -54,8 +54,10 @@ struct tracked_kind {
     string_id name_id; /* 0 for NO_STEP_NAME and OVERFLOW_STEP_NAME */
     uint32_t index;    /* 0 is NO_STEP_NAME, the kind of the work outside all steps */
     bool selected, is_pipeline;
-    uint64_t begun;    /* whatever the filter */
-    uint64_t unopened; /* selected steps that began before tracing did */
+    uint64_t begun;            /* whatever the filter */
+    uint64_t unopened;         /* selected steps that began before tracing did */
+    uint64_t longest_unopened; /* the most time that one of those was seen to take */
+    string_id source;          /* 0 if it is not known, or if its steps have come from several */
 };
 
 /* As outputs show them, indexed by `enum step_ending`. */
@@ -79,7 +81,8 @@ struct tracked_step {
     /* The rest is set when it ends. */
     uint64_t end;
     enum step_ending ending;
-    bool has_heap;     /* its allocations were being traced */
+    bool has_heap;     /* its allocations were traced, from its begin to its end */
+    bool has_any_heap; /* for at least a part of that time */
     bool has_states;   /* every switch was traced, so `times` tells where its time went */
     bool has_counters; /* `page_faults` and `resident_growth_kib` were measured */
     struct times times;

@@ -83,7 +83,8 @@ function drawTable(table, columns, rows, sortKey) {
   const cell = (row, [key, , format]) => {
     if (row[key] === null) return element("td", { className: classOf(format) }, "–");
     if (format === causeBar) return element("td", { className: "split" }, causeBar(row));
-    return element("td", { title: row[key].toLocaleString("en-US") }, format(row[key]));
+    const parts = format === String ? row.partial.map((text) => element("div", { className: "note" }, text)) : [];
+    return element("td", { title: row[key].toLocaleString("en-US") }, format(row[key]), ...parts);
   };
   const lines = sorted.map((row) => element("tr", {}, ...columns.map((column) => cell(row, column))));
   table.replaceChildren(element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...lines));

@@ -1,4 +1,5 @@
 /* `heapstep diff` for people. */
+#include "base/clock.h"
 #include "figures/changes.h"
 #include "figures/stack_text.h"
 #include "figures/trust.h"
@@ -6,12 +7,26 @@
 #include "report/text/grid.h"
 #include "report/text/labels.h"
 
-static void add_change_row(struct grid *grid, const char *name, enum figure_unit unit, double before,
-                           double after)
+static const char *difference_text(struct page *page, enum figure_unit unit, const struct change *change)
 {
-    grid_row(grid, "\t%s\t%s\t%s\t%s\t%s", name, format_value(unit, before).text,
-             format_value(unit, after).text, format_change(unit, after - before).text,
-             format_ratio(before, after).text);
+    struct formatted difference = format_change(unit, change->difference);
+    if (change->error == 0 || isnan(change->difference))
+        return page_format(page, "%s", difference.text);
+    return page_format(page, "%s ±%s", difference.text,
+                       isnan(change->error) ? "?" : format_value(unit, change->error).text);
+}
+
+static void add_change_row(struct page *page, struct grid *grid, const struct metric *metric,
+                           struct change change)
+{
+    const struct figure *sides = change.sides;
+    bool is_refused =
+        isnan(change.difference) && figure_is_known(sides[BEFORE]) && figure_is_known(sides[AFTER]);
+    const char *before = label_mark(page, sides[BEFORE].coverage),
+               *after = label_mark(page, sides[AFTER].coverage);
+    grid_row(grid, "\t%s\t%s%s\t%s%s\t%s\t%s", metric->name, FIGURE(metric->unit, sides[BEFORE]), before,
+             FIGURE(metric->unit, sides[AFTER]), after, difference_text(page, metric->unit, &change),
+             is_refused ? "not comparable" : format_ratio(sides[BEFORE].value, sides[AFTER].value).text);
 }
 
 static void print_totals(struct page *page, const struct results *const traces[2])
@@ -19,9 +34,9 @@ static void print_totals(struct page *page, const struct results *const traces[2
     page_blank(page);
     struct grid *grid = grid_open(page, "llrrrr", "\tIN ALL\tOLD\tNEW\tCHANGE");
     for (const struct metric *metric = trace_metrics; metric->name; metric++)
-        add_change_row(grid, metric->name, metric->unit, metric_figure(metric, traces[BEFORE], NULL).value,
-                       metric_figure(metric, traces[AFTER], NULL).value);
+        add_change_row(page, grid, metric, change_of_metric(metric, traces, NULL));
     grid_close(grid);
+    page_print_footnotes(page);
 }
 
 /* Times never repeat exactly, so only those that moved by a tenth are shown. */
@@ -44,18 +59,19 @@ static void print_kind(struct page *page, const struct results *const traces[2],
         grid_open(page, "llrrrr",
                   page_format(page, "\tSTEP %s%s\tOLD\tNEW\tCHANGE", label_kind(page, kind, 48), state));
     for (const struct metric *metric = step_metrics; metric->name; metric++) {
-        double before = kind_change_value(change, metric, traces, BEFORE),
-               after = kind_change_value(change, metric, traces, AFTER);
+        struct change figures = change_of_metric(metric, traces, change);
+        double before = figures.sides[BEFORE].value, after = figures.sides[AFTER].value;
         bool is_always_shown = strcmp(metric->name, kind->index ? "wall_ns" : "allocated_bytes") == 0;
         if (is_always_shown ||
             (is_notable(metric, before, after) && (kind->index || metric->signal == SIGNAL_HEAP)))
-            add_change_row(grid, metric->name, metric->unit, before, after);
+            add_change_row(page, grid, metric, figures);
     }
     grid_close(grid);
+    page_print_footnotes(page);
 }
 
-static void print_sites(struct page *page, site_changes *changes, enum site_figure figure,
-                        enum figure_unit unit, const char *heading)
+static void print_sites(struct page *page, const struct results *const traces[2], site_changes *changes,
+                        enum site_figure figure, enum figure_unit unit, const char *heading)
 {
     size_t count = site_changes_sort(changes, figure);
     page_heading(page, "%s%s", heading, count ? "" : ": no change");
@@ -66,7 +82,8 @@ static void print_sites(struct page *page, site_changes *changes, enum site_figu
          change++) {
         AUTO_FREE char *label = stack_label(change->results->catalog, change->stack,
                                             figure == SITE_CPU_NS ? 0 : page->width - 38);
-        grid_row(grid, "\t%s\t%s\t%s\t%s", format_change(unit, site_growth(change, figure)).text,
+        struct change figures = change_of_site(change, figure, traces);
+        grid_row(grid, "\t%s\t%s\t%s\t%s", difference_text(page, unit, &figures),
                  format_value(unit, change->figures[figure][BEFORE]).text,
                  format_value(unit, change->figures[figure][AFTER]).text, page_text(page, label, 0));
     }
@@ -74,20 +91,39 @@ static void print_sites(struct page *page, site_changes *changes, enum site_figu
     page_more(page, count);
 }
 
+/* If the heap was only dropped, then the time before that can be compared. */
+static void suggest_common_time(struct page *page, const struct results *const traces[2])
+{
+    uint64_t end = UINT64_MAX;
+    for (int side = BEFORE; side <= AFTER; side++) {
+        struct figure_coverage heap = coverage_of(traces[side], SIGNAL_HEAP);
+        if (!heap.is_measured || heap.has_losses || heap.has_gaps || heap.extent.has_resumed ||
+            !traces[side]->quality.complete || (heap.is_cut && !heap.extent.cut_processes))
+            return;
+        end = MIN(end, heap.is_cut ? heap.extent.first_end : traces[side]->end);
+    }
+    if (end > traces[AFTER]->begin + NS_PER_MS)
+        page_line(page, "`--until %jums` compares the time for which both did.",
+                  (uintmax_t)((end - 1) / NS_PER_MS));
+}
+
 static void print_all_sites(struct page *page, const struct results *const traces[2])
 {
-    if (changes_are_measured(traces, SIGNAL_HEAP)) {
+    if (changes_are_comparable(traces, SIGNAL_HEAP)) {
         site_changes changes = heap_site_changes(traces, NULL);
-        print_sites(page, &changes, SITE_LIVE_BYTES, UNIT_BYTES, "LIVE BYTES BY SITE");
-        print_sites(page, &changes, SITE_ALLOCATED_BYTES, UNIT_BYTES, "ALLOCATED BYTES BY SITE");
-        print_sites(page, &changes, SITE_ALLOCATIONS, UNIT_COUNT, "ALLOCATIONS BY SITE");
+        print_sites(page, traces, &changes, SITE_LIVE_BYTES, UNIT_BYTES, "LIVE BYTES BY SITE");
+        print_sites(page, traces, &changes, SITE_ALLOCATED_BYTES, UNIT_BYTES, "ALLOCATED BYTES BY SITE");
+        print_sites(page, traces, &changes, SITE_ALLOCATIONS, UNIT_COUNT, "ALLOCATIONS BY SITE");
         vector_free(&changes);
     } else {
-        page_heading(page, "Heap sites cannot be compared: both traces must have measured the heap.");
+        page_heading(
+            page,
+            "Heap sites cannot be compared: both traces must have measured the heap, with nothing missing.");
+        suggest_common_time(page, traces);
     }
-    if (changes_are_measured(traces, SIGNAL_CPU)) {
+    if (changes_are_comparable(traces, SIGNAL_CPU)) {
         site_changes changes = cpu_site_changes(traces);
-        print_sites(page, &changes, SITE_CPU_NS, UNIT_NS, "CPU TIME BY FUNCTION (sampled)");
+        print_sites(page, traces, &changes, SITE_CPU_NS, UNIT_NS, "CPU TIME BY FUNCTION (sampled)");
         vector_free(&changes);
     }
 }

@@ -2,12 +2,12 @@
 
 #include <sys/wait.h>
 
-#include "base/text.h"
 #include "figures/changes.h"
 #include "figures/stack_text.h"
-#include "report/gate/limit.h"
+#include "report/gate/proof.h"
 #include "report/text/grid.h"
 #include "report/text/title.h"
+#include "report/views/slow.h"
 
 enum {
     SITES_SHOWN = 5
@@ -68,81 +68,6 @@ static void raise_verdict(struct check *check, enum verdict verdict)
     check->verdict = MAX(check->verdict, verdict);
 }
 
-/* What makes every figure of a trace doubtful, or NULL. */
-static const char *trace_flaw(struct page *page, const struct results *results)
-{
-    if (!results->quality.complete)
-        return "it is damaged or unfinished";
-    if (results->quality.lost_events)
-        return page_format(page, "%s events were lost", COUNT(results->quality.lost_events));
-    return NULL;
-}
-
-static const char *missing_kind(struct page *page, const struct results *results, const char *name)
-{
-    struct nearest nearest = {.wanted = name};
-    vector_for_each(kind, &results->kinds)
-        nearest_offer(&nearest, (*kind)->name);
-    return nearest.count ? page_format(page, "no such step ran; did you mean '%s'?", nearest.names[0])
-                         : "no such step ran";
-}
-
-/* Why the coverage of a signal is not enough for a verdict, or NULL. */
-static const char *coverage_flaw(const struct gate *gate, enum figure_signal signal,
-                                 struct figure_coverage coverage)
-{
-    switch (signal) {
-    case SIGNAL_HEAP:
-        if (!coverage.is_measured)
-            return "no allocator was seen";
-        if (coverage.is_partial)
-            return "some allocator calls were not seen";
-        return coverage.has_unseen && !gate->allow_unseen
-                   ? "memory grew outside the probed allocator; if that is expected, add --allow-unseen"
-                   : NULL;
-    case SIGNAL_STEPS:
-        return coverage.is_partial ? "some steps were not seen" : NULL;
-    case SIGNAL_SCHED:
-    case SIGNAL_WAITS:
-        return coverage.is_partial ? "the scheduler was not traced to the end" : NULL;
-    case SIGNAL_CPU:
-    case SIGNAL_FAULTS:
-        return coverage.is_partial ? "some samples were lost" : NULL;
-    }
-    return "it was not measured";
-}
-
-/* Gives the figure, or else returns the reason why there is none to trust. */
-static const char *measure(struct check *check, const struct limit *budget, int side, double *value)
-{
-    const struct results *results = check->traces[side];
-    const struct step_kind *kind = budget->kind ? kind_find(results, budget->kind) : NULL;
-    const char *flaw = trace_flaw(check->page, results);
-    if (flaw)
-        return flaw;
-    if (budget->kind && !kind)
-        return missing_kind(check->page, results, budget->kind);
-    if (kind && kind->index && !kind->count)
-        return "no step of this kind ended";
-    enum figure_signal signal = budget->metric->signal;
-    struct figure figure = metric_figure(budget->metric, results, kind);
-    const char *steps_flaw =
-        kind ? coverage_flaw(check->gate, SIGNAL_STEPS, figure_coverage_of(results, SIGNAL_STEPS)) : NULL;
-    flaw = coverage_flaw(check->gate, signal, figure.coverage);
-    /* Only one reason is given. Those of the heap come first, then the steps', then the scheduler's. */
-    if (steps_flaw && !(flaw && signal == SIGNAL_HEAP))
-        return steps_flaw;
-    if (flaw)
-        return flaw;
-    if (kind && kind->tail_jumps)
-        return "some of these steps could not be followed to their end";
-    *value = figure.value;
-    if (figure_is_known(figure))
-        return NULL;
-    return signal == SIGNAL_SCHED && !figure.coverage.is_measured ? "the scheduler was not traced"
-                                                                  : "it was not measured";
-}
-
 /* The figure of each site that adds up to a metric of the heap. */
 static enum site_figure site_figure_of(const struct metric *metric)
 {
@@ -184,38 +109,57 @@ static const char *figure_text(struct page *page, enum figure_unit unit, double 
     return page_format(page, "%s", text.text);
 }
 
+/* The figure and its limit, as the budget's line shows them. */
+static const char *comparison_text(struct page *page, const struct limit *budget, double value, double base,
+                                   double limit)
+{
+    enum figure_unit unit = budget->metric->unit;
+    if (!budget->is_relative)
+        return page_format(page, "%s, limit %s", figure_text(page, unit, value, limit),
+                           figure_text(page, unit, limit, value));
+    return page_format(page, "%s, %s on the baseline's %s; limit +%g%%", figure_text(page, unit, value, base),
+                       value == base ? "no change"
+                       : base        ? format_ratio(base, value).text
+                                     : "up",
+                       figure_text(page, unit, base, value), budget->value);
+}
+
+/* What was seen can prove a figure over its limit. Only a trace that leaves no doubt can prove it within. */
 static void check_budget(struct check *check, const struct limit *budget)
 {
     struct page *page = check->page;
-    enum figure_unit unit = budget->metric->unit;
-    double value = 0, base = 0;
-    const char *flaw = measure(check, budget, AFTER, &value);
-    const char *base_flaw = budget->is_relative ? measure(check, budget, BEFORE, &base) : NULL;
-    if (flaw || base_flaw) {
-        page_warning(page, "unknown %s: in the %s, %s", budget->name, flaw ? "trace" : "baseline",
-                     flaw ? flaw : base_flaw);
+    bool allow_unseen = check->gate->allow_unseen;
+    struct proof proof = proof_of(page, check->traces[AFTER], budget, allow_unseen), base = {0};
+    if (budget->is_relative)
+        base = proof_of(page, check->traces[BEFORE], budget, allow_unseen);
+    double factor = 1 + budget->value / 100, old = base.figure.value;
+    double limit = budget->is_relative ? old + fabs(old) * budget->value / 100 : budget->value;
+    double error = hypot(proof.figure.error, base.figure.error * factor);
+    const char *margin =
+        error == 0 ? ""
+                   : page_format(page, " (an estimate, good to ±%s)",
+                                 isnan(error) ? "?" : format_value(budget->metric->unit, error).text);
+    if (!base.doubt && proof.seen > limit) {
+        page_warning(page, "OVER    %s: %s%s%s%s", budget->name,
+                     comparison_text(page, budget, proof.seen, old, limit), margin,
+                     proof.doubt ? "; as far as was seen, for " : "", proof.doubt ?: "");
+        if (budget->metric->signal == SIGNAL_HEAP)
+            print_sites(check, budget);
+        raise_verdict(check, VERDICT_OVER);
+    } else if (proof.doubt || base.doubt) {
+        page_warning(page, "unknown %s: in the %s, %s", budget->name, proof.doubt ? "trace" : "baseline",
+                     proof.doubt ?: base.doubt);
         raise_verdict(check, VERDICT_UNMEASURED);
-        return;
+    } else if (proof.seen + error <= limit) {
+        page_line(page, "ok      %s: %s%s", budget->name,
+                  comparison_text(page, budget, proof.figure.value, old, limit), margin);
+    } else {
+        page_warning(page,
+                     "unknown %s: %s%s; that is too near to tell. --heap exact has no error, but slows each "
+                     "allocation",
+                     budget->name, comparison_text(page, budget, proof.figure.value, old, limit), margin);
+        raise_verdict(check, VERDICT_UNMEASURED);
     }
-    double limit = budget->is_relative ? base + fabs(base) * budget->value / 100 : budget->value;
-    const char *against = budget->is_relative
-                              ? page_format(page, "%s on the baseline's %s; limit +%g%%",
-                                            value == base ? "no change"
-                                            : base        ? format_ratio(base, value).text
-                                                          : "up",
-                                            figure_text(page, unit, base, value), budget->value)
-                              : page_format(page, "limit %s", figure_text(page, unit, limit, value));
-    const char *line =
-        page_format(page, "%s: %s, %s", budget->name,
-                    figure_text(page, unit, value, budget->is_relative ? base : limit), against);
-    if (value <= limit) {
-        page_line(page, "ok      %s", line);
-        return;
-    }
-    page_warning(page, "OVER    %s", line);
-    if (budget->metric->signal == SIGNAL_HEAP)
-        print_sites(check, budget);
-    raise_verdict(check, VERDICT_OVER);
 }
 
 /* A step that no longer runs costs nothing and would pass any budget, so its absence fails the check. */
@@ -262,6 +206,7 @@ enum verdict gate_check(FILE *out, const struct gate *gate, const struct results
         check_budget(&check, budget);
     if (baseline)
         check_vanished_steps(&check);
+    slow_view_print_open(check.page, 1);
     title_print_warnings(check.page, SIZE_MAX);
     page_heading(check.page, "%s", conclusions[check.verdict]);
     if (page_close(check.page) < 0)

@@ -1,6 +1,7 @@
 #include "report/json/document.h"
 
 #include "figures/memory.h"
+#include "report/json/quality.h"
 #include "report/json/steps.h"
 #include "report/json/tasks.h"
 #include "report/json/values.h"
@@ -14,7 +15,7 @@ static void put_heap_sites(struct json_stream *stream, const struct results *res
     json_stream_open(stream, "sites", '[');
     vector_for_each(site, &sites) {
         json_object *object = json_site(results, site->origin.stack);
-        json_add_heap(object, results, &site->heap);
+        json_add_heap(object, coverage_of(results, SIGNAL_HEAP), &site->heap);
         JSON_ADD(object, "live_blocks", json_number(site->heap.live_blocks));
         JSON_ADD(object, "bytes_at_peak", JSON_COUNT(site->bytes_at_peak));
         JSON_ADD(object, "short_lived", json_number(site->short_lived));
@@ -27,21 +28,20 @@ static void put_heap_sites(struct json_stream *stream, const struct results *res
 static void put_heap(struct json_stream *stream, const struct results *results)
 {
     const struct heap_totals *totals = &results->heap.totals;
-    struct figure_coverage coverage = figure_coverage_of(results, SIGNAL_HEAP);
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     bool has_heap = coverage.is_measured, sees_all = has_heap && !coverage.is_sampled;
     json_object *figures = json_object_new_object();
-    json_add_heap(figures, results, totals);
+    json_add_heap(figures, coverage, totals);
     JSON_ADD(figures, "frees", JSON_IF(has_heap, json_number(results->heap.frees)));
     JSON_ADD(figures, "unknown_frees", JSON_IF(sees_all, JSON_COUNT(results->heap.unknown_frees)));
     JSON_ADD(figures, "missed_frees", JSON_IF(has_heap, JSON_COUNT(results->heap.missed_frees)));
     JSON_ADD(figures, "failed", JSON_IF(sees_all, JSON_COUNT(results->heap.failed)));
-    JSON_ADD(figures, "peak_bytes", json_figure(figure_peak_bytes(results)));
+    json_add_figure(figures, "peak_bytes", figure_peak_bytes(results));
     JSON_ADD(figures, "peak_at_ns", JSON_IF(has_heap, JSON_COUNT(results->heap.peak_time)));
     JSON_ADD(figures, "live_blocks", JSON_IF(has_heap, json_number(totals->live_blocks)));
+    json_add_partial(figures, coverage);
     json_stream_open(stream, "heap", '{');
-    json_object_object_foreach(figures, key, value)
-        json_stream_put(stream, key, json_object_get(value));
-    json_object_put(figures);
+    json_stream_put_members(stream, figures);
     put_heap_sites(stream, results);
     json_stream_close(stream, '}');
 }
@@ -66,12 +66,18 @@ static void put_sites(struct json_stream *stream, const struct results *results,
                       const struct site_list *list, enum figure_signal signal, const char *count,
                       const char *amount)
 {
+    struct figure_coverage coverage = coverage_of(results, signal);
     struct site_list sites = merge_sites(results, list, MERGE_BY_STACK);
     uint64_t total = 0;
     vector_for_each(site, &sites)
         total += site->count;
+    json_object *totals = json_object_new_object();
+    json_add_figure(totals, count,
+                    signal == SIGNAL_FAULTS ? figure_faults(results, total)
+                                            : figure_of(coverage, (double)total));
+    json_add_partial(totals, coverage);
     json_stream_open(stream, section, '{');
-    json_stream_put(stream, count, json_figure(figure_of(results, signal, (double)total)));
+    json_stream_put_members(stream, totals);
     json_stream_open(stream, "sites", '[');
     vector_for_each(site, &sites) {
         json_object *object = json_site(results, site->origin.stack);
@@ -79,6 +85,10 @@ static void put_sites(struct json_stream *stream, const struct results *results,
         JSON_ADD(object, amount, JSON_COUNT(site->amount));
         if (signal == SIGNAL_WAITS)
             JSON_ADD(object, "reason", json_text(wait_reason_names[site->detail]));
+        else if (signal == SIGNAL_CPU)
+            json_add_figure(object, amount, figure_cpu_time(results, site->count));
+        else
+            json_add_figure(object, count, figure_faults(results, site->count));
         json_stream_put(stream, NULL, object);
     }
     json_stream_close(stream, ']');
@@ -92,12 +102,13 @@ int json_document_write(FILE *out, const struct results *results)
     struct json_stream *stream = json_stream_start(out);
     json_stream_put(stream, "version", JSON_COUNT(1));
     json_stream_put(stream, "duration_ns", JSON_COUNT(results->end - results->begin));
-    json_stream_put(stream, "quality", json_quality(results));
+    json_stream_put(stream, "start_epoch_ns", JSON_COUNT(results->info->start_epoch_ns));
+    json_quality_put(stream, "quality", results);
     put_heap(stream, results);
     put_regions(stream, results);
     json_tasks_put(stream, results);
     json_stream_put(stream, "runnable_p99_ns",
-                    JSON_IF(delays->count, JSON_COUNT(distribution_percentile(delays, 99))));
+                    json_figure(figure_percentile(coverage_of(results, SIGNAL_SCHED), delays, 99)));
     json_steps_put(stream, results);
     put_sites(stream, results, "cpu", &results->cpu_sites, SIGNAL_CPU, "samples", "cpu_ns");
     put_sites(stream, results, "off_cpu", &results->off_cpu_sites, SIGNAL_WAITS, "waits", "blocked_ns");

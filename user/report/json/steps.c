@@ -39,10 +39,10 @@ static json_object *slow_step_object(const struct results *results, const struct
              JSON_IF(step->cause != CAUSE_UNKNOWN, json_text(slow_cause_names[step->cause])));
     JSON_ADD(object, "begin_ns", JSON_COUNT(step->begin));
     JSON_ADD(object, "wall_ns", JSON_COUNT(step->end - step->begin));
-    json_add_times(object, results, &step->times);
+    struct figure_coverage sched = coverage_of_step(results, SIGNAL_SCHED, step);
+    json_add_times(object, sched, &step->times);
     JSON_ADD(object, "throttled_ns",
-             JSON_IF(figure_is_measured(results, SIGNAL_SCHED),
-                     JSON_COUNT(step->evidence ? step->evidence->throttled : 0)));
+             JSON_IF(sched.is_measured, JSON_COUNT(step->evidence ? step->evidence->throttled : 0)));
     JSON_ADD(object, "page_faults", JSON_IF(step->has_counters, JSON_COUNT(step->page_faults)));
     for (int type = 0; type < CLUE_TYPE_COUNT; type++) {
         json_object *clues = json_object_new_array();
@@ -58,16 +58,46 @@ static json_object *kind_object(const struct results *results, const struct step
     json_object *object = json_object_new_object();
     JSON_ADD(object, "kind", json_text(kind->name));
     for (const struct metric *metric = step_metrics; metric->name; metric++)
-        JSON_ADD(object, metric->name, json_figure(metric_figure(metric, results, kind)));
-    json_add_heap_errors(object, results, &kind->heap);
+        json_add_figure(object, metric->name, metric_figure(metric, results, kind));
+    struct figure_coverage steps = coverage_of_kind(results, SIGNAL_STEPS, kind);
     struct slow_steps slow = slow_steps_of(kind);
-    JSON_ADD(object, "samples", json_figure(figure_samples(results, kind->samples)));
-    JSON_ADD(object, "tail_jumps", JSON_COUNT(kind->tail_jumps));
-    JSON_ADD(object, "cut", JSON_COUNT(kind->cut));
-    JSON_ADD(object, "unopened", JSON_COUNT(kind->unopened));
-    JSON_ADD(object, "slow", JSON_COUNT(slow.count));
+    json_add_figure(object, "samples",
+                    figure_of(coverage_of_kind(results, SIGNAL_CPU, kind), (double)kind->samples));
+    json_add_figure(object, "tail_jumps", figure_of(steps, (double)kind->tail_jumps));
+    json_add_figure(object, "cut", figure_of(steps, (double)kind->cut));
+    json_add_figure(object, "unopened", figure_of(steps, (double)kind->unopened));
+    json_add_figure(object, "slow", figure_of(steps, (double)slow.count));
     JSON_ADD(object, "slow_threshold_ns", JSON_IF(kind->count, JSON_COUNT(slow.threshold)));
+    json_add_partial(object, steps);
+    json_add_partial(object, coverage_of_kind(results, SIGNAL_SCHED, kind));
+    json_add_partial(object, coverage_of_kind(results, SIGNAL_HEAP, kind));
     return object;
+}
+
+static json_object *open_step_object(const struct results *results, const struct open_step *step)
+{
+    const struct whereabouts *seen = &step->last_seen;
+    json_object *object = json_site(results, seen->stack);
+    JSON_ADD(object, "kind", json_text(step->kind->name));
+    JSON_ADD(object, "number", JSON_COUNT(step->number));
+    JSON_ADD(object, "id", JSON_IF(step->id, json_string_id(results, step->id)));
+    JSON_ADD(object, "pid", JSON_COUNT(step->thread->pid));
+    JSON_ADD(object, "tid", JSON_COUNT(step->thread->tid));
+    JSON_ADD(object, "begin_ns", JSON_COUNT(step->begin));
+    JSON_ADD(object, "age_ns", JSON_COUNT(step->age));
+    JSON_ADD(object, "seen_at_ns", JSON_IF(seen->time, JSON_COUNT(seen->time)));
+    JSON_ADD(object, "blocked_on", JSON_IF(seen->is_blocked, json_text(wait_reason_names[seen->reason])));
+    return object;
+}
+
+static void put_open_steps(struct json_stream *stream, const struct results *results)
+{
+    open_step_list steps = steps_still_open(results);
+    json_stream_open(stream, "open_steps", '[');
+    vector_for_each(step, &steps)
+        json_stream_put(stream, NULL, open_step_object(results, *step));
+    json_stream_close(stream, ']');
+    vector_free(&steps);
 }
 
 static void put_steps(struct json_stream *stream, const struct results *results)
@@ -102,6 +132,7 @@ static json_object *plan_object(const struct results *results, const struct plan
 void json_steps_put(struct json_stream *stream, const struct results *results)
 {
     put_steps(stream, results);
+    put_open_steps(stream, results);
     json_stream_open(stream, "plans", '[');
     vector_for_each(plan, &results->plans)
         json_stream_put(stream, NULL, plan_object(results, plan));

@@ -98,3 +98,10 @@ int json_stream_finish(struct json_stream *stream)
     free(stream);
     return error && error != EPIPE ? fail(-error, "cannot write the JSON: %s", strerror(error)) : 0;
 }
+
+void json_stream_put_members(struct json_stream *stream, json_object *object)
+{
+    json_object_object_foreach(object, key, value)
+        json_stream_put(stream, key, json_object_get(value));
+    json_object_put(object);
+}

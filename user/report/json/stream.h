@@ -19,3 +19,5 @@ void json_stream_open(struct json_stream *stream, const char *key, char bracket)
 void json_stream_close(struct json_stream *stream, char bracket);
 /* Takes the value; NULL is null. */
 void json_stream_put(struct json_stream *stream, const char *key, json_object *value);
+/* Takes the object, and puts each of its members into the one that is open. */
+void json_stream_put_members(struct json_stream *stream, json_object *object);

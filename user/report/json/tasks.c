@@ -2,6 +2,7 @@
 
 #include "figures/memory.h"
 #include "report/json/values.h"
+#include "summary/quality.h"
 
 static json_object *memory_object(const struct memory_reading *reading)
 {
@@ -11,9 +12,10 @@ static json_object *memory_object(const struct memory_reading *reading)
     return object;
 }
 
-static json_object *growth_object(const struct results *results, const struct growth *growth)
+static json_object *growth_object(const struct results *results, const struct process *process,
+                                  const struct growth *growth)
 {
-    struct growth_figures figures = growth_figures_of(results, growth);
+    struct growth_figures figures = growth_figures_of(results, process, growth);
     json_object *object = json_object_new_object();
     JSON_ADD(object, "at_ns", JSON_COUNT(growth->time));
     JSON_ADD(object, "resident_bytes", JSON_COUNT(growth->resident));
@@ -28,7 +30,8 @@ static json_object *growth_object(const struct results *results, const struct gr
 
 static json_object *fragmentation_object(const struct results *results, const struct process *process)
 {
-    json_object *object = growth_object(results, &process->fragmented), *sites = json_object_new_array();
+    json_object *object = growth_object(results, process, &process->fragmented),
+                *sites = json_object_new_array();
     vector_for_each(pin, &process->pins) {
         json_object *site = json_site(results, pin->stack);
         JSON_ADD(site, "pinned_bytes", JSON_COUNT(pin->pinned_bytes));
@@ -53,31 +56,37 @@ static json_object *process_object(const struct results *results, const struct p
     JSON_ADD(object, "name", json_string_id(results, process->name));
     JSON_ADD(object, "allocator", JSON_IF(process->allocator, json_string_id(results, process->allocator)));
     JSON_ADD(object, "wait_status", JSON_IF(process->has_exited, JSON_COUNT(process->status)));
-    json_add_heap(object, results, &process->heap);
+    struct formatted killer = quality_killer_of(process);
+    JSON_ADD(object, "killed_by", JSON_IF(*killer.text, json_text(killer.text)));
+    struct figure_coverage heap = coverage_of_process(results, SIGNAL_HEAP, process);
+    json_add_heap(object, heap, &process->heap);
+    json_add_partial(object, heap);
     JSON_ADD(object, "memory", memory_object(process->has_memory ? &process->last.memory : NULL));
     JSON_ADD(object, "readings", readings);
-    JSON_ADD(object, "growth", JSON_IF(process->has_memory, growth_object(results, &process->at_end)));
+    JSON_ADD(object, "growth",
+             JSON_IF(process->has_memory, growth_object(results, process, &process->at_end)));
     JSON_ADD(object, "growth_at_peak",
-             JSON_IF(process->has_memory, growth_object(results, &process->at_peak)));
+             JSON_IF(process->has_memory, growth_object(results, process, &process->at_peak)));
     JSON_ADD(object, "fragmentation", JSON_IF(process->pins.count, fragmentation_object(results, process)));
     return object;
 }
 
 static json_object *thread_object(const struct results *results, const struct thread *thread)
 {
-    bool has_sched = figure_is_measured(results, SIGNAL_SCHED);
-    const struct distribution *delays = &thread->run_queue_delays;
+    struct figure_coverage sched = coverage_of_thread(results, SIGNAL_SCHED, thread),
+                           heap = coverage_of_thread(results, SIGNAL_HEAP, thread);
     json_object *object = json_object_new_object();
     JSON_ADD(object, "pid", JSON_COUNT(thread->pid));
     JSON_ADD(object, "tid", JSON_COUNT(thread->tid));
     JSON_ADD(object, "name", json_string_id(results, thread->name));
-    json_add_times(object, results, &thread->times);
-    JSON_ADD(object, "throttled_ns", JSON_IF(has_sched, JSON_COUNT(thread->throttled)));
-    JSON_ADD(object, "preemptions", JSON_IF(has_sched, JSON_COUNT(thread->preemptions)));
-    JSON_ADD(object, "runnable_p99_ns",
-             JSON_IF(delays->count, JSON_COUNT(distribution_percentile(delays, 99))));
-    JSON_ADD(object, "samples", json_figure(figure_samples(results, thread->samples)));
-    json_add_heap(object, results, &thread->heap);
+    json_add_times(object, sched, &thread->times);
+    json_add_figure(object, "throttled_ns", figure_of(sched, (double)thread->throttled));
+    json_add_figure(object, "preemptions", figure_of(sched, (double)thread->preemptions));
+    json_add_figure(object, "runnable_p99_ns", figure_percentile(sched, &thread->run_queue_delays, 99));
+    json_add_figure(object, "samples",
+                    figure_of(coverage_of_thread(results, SIGNAL_CPU, thread), (double)thread->samples));
+    json_add_heap(object, heap, &thread->heap);
+    json_add_partial(object, heap);
     return object;
 }
 

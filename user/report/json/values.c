@@ -51,61 +51,40 @@ json_object *json_site(const struct results *results, stack_id stack)
     return site;
 }
 
-void json_add_times(json_object *object, const struct results *results, const struct times *times)
+void json_add_figure(json_object *object, const char *key, struct figure figure)
 {
-    bool has_sched = figure_is_measured(results, SIGNAL_SCHED);
-    JSON_ADD(object, "on_cpu_ns", JSON_IF(has_sched, JSON_COUNT(times->on_cpu)));
-    JSON_ADD(object, "runnable_ns", JSON_IF(has_sched, JSON_COUNT(times->runnable)));
-    JSON_ADD(object, "blocked_ns", JSON_IF(has_sched, JSON_COUNT(times->blocked)));
-    JSON_ADD(object, "stopped_ns", JSON_IF(has_sched, JSON_COUNT(times->stopped)));
-    JSON_ADD(object, "unknown_ns", JSON_COUNT(has_sched ? times->unknown : times_wall(times)));
-}
-
-void json_add_heap_errors(json_object *object, const struct results *results, const struct heap_totals *heap)
-{
-    if (!figure_coverage_of(results, SIGNAL_HEAP).is_sampled)
+    JSON_ADD(object, key, json_figure(figure));
+    if (!figure.coverage.is_sampled || figure.error == 0)
         return;
-    JSON_ADD(object, "allocated_bytes_error", json_number(figure_allocated_bytes(results, heap).error));
-    JSON_ADD(object, "live_bytes_error", json_number(figure_live_bytes(results, heap).error));
+    char error_key[64];
+    snprintf(error_key, sizeof(error_key), "%s_error", key);
+    JSON_ADD(object, error_key, JSON_IF(figure_is_known(figure), json_number(figure.error)));
 }
 
-void json_add_heap(json_object *object, const struct results *results, const struct heap_totals *heap)
+void json_add_partial(json_object *object, struct figure_coverage coverage)
 {
-    JSON_ADD(object, "allocations", json_figure(figure_allocations(results, heap)));
-    JSON_ADD(object, "allocated_bytes", json_figure(figure_allocated_bytes(results, heap)));
-    JSON_ADD(object, "live_bytes", json_figure(figure_live_bytes(results, heap)));
-    json_add_heap_errors(object, results, heap);
+    AUTO_FREE char *text = coverage_text(&coverage);
+    if (!text)
+        return;
+    json_object *partial = json_object_object_get(object, "partial");
+    if (!partial)
+        JSON_ADD(object, "partial", partial = json_object_new_object());
+    JSON_ADD(partial, figure_signal_names[coverage.signal], json_text(text));
 }
 
-json_object *json_quality(const struct results *results)
+void json_add_times(json_object *object, struct figure_coverage sched, const struct times *times)
 {
-    const struct quality *quality = &results->quality;
-    json_object *object = json_object_new_object(), *lost = json_object_new_object(),
-                *warnings = json_object_new_array();
-    for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        if (quality->lost[cause])
-            JSON_ADD(lost, loss_cause_names[cause], JSON_COUNT(quality->lost[cause]));
-    vector_for_each(warning, &quality->warnings)
-        json_object_array_add(warnings, json_text(*warning));
-    JSON_ADD(object, "complete", JSON_FLAG(quality->complete));
-    JSON_ADD(object, "exact", JSON_FLAG(quality->exact));
-    JSON_ADD(object, "heap_mode", json_text(heap_mode_names[quality->heap_mode]));
-    JSON_ADD(object, "heap_mode_requested", json_text(heap_mode_names[results->info->heap_mode]));
-    JSON_ADD(object, "heap_dropped_at_ns",
-             JSON_IF(quality->heap_dropped_at, JSON_COUNT(quality->heap_dropped_at)));
-    JSON_ADD(object, "heap_unseen", JSON_FLAG(quality->heap_unseen));
-    JSON_ADD(object, "events", JSON_COUNT(results->event_count));
-    JSON_ADD(object, "lost_events", JSON_COUNT(quality->lost_events));
-    JSON_ADD(object, "lost", lost);
-    JSON_ADD(object, "missed_switches", JSON_IF(quality->has_sched, JSON_COUNT(quality->missed_switches)));
-    JSON_ADD(object, "gaps", JSON_COUNT(quality->gaps));
-    JSON_ADD(object, "gap_ns", JSON_COUNT(quality->gap_time));
-    JSON_ADD(object, "stacks", JSON_COUNT(quality->stacks));
-    JSON_ADD(object, "truncated_stacks", JSON_COUNT(quality->truncated_stacks));
-    JSON_ADD(object, "overhead_percent", JSON_IF(quality->has_cost, json_decimal(quality->overhead_percent)));
-    JSON_ADD(object, "tracer_cpu_ns", JSON_IF(quality->has_cost, JSON_COUNT(quality->tracer_cpu)));
-    JSON_ADD(object, "stolen_ns", JSON_IF(quality->machine_busy, JSON_COUNT(quality->machine_stolen)));
-    JSON_ADD(object, "paused_ns", JSON_COUNT(quality->paused));
-    JSON_ADD(object, "warnings", warnings);
-    return object;
+    JSON_ADD(object, "on_cpu_ns", JSON_IF(sched.is_measured, JSON_COUNT(times->on_cpu)));
+    JSON_ADD(object, "runnable_ns", JSON_IF(sched.is_measured, JSON_COUNT(times->runnable)));
+    JSON_ADD(object, "blocked_ns", JSON_IF(sched.is_measured, JSON_COUNT(times->blocked)));
+    JSON_ADD(object, "stopped_ns", JSON_IF(sched.is_measured, JSON_COUNT(times->stopped)));
+    JSON_ADD(object, "unknown_ns", JSON_COUNT(sched.is_measured ? times->unknown : times_wall(times)));
+    json_add_partial(object, sched);
+}
+
+void json_add_heap(json_object *object, struct figure_coverage coverage, const struct heap_totals *heap)
+{
+    json_add_figure(object, "allocations", figure_allocations(coverage, heap));
+    json_add_figure(object, "allocated_bytes", figure_allocated_bytes(coverage, heap));
+    json_add_figure(object, "live_bytes", figure_live_bytes(coverage, heap));
 }

@@ -21,10 +21,11 @@ json_object *json_decimal(double value);
 json_object *json_stack(const struct catalog *catalog, stack_id stack);
 /* An object that starts with a stack, and with the innermost line of the user's own code in it. */
 json_object *json_site(const struct results *results, stack_id stack);
-json_object *json_quality(const struct results *results);
 
-void json_add_times(json_object *object, const struct results *results, const struct times *times);
-/* The allocations, the allocated and the live bytes, and then their errors. */
-void json_add_heap(json_object *object, const struct results *results, const struct heap_totals *heap);
-/* Adds nothing unless the heap was sampled. */
-void json_add_heap_errors(json_object *object, const struct results *results, const struct heap_totals *heap);
+/* An estimate also gets KEY_error. */
+void json_add_figure(json_object *object, const char *key, struct figure figure);
+/* If the object's figures of this signal cover only a part, this says which, under "partial". */
+void json_add_partial(json_object *object, struct figure_coverage coverage);
+void json_add_times(json_object *object, struct figure_coverage sched, const struct times *times);
+/* The allocations, and the allocated and the live bytes. */
+void json_add_heap(json_object *object, struct figure_coverage coverage, const struct heap_totals *heap);

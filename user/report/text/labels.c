@@ -15,11 +15,30 @@ const char *label_process(struct page *page, const struct process *process)
     return page_format(page, "%s (pid %u)", page_string(page, process->name, 32), process->pid);
 }
 
-const char *label_shares(struct page *page, const struct times *times)
+const char *label_mark(struct page *page, struct figure_coverage coverage)
 {
-    struct time_shares shares = figure_time_shares(page->results, times);
-    return page_format(page, "%s\t%s\t%s", FIGURE(UNIT_PERCENT, shares.on_cpu),
-                       FIGURE(UNIT_PERCENT, shares.runnable), FIGURE(UNIT_PERCENT, shares.blocked));
+    AUTO_FREE char *sentence = coverage.is_measured ? coverage_sentence(&coverage) : NULL;
+    return sentence ? page_footnote(page, sentence) : "";
+}
+
+const char *label_part(struct page *page, struct figure_coverage coverage)
+{
+    AUTO_FREE char *part = coverage_text(&coverage);
+    return part ? page_format(page, " (%s%s)", coverage.is_cut ? "only " : "", part) : "";
+}
+
+const char *label_figure(struct page *page, enum figure_unit unit, struct figure figure)
+{
+    return page_format(page, "%s%s", format_estimate(unit, figure).text,
+                       figure_is_known(figure) ? label_mark(page, figure.coverage) : "");
+}
+
+const char *label_shares(struct page *page, struct figure_coverage sched, const struct times *times)
+{
+    struct time_shares shares = figure_time_shares(sched, times);
+    return page_format(page, "%s\t%s\t%s", label_figure(page, UNIT_PERCENT, shares.on_cpu),
+                       label_figure(page, UNIT_PERCENT, shares.runnable),
+                       label_figure(page, UNIT_PERCENT, shares.blocked));
 }
 
 const char *label_times(struct page *page, const struct times *times)

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include "base/interner.h"
 #include "base/text.h"
 
 #define PLAIN ""
@@ -19,6 +20,7 @@ struct page_state {
     bool has_colour;
     int error; /* the errno of the first write that failed */
     VECTOR(char *) kept;
+    struct interner footnotes;
 };
 
 static struct page_state *state_of(struct page *page)
@@ -48,6 +50,7 @@ struct page *page_open(FILE *out, const struct results *results, size_t top)
 int page_close(struct page *page)
 {
     struct page_state *state = state_of(page);
+    page_print_footnotes(page);
     int error = fflush(state->out) != 0 && !state->error ? errno : state->error;
     vector_for_each(text, &state->kept)
         free(*text);
@@ -119,6 +122,25 @@ void page_more(struct page *page, size_t count)
 {
     if (count > page->top)
         page_line(page, "  ... and %s more; --top N shows them", COUNT(count - page->top));
+}
+
+static const char *footnote_mark(struct page *page, size_t index)
+{
+    return index ? page_format(page, "*%zu", index + 1) : "*";
+}
+
+const char *page_footnote(struct page *page, const char *text)
+{
+    return footnote_mark(page, interner_add(&state_of(page)->footnotes, text, strlen(text)));
+}
+
+void page_print_footnotes(struct page *page)
+{
+    struct interner *footnotes = &state_of(page)->footnotes;
+    for (size_t i = 0; i < footnotes->entries.count; i++)
+        page_line(page, "%s %s.", footnote_mark(page, i), (const char *)footnotes->entries.items[i].bytes);
+    interner_free(footnotes);
+    *footnotes = (struct interner){0};
 }
 
 const char *page_keep(struct page *page, char *text)

@@ -31,6 +31,13 @@ void page_blank(struct page *page);
 /* Says how many rows of a list of `count` were left out because of the page's `top`, if any. */
 void page_more(struct page *page, size_t count);
 
+/*
+ * Returns the mark for a figure that needs this footnote: `*` for the first, then `*2` and so on. The same
+ * text gets the same mark, until page_print_footnotes() has printed those that have gathered.
+ */
+const char *page_footnote(struct page *page, const char *text);
+void page_print_footnotes(struct page *page);
+
 /* These return text that lasts until the page is closed. page_keep() takes over an allocated one. */
 const char *page_keep(struct page *page, char *text);
 PRINTF_LIKE(2) const char *page_format(struct page *page, const char *format, ...);

@@ -13,16 +13,16 @@ static const struct top_column step_columns[] = {
     {"ON CPU", UNIT_PERCENT, .optional = true},
     {"RUNNABLE", UNIT_PERCENT, .optional = true},
     {"BLOCKED", UNIT_PERCENT, .optional = true},
-    {"ALLOCATED", UNIT_BYTES, .of_heap = true},
-    {"LIVE", UNIT_BYTES, .of_heap = true},
+    {"ALLOCATED", UNIT_BYTES},
+    {"LIVE", UNIT_BYTES},
 };
 
 static const struct top_column site_columns[] = {
-    {"ALLOCS", UNIT_COUNT, .of_heap = true, .optional = true},
-    {"ALLOCATED", UNIT_BYTES, .of_heap = true},
-    {"PER SEC", UNIT_BYTES, .of_heap = true, .is_rate = true},
-    {"BLOCKS", UNIT_COUNT, .of_heap = true, .optional = true},
-    {"LIVE", UNIT_BYTES, .of_heap = true},
+    {"ALLOCS", UNIT_COUNT, .optional = true},
+    {"ALLOCATED", UNIT_BYTES},
+    {"PER SEC", UNIT_BYTES, .is_rate = true},
+    {"BLOCKS", UNIT_COUNT, .optional = true},
+    {"LIVE", UNIT_BYTES},
 };
 
 static const struct top_column thread_columns[] = {
@@ -31,60 +31,71 @@ static const struct top_column thread_columns[] = {
     {"RUNNABLE", UNIT_NS},
     {"BLOCKED", UNIT_NS},
     {"P99 DELAY", UNIT_NS, .optional = true},
-    {"ALLOCATED", UNIT_BYTES, .of_heap = true, .optional = true},
-    {"LIVE", UNIT_BYTES, .of_heap = true},
+    {"ALLOCATED", UNIT_BYTES, .optional = true},
+    {"LIVE", UNIT_BYTES},
 };
 
-static double value_if(bool measured, uint64_t value)
+static void add_row(struct top_table *table, uint32_t key, const struct figure *figures)
 {
-    return measured ? (double)value : NAN;
+    struct top_row row = {key};
+    for (int i = 0; i < table->column_count; i++) {
+        const struct figure_coverage *coverage = &figures[i].coverage;
+        /* A total that has stopped growing because its probes have gone says nothing of the present. */
+        bool is_frozen = table->columns[i].is_rate && coverage->is_cut && !coverage->extent.is_on;
+        row.values[i] = is_frozen ? NAN : figures[i].value;
+        row.estimated |= (uint16_t)(coverage->is_sampled << i);
+        row.partial |= (uint16_t)((coverage->is_cut || coverage->flaw || coverage->has_partial_steps) << i);
+    }
+    vector_push(&table->rows, row);
 }
 
 static void add_steps(struct top_table *table, const struct results *results)
 {
     vector_for_each(entry, &results->kinds) {
         const struct step_kind *kind = *entry;
-        struct time_shares shares =
-            figure_time_shares(results, kind->count ? &kind->times : &(struct times){0});
-        struct top_row row = {
-            kind->index,
-            {value_if(kind->index, kind->count), value_if(kind->index, kind->count),
-             value_if(kind->count, times_wall(&kind->times)), figure_step_percentile(results, kind, 50).value,
-             figure_step_percentile(results, kind, 99).value, shares.on_cpu.value, shares.runnable.value,
-             shares.blocked.value, figure_allocated_bytes(results, &kind->heap).value,
-             figure_live_bytes(results, &kind->heap).value}};
-        vector_push(&table->rows, row);
+        struct figure_coverage steps = coverage_of_kind(results, SIGNAL_STEPS, kind),
+                               heap = coverage_of_kind(results, SIGNAL_HEAP, kind);
+        struct time_shares shares = figure_time_shares(coverage_of_kind(results, SIGNAL_SCHED, kind),
+                                                       kind->count ? &kind->times : &(struct times){0});
+        struct figure count = figure_of(steps, kind->index ? (double)kind->count : NAN);
+        add_row(table, kind->index,
+                (struct figure[]){count, count,
+                                  figure_of(steps, kind->count ? (double)times_wall(&kind->times) : NAN),
+                                  figure_percentile(steps, &kind->durations, 50),
+                                  figure_percentile(steps, &kind->durations, 99), shares.on_cpu,
+                                  shares.runnable, shares.blocked, figure_allocated_bytes(heap, &kind->heap),
+                                  figure_live_bytes(heap, &kind->heap)});
     }
 }
 
 static void add_sites(struct top_table *table, const struct results *results)
 {
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
     vector_for_each(site, &sites) {
         const struct heap_totals *heap = &site->heap;
-        struct top_row row = {site->origin.stack,
-                              {heap->allocations, (double)heap->allocated_bytes,
-                               (double)heap->allocated_bytes, heap->live_blocks, (double)heap->live_bytes}};
-        vector_push(&table->rows, row);
+        struct figure allocated = figure_allocated_bytes(coverage, heap);
+        add_row(table, site->origin.stack,
+                (struct figure[]){figure_allocations(coverage, heap), allocated, allocated,
+                                  figure_of(coverage, heap->live_blocks), figure_live_bytes(coverage, heap)});
     }
     vector_free(&sites);
 }
 
 static void add_threads(struct top_table *table, const struct results *results)
 {
-    bool has_sched = figure_is_measured(results, SIGNAL_SCHED);
     vector_for_each(entry, &results->threads) {
         const struct thread *thread = *entry;
-        const struct distribution *delays = &thread->run_queue_delays;
-        struct top_row row = {
-            thread->index,
-            {value_if(has_sched && !thread->times.unknown, thread->times.on_cpu) * 100 / NS_PER_S,
-             value_if(has_sched, thread->times.on_cpu), value_if(has_sched, thread->times.runnable),
-             value_if(has_sched, thread->times.blocked),
-             value_if(delays->count, distribution_percentile(delays, 99)),
-             figure_allocated_bytes(results, &thread->heap).value,
-             figure_live_bytes(results, &thread->heap).value}};
-        vector_push(&table->rows, row);
+        const struct times *times = &thread->times;
+        struct figure_coverage sched = coverage_of_thread(results, SIGNAL_SCHED, thread),
+                               heap = coverage_of_thread(results, SIGNAL_HEAP, thread);
+        add_row(table, thread->index,
+                (struct figure[]){
+                    figure_of(sched, (double)times->on_cpu * 100 / NS_PER_S),
+                    figure_of(sched, (double)times->on_cpu), figure_of(sched, (double)times->runnable),
+                    figure_of(sched, (double)times->blocked),
+                    figure_percentile(sched, &thread->run_queue_delays, 99),
+                    figure_allocated_bytes(heap, &thread->heap), figure_live_bytes(heap, &thread->heap)});
     }
 }
 
@@ -96,8 +107,12 @@ static void take_rates(struct top_table *table, uint64_t now)
         struct top_row *stored = table_insert(&table->totals, row->key, NULL), before = *stored;
         *stored = *row;
         for (int i = 0; i < table->column_count; i++) {
-            if (table->columns[i].is_rate)
-                row->values[i] = (row->values[i] - before.values[i]) / seconds;
+            if (!table->columns[i].is_rate)
+                continue;
+            row->values[i] = (row->values[i] - before.values[i]) / seconds;
+            /* Other processes still have their probes, but this row's may be one that has not. */
+            if (row->values[i] == 0 && row->partial >> i & 1)
+                row->values[i] = NAN;
         }
     }
 }
@@ -206,7 +221,7 @@ static void add_largest(struct details *details, const char *title, enum figure_
     if (!largest)
         return;
     struct formatted amount = format_value(unit, (double)*largest);
-    bool estimated = unit == UNIT_BYTES && figure_coverage_of(details->results, SIGNAL_HEAP).is_sampled;
+    bool estimated = unit == UNIT_BYTES && coverage_of(details->results, SIGNAL_HEAP).is_sampled;
     details->add_line(details->context,
                       xasprintf("%s: %s%s, %.0f%% of its total", title, estimated ? "~" : "", amount.text,
                                 100 * (double)*largest / (double)total));

@@ -18,7 +18,6 @@ enum {
 struct top_column {
     const char *heading;
     enum figure_unit unit;
-    bool of_heap;  /* it is marked as an estimate if the heap is sampled */
     bool is_rate;  /* a running total, shown as its growth in a second */
     bool optional; /* left out of a narrow screen */
 };
@@ -26,6 +25,7 @@ struct top_column {
 struct top_row {
     uint32_t key;                   /* the index of the kind or thread, or the stack */
     double values[TOP_MAX_COLUMNS]; /* NAN where not measured */
+    uint16_t estimated, partial;    /* a bit for each column */
 };
 
 struct top_table {

@@ -71,12 +71,12 @@ static char *describe_totals(const struct results *results)
     vector_for_each(process, &results->processes)
         resident_kib += (*process)->has_exited ? 0 : (*process)->last.memory.resident;
     AUTO_FREE char *target = trust_target(results);
-    const char *about = figure_coverage_of(results, SIGNAL_HEAP).is_sampled ? "~" : "";
-    AUTO_FREE char *heap = xasprintf("live heap %s%s, peak %s%s", about,
-                                     format_size((double)results->heap.totals.live_bytes).text, about,
-                                     format_size((double)results->heap.peak_bytes).text);
-    return xasprintf("%s: %s; resident %s", target,
-                     figure_is_measured(results, SIGNAL_HEAP) ? heap : "heap not traced",
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    const char *about = coverage.is_sampled ? "~" : "", *part = coverage.is_cut ? "*" : "";
+    AUTO_FREE char *heap = xasprintf("live heap %s%s%s, peak %s%s%s", about,
+                                     ESTIMATE(figure_live_bytes(coverage, &results->heap.totals)), part,
+                                     about, ESTIMATE(figure_peak_bytes(results)), part);
+    return xasprintf("%s: %s; resident %s", target, coverage.is_measured ? heap : "heap not traced",
                      resident_kib ? format_size((double)resident_kib * 1024).text : "unknown");
 }
 
@@ -119,7 +119,7 @@ static struct formatted format_cell(enum figure_unit unit, double value)
 
 static int full_width(const struct top_column *column)
 {
-    static const int widths[] = {[UNIT_COUNT] = 12, [UNIT_BYTES] = 12, [UNIT_NS] = 10, [UNIT_PERCENT] = 0};
+    static const int widths[] = {[UNIT_COUNT] = 12, [UNIT_BYTES] = 13, [UNIT_NS] = 10, [UNIT_PERCENT] = 0};
     return MAX(widths[column->unit], (int)strlen(column->heading) + 2);
 }
 
@@ -150,13 +150,15 @@ static void draw_row(const struct top *top, const struct top_table *table, const
     terminal_put(line, 0, at, name);
     for (int i = 0; i < table->column_count; at += widths[i++]) {
         const struct top_column *column = &table->columns[i];
+        bool is_known = row && !isnan(row->values[i]);
         const char *mark = "";
-        if (row && column->of_heap && figure_coverage_of(top->results, SIGNAL_HEAP).is_sampled)
+        if (is_known && row->estimated >> i & 1)
             mark = "~";
         else if (!row && i == table->sort_column)
             mark = table->ascending ? "^" : "v";
         AUTO_FREE char *text =
-            xasprintf("%s%s", mark, row ? format_cell(column->unit, row->values[i]).text : column->heading);
+            xasprintf("%s%s%s", mark, row ? format_cell(column->unit, row->values[i]).text : column->heading,
+                      is_known && row->partial >> i & 1 ? "*" : "");
         AUTO_FREE char *cell =
             xasprintf("%*s", widths[i], strlen(text) > (size_t)widths[i] ? "(wide)" : text);
         terminal_put(line, at, widths[i], cell);
@@ -267,7 +269,8 @@ static void open_warnings(struct top *top)
     add_overlay_line(
         top, xstrdup("Figures count from the moment top attached: what was allocated before then is not in "
                      "the live heap. PER SEC and CPU NOW cover the time since the last refresh. ~ marks "
-                     "an estimate from samples, and - a figure that was not measured."));
+                     "an estimate from samples, * a figure that covers only the part named above, and - one "
+                     "that was not measured."));
     vector_for_each(warning, &top->results->quality.warnings) {
         add_overlay_line(top, xstrdup(""));
         add_overlay_line(top, xstrdup(*warning));

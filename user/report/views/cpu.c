@@ -64,8 +64,11 @@ void cpu_view_print_hottest(struct page *page, size_t most)
     AUTO(tallies_deinit) struct tallies tallies = {0};
     tally_user_functions(results, &tallies);
     uint64_t in_probes = results->samples_by_mode[CPU_PROBE];
-    page_heading(page, "CPU: %s sample%s%s", COUNT(results->samples), PLURAL(results->samples),
-                 in_probes * 100 > results->samples ? page_format(page, ", %s of them in heapstep's probes",
+    /* A share's error is largest at a half, where 95% of counts are within sqrt(samples) of their mean. */
+    page_heading(page, "CPU: %s sample%s%s, so shares are ±%.0f points%s", COUNT(results->samples),
+                 PLURAL(results->samples), label_part(page, coverage_of(results, SIGNAL_CPU)),
+                 ceil(100 / sqrt((double)results->samples)),
+                 in_probes * 100 > results->samples ? page_format(page, "; %s of them in heapstep's probes",
                                                                   PERCENT(in_probes, results->samples))
                                                     : "");
     struct grid *grid = grid_open(page, "lrl", NULL);
@@ -114,7 +117,7 @@ static void print_steps(struct page *page)
     const struct results *results = page->results;
     kind_list kinds = kinds_by_wall(results);
     vector_sort(&kinds, by_samples);
-    page_heading(page, "BY STEP");
+    page_heading(page, "BY STEP%s", label_part(page, coverage_of(results, SIGNAL_STEPS)));
     struct grid *grid = grid_open(page, "lrrl", NULL);
     size_t count = 0;
     vector_for_each(kind, &kinds)
@@ -131,7 +134,7 @@ static void print_view(struct page *page)
 {
     const struct results *results = page->results;
     if (!results->samples) {
-        page_heading(page, figure_is_measured(results, SIGNAL_CPU)
+        page_heading(page, results->info->sample_period_ns
                                ? "No CPU sample fell in the target. Record for longer, or with a higher -F."
                                : "The CPU was not sampled; record with -F 997.");
         return;

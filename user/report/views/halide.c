@@ -14,7 +14,7 @@ static void print_funcs(struct page *page, const struct pipeline_figures *pipeli
     struct grid *grid = grid_open(page, "llrrrrr", "\tFUNC\tCPU TIME\tSHARE\tTHREADS\tALLOCATIONS\tPEAK");
     vector_for_each(func, &pipeline->stages)
         grid_row(grid, "\t%s\t%s\t%s\t%s\t%s\t%s", page_string(page, func->name, 48),
-                 FIGURE(UNIT_NS, func->cpu_time), share_text(page, func),
+                 format_estimate(UNIT_NS, func->cpu_time).text, share_text(page, func),
                  isnan(func->active_threads) ? "-" : page_format(page, "%.2f", func->active_threads),
                  format_value(UNIT_COUNT, func->allocations).text,
                  format_value(UNIT_BYTES, func->peak_bytes).text);
@@ -28,8 +28,8 @@ static void print_loops(struct page *page, const struct pipeline_figures *pipeli
 {
     struct grid *grid = grid_open(page, "llrr", "\tLOOP\tCPU TIME\tSHARE");
     vector_for_each(loop, &pipeline->stages)
-        grid_row(grid, "\t%s\t%s\t%s", page_string(page, loop->name, 70), FIGURE(UNIT_NS, loop->cpu_time),
-                 share_text(page, loop));
+        grid_row(grid, "\t%s\t%s\t%s", page_string(page, loop->name, 70),
+                 format_estimate(UNIT_NS, loop->cpu_time).text, share_text(page, loop));
     grid_close(grid);
     page_paragraph(
         page,
@@ -72,7 +72,7 @@ static json_object *func_object(const struct results *results, const struct stag
     json_object *object = json_object_new_object();
     JSON_ADD(object, "name", json_string_id(results, func->name));
     JSON_ADD(object, "samples", json_figure(func->samples));
-    JSON_ADD(object, "cpu_ns", json_figure(func->cpu_time));
+    json_add_figure(object, "cpu_ns", func->cpu_time);
     JSON_ADD(object, "active_threads", json_decimal(func->active_threads));
     JSON_ADD(object, "allocations", json_number(func->allocations));
     JSON_ADD(object, "allocated_bytes", json_number(func->allocated_bytes));

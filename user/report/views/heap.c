@@ -4,6 +4,7 @@
 #include "figures/memory.h"
 #include "report/text/grid.h"
 #include "report/text/histogram.h"
+#include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
 
@@ -11,20 +12,23 @@ static void print_totals(struct page *page)
 {
     const struct results *results = page->results;
     const struct heap_totals *heap = &results->heap.totals;
-    page_heading(page, "HEAP");
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    page_heading(page, "HEAP%s", label_part(page, coverage));
     struct grid *grid = grid_open(page, "llrl", NULL);
-    grid_row(grid, "\tallocated\t%s\tin %s calls; %s failed",
-             ESTIMATE(figure_allocated_bytes(page->results, heap)), COUNT(heap->allocations),
-             COUNT(results->heap.failed));
-    grid_row(grid, "\tfreed\t%s\tin %s calls%s", SIZE(heap->allocated_bytes - heap->live_bytes),
+    grid_row(grid, "\tallocated\t%s\tin %s calls%s", ESTIMATE(figure_allocated_bytes(coverage, heap)),
+             format_estimate(UNIT_COUNT, figure_allocations(coverage, heap)).text,
+             coverage.is_sampled ? "" : page_format(page, "; %s failed", COUNT(results->heap.failed)));
+    grid_row(grid, "\tfreed\t%s\tin %s calls%s",
+             ESTIMATE(figure_heap_bytes(coverage, (double)(heap->allocated_bytes - heap->live_bytes))),
              COUNT(results->heap.frees),
              results->heap.unknown_frees
                  ? page_format(page, "; %s more freed blocks from before the trace or a fork",
                                COUNT(results->heap.unknown_frees))
                  : "");
-    grid_row(grid, "\tlive\t%s\tin %s blocks", ESTIMATE(figure_live_bytes(page->results, heap)),
+    grid_row(grid, "\tlive\t%s\tin %s blocks", ESTIMATE(figure_live_bytes(coverage, heap)),
              COUNT(heap->live_blocks));
-    grid_row(grid, "\tpeak\t%s\tat %s", SIZE(results->heap.peak_bytes), DURATION(results->heap.peak_time));
+    grid_row(grid, "\tpeak\t%s\tat %s", ESTIMATE(figure_peak_bytes(results)),
+             DURATION(results->heap.peak_time));
     grid_close(grid);
 }
 
@@ -34,12 +38,15 @@ static void print_live(struct page *page, heap_site_list *sites)
     size_t count = 0;
     while (count < sites->count && sites->items[count].heap.live_bytes)
         count++;
-    if (count)
+    struct figure_coverage coverage = coverage_of(page->results, SIGNAL_HEAP);
+    if (count && coverage.is_cut)
+        page_heading(page, "LIVE WHEN LAST SEEN%s", label_part(page, coverage));
+    else if (count)
         page_heading(page, "LIVE AT THE END (allocated during the trace, and not freed by its end)");
     for (size_t i = 0; i < MIN(count, page->top); i++) {
         const struct heap_totals *heap = &sites->items[i].heap;
         page_line(page, "  %s (%s) in %s block%s, of %s allocated",
-                  ESTIMATE(figure_live_bytes(page->results, heap)),
+                  ESTIMATE(figure_live_bytes(coverage, heap)),
                   PERCENT(heap->live_bytes, page->results->heap.totals.live_bytes), COUNT(heap->live_blocks),
                   PLURAL(heap->live_blocks), COUNT(heap->allocations));
         site_print_stack(page, sites->items[i].origin.stack, "      ");
@@ -54,7 +61,8 @@ static void print_allocated(struct page *page, heap_site_list *sites)
     struct grid *grid = grid_open(page, "lrrrl", "\tBYTES\tCALLS\tMEAN\tSITE");
     for (size_t i = 0; i < MIN(sites->count, page->top); i++) {
         const struct heap_totals *heap = &sites->items[i].heap;
-        grid_row(grid, "\t%s\t%s\t%s\t%s", ESTIMATE(figure_allocated_bytes(page->results, heap)),
+        grid_row(grid, "\t%s\t%s\t%s\t%s",
+                 ESTIMATE(figure_allocated_bytes(coverage_of(page->results, SIGNAL_HEAP), heap)),
                  COUNT(heap->allocations), SIZE((double)heap->allocated_bytes / heap->allocations),
                  site_row_label(page, sites->items[i].origin.stack));
     }
@@ -87,8 +95,8 @@ void heap_view_print_peak(struct page *page)
         return;
     heap_site_list sites = site_heap_rows(page);
     vector_sort(&sites, heap_sites_by_peak);
-    page_heading(page, "LIVE AT THE HEAP'S PEAK (%s, at %s)", SIZE(results->heap.peak_bytes),
-                 DURATION(results->heap.peak_time));
+    page_heading(page, "LIVE AT THE HEAP'S PEAK (%s, at %s)%s", ESTIMATE(figure_peak_bytes(results)),
+                 DURATION(results->heap.peak_time), label_part(page, coverage_of(results, SIGNAL_HEAP)));
     struct grid *grid = grid_open(page, "lrrl", NULL);
     size_t count = 0;
     vector_for_each(site, &sites)
@@ -104,7 +112,7 @@ void heap_view_print_peak(struct page *page)
 static void print_view(struct page *page)
 {
     const struct results *results = page->results;
-    if (!figure_is_measured(results, SIGNAL_HEAP)) {
+    if (!signal_is_measured(results, SIGNAL_HEAP)) {
         page_heading(page, "The heap was not measured. `--view rss` shows where memory grew.");
         return;
     }

@@ -61,15 +61,15 @@ static void print_fields(struct page *page, const struct process *process)
 static void print_growth(struct page *page, const struct process *process)
 {
     const struct growth *peak = &process->at_peak, *end = &process->at_end;
-    struct growth_figures at_peak = growth_figures_of(page->results, peak),
-                          at_end = growth_figures_of(page->results, end);
+    struct growth_figures at_peak = growth_figures_of(page->results, process, peak),
+                          at_end = growth_figures_of(page->results, process, end);
     page_blank(page);
     struct grid *grid =
         grid_open(page, "llrrl",
                   page_format(page, "\tRESIDENT GROWTH FROM %s\tAT ITS PEAK (%s)\tAT THE END",
                               SIZE((double)process->first.memory.resident * 1024), DURATION(peak->time)));
     grid_row(grid, "\tlive heap\t%s\t%s\t%s", GROWTH(at_peak.live_heap.value), GROWTH(at_end.live_heap.value),
-             at_end.live_heap.coverage.until ? "until its probes were dropped" : "");
+             at_end.live_heap.coverage.is_cut ? "until its probes were dropped" : "");
     grid_row(grid, "\tfree space in the heap\t%s\t%s\twith the allocator's own overhead",
              GROWTH(at_peak.free_heap.value), GROWTH(at_end.free_heap.value));
     grid_row(grid, "\tdirect mappings\t%s\t%s\t%s", GROWTH(peak->mappings), GROWTH(end->mappings),
@@ -128,11 +128,15 @@ static void print_steps(struct page *page)
         const struct step_kind *kind = *entry;
         if (kind->has_counters && count++ < page->top)
             grid_row(grid, "\t%s\t%s\t%s\t%s", GROWTH((double)kind->resident_growth_kib * 1024),
-                     COUNT(kind->page_faults), ESTIMATE(figure_live_bytes(page->results, &kind->heap)),
+                     COUNT(kind->page_faults),
+                     label_figure(
+                         page, UNIT_BYTES,
+                         figure_live_bytes(coverage_of_kind(page->results, SIGNAL_HEAP, kind), &kind->heap)),
                      label_kind(page, kind, 60));
     }
     page_heading(page, "GROWTH OF THE WHOLE PROCESS WHILE EACH STEP RAN");
     grid_close(grid);
+    page_print_footnotes(page);
     page_more(page, count);
     vector_free(&kinds);
 }
@@ -173,7 +177,8 @@ static void print_faults(struct page *page)
     page_heading(page, "PAGE FAULTS (estimated from 1 in %u)", results->info->fault_period);
     struct grid *grid = grid_open(page, "lrrl", "\tPAGES\tFAULTS\tSITE");
     for (const struct site *site = sites.items; site < sites.items + MIN(sites.count, page->top); site++)
-        grid_row(grid, "\t%s\t%s\t%s", SIZE(site->amount), COUNT(site->count),
+        grid_row(grid, "\t%s\t%s\t%s", SIZE(site->amount),
+                 format_estimate(UNIT_COUNT, figure_faults(results, site->count)).text,
                  site_row_label(page, site->origin.stack));
     grid_close(grid);
     page_more(page, sites.count);
@@ -193,10 +198,10 @@ static void print_view(struct page *page)
 
 static enum view_hint hint(const struct results *results)
 {
-    struct figure_coverage heap = figure_coverage_of(results, SIGNAL_HEAP);
+    struct figure_coverage heap = coverage_of(results, SIGNAL_HEAP);
     if (most_fragmented(results))
         return HINT_FRAGMENTATION;
-    return heap.until || heap.has_unseen ? HINT_MISSING_MEMORY : HINT_NONE;
+    return results->quality.coverage->heap.dropped_at || heap.has_unseen ? HINT_MISSING_MEMORY : HINT_NONE;
 }
 
 static const struct report_view view = {.name = "rss", .order = 70, .print = print_view, .hint = hint};

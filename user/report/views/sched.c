@@ -20,7 +20,7 @@ static int by_demand(const void *left, const void *right)
 
 /*
  * A thread's demand is the time for which it ran or was runnable. It is idle if that is under 1% both of the
- * busiest thread's demand and of its own lifetime.
+ * busiest thread's demand and of its own lifetime, and if all of that lifetime was traced.
  */
 static thread_list busy_threads(const struct results *results, size_t *idle)
 {
@@ -30,8 +30,9 @@ static thread_list busy_threads(const struct results *results, size_t *idle)
         most = MAX(most, demand_of(*thread));
     vector_for_each(entry, &results->threads) {
         const struct thread *thread = *entry;
-        if (thread->selected && demand_of(thread) >= MIN(most, times_wall(&thread->times)) / 100 &&
-            (demand_of(thread) || !most))
+        bool is_busy =
+            demand_of(thread) >= MIN(most, times_wall(&thread->times)) / 100 && (demand_of(thread) || !most);
+        if (thread->selected && (is_busy || thread->times.unknown))
             vector_push(&threads, thread);
         else
             *idle += thread->selected;
@@ -59,13 +60,17 @@ static void print_threads(struct page *page, const thread_list *threads, size_t 
     for (size_t i = 0; i < MIN(threads->count, page->top); i++) {
         const struct thread *thread = threads->items[i];
         const struct distribution *delays = &thread->run_queue_delays;
-        grid_row(grid, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", label_thread(page, thread),
-                 DURATION(thread->times.on_cpu), DURATION(thread->times.runnable),
-                 DURATION(thread->times.blocked), COUNT(thread->preemptions),
-                 delays->count ? DURATION(distribution_percentile(delays, 99)) : "-",
-                 delays->count ? DURATION(delays->max) : "-", main_wait(page, thread));
+        struct figure_coverage sched = coverage_of_thread(page->results, SIGNAL_SCHED, thread);
+        grid_row(grid, "%s%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", label_thread(page, thread),
+                 label_mark(page, sched), FIGURE(UNIT_NS, figure_of(sched, (double)thread->times.on_cpu)),
+                 FIGURE(UNIT_NS, figure_of(sched, (double)thread->times.runnable)),
+                 FIGURE(UNIT_NS, figure_of(sched, (double)thread->times.blocked)),
+                 FIGURE(UNIT_COUNT, figure_of(sched, (double)thread->preemptions)),
+                 FIGURE(UNIT_NS, figure_percentile(sched, delays, 99)),
+                 FIGURE(UNIT_NS, figure_percentile(sched, delays, 100)), main_wait(page, thread));
     }
     grid_close(grid);
+    page_print_footnotes(page);
     page_more(page, threads->count);
     if (idle)
         page_line(page, "  %s idle thread%s left out; --thread shows one.", COUNT(idle), PLURAL(idle));
@@ -81,7 +86,8 @@ static void print_rivals(struct page *page)
     }
     if (!runnable)
         return;
-    page_heading(page, "RUNNABLE FOR %s: WHO HAD THE CPU", DURATION(runnable));
+    page_heading(page, "RUNNABLE FOR %s: WHO HAD THE CPU%s", DURATION(runnable),
+                 label_part(page, coverage_of(results, SIGNAL_SCHED)));
     struct site_list rivals = merge_sites(results, &results->rivals, MERGE_BY_STACK);
     struct grid *grid = grid_open(page, "lrrrl", NULL);
     if (throttled)
@@ -103,7 +109,7 @@ static void print_waits(struct page *page, const char *heading, const struct sit
     if (!waits->count)
         return;
     struct site_list sites = site_rows(page, waits);
-    page_heading(page, "%s", heading);
+    page_heading(page, "%s%s", heading, label_part(page, coverage_of(page->results, SIGNAL_WAITS)));
     struct grid *grid = grid_open(page, "lrrll", "\tTIME\tWAITS\tON\tWHERE");
     for (const struct site *site = sites.items; site < sites.items + MIN(sites.count, page->top); site++)
         grid_row(grid, "\t%s\t%s\t%s\t%s", DURATION(site->amount), COUNT(site->count),
@@ -145,16 +151,18 @@ static void print_delays(struct page *page, const char *whose, const struct dist
 
 static void print_view(struct page *page)
 {
-    if (!figure_is_measured(page->results, SIGNAL_SCHED)) {
-        page_heading(page, "The scheduler was not traced; record with --sched on.");
+    if (!signal_is_measured(page->results, SIGNAL_SCHED)) {
+        page_heading(page, page->results->info->sched_period
+                               ? "The scheduler was not traced in what the filter selects."
+                               : "The scheduler was not traced; record with --sched on.");
         return;
     }
     size_t idle = 0;
     thread_list threads = busy_threads(page->results, &idle);
     print_threads(page, &threads, idle);
-    if (page->results->quality.missed_switches)
+    if (page->results->quality.coverage->missed_switches)
         page_line(page, "  Context switches not seen: %s. Each leaves a moment under the wrong state.",
-                  COUNT(page->results->quality.missed_switches));
+                  COUNT(page->results->quality.coverage->missed_switches));
     print_rivals(page);
     print_blocked(page, &threads);
     if (threads.count > 1)

@@ -23,8 +23,8 @@ static const char *rival_text(struct page *page, const struct clue *clue)
 
 static const char *stopped_text(const struct page *page)
 {
-    return page->results->quality.paused ? "held by heapstep, not slow by itself"
-                                         : "stopped by a signal, a debugger or heapstep";
+    return page->results->quality.cost->paused_ns ? "held by heapstep, not slow by itself"
+                                                  : "stopped by a signal, a debugger or heapstep";
 }
 
 static const char *wait_text(struct page *page, const struct clue *clue, size_t used)
@@ -101,6 +101,43 @@ bool slow_view_print_causes(struct page *page, const struct step_kind *kind, boo
     return true;
 }
 
+/* On a busy service some step is always open. It is worth a line once it would count as slow. */
+static bool is_overdue(const struct open_step *step)
+{
+    return step->age >= slow_steps_of(step->kind).threshold || step->age > step->kind->durations.max;
+}
+
+static void print_open_step(struct page *page, const struct open_step *step)
+{
+    const struct whereabouts *seen = &step->last_seen;
+    page_line(page, "  %s #%ju%s%s: open for %s on %s", label_kind(page, step->kind, 40),
+              (uintmax_t)step->number, step->id ? ", " : "", page_string(page, step->id, 32),
+              DURATION(step->age), label_thread(page, step->thread));
+    const char *place = seen->stack ? page_format(page, " in %s", site_label(page, seen->stack, 30)) : "";
+    if (seen->is_blocked)
+        page_line(page, "    blocked on %s%s", wait_reason_names[seen->reason], place);
+    else if (seen->stack)
+        page_line(page, "    at %s it was%s", DURATION(seen->time), place);
+}
+
+bool slow_view_print_open(struct page *page, size_t most)
+{
+    open_step_list steps = steps_still_open(page->results);
+    size_t count = 0;
+    vector_for_each(step, &steps) {
+        if (!is_overdue(*step))
+            continue;
+        if (!count)
+            page_heading(page, "STILL OPEN WHEN TRACING ENDED");
+        if (count++ < most)
+            print_open_step(page, *step);
+    }
+    if (count > most)
+        page_line(page, "  ... and more; `--view slow --top N` shows them");
+    vector_free(&steps);
+    return count;
+}
+
 static void add_clue_row(struct page *page, struct grid *grid, const struct step *step, enum clue_type type,
                          const struct clue *clue)
 {
@@ -148,10 +185,11 @@ static void print_step(struct page *page, const struct step *step)
               step->ending == STEP_RETURNED ? "" : step_ending_names[step->ending]);
     if (step->id)
         page_line(page, "    id: %s", page_string(page, step->id, 400));
-    if (figure_is_measured(page->results, SIGNAL_SCHED))
+    if (coverage_of_step(page->results, SIGNAL_SCHED, step).is_measured)
         page_line(page, "    %s; %s page faults; %s allocated", label_times(page, times),
                   step->has_counters ? COUNT(step->page_faults) : "-",
-                  ESTIMATE(figure_of(page->results, SIGNAL_HEAP, (double)step->allocated_bytes)));
+                  ESTIMATE(figure_heap_bytes(coverage_of_step(page->results, SIGNAL_HEAP, step),
+                                             (double)step->allocated_bytes)));
     if (step->evidence)
         print_evidence(page, step);
 }
@@ -169,7 +207,8 @@ static void print_slowest(struct page *page, const struct step_kind *kind, uint6
     for (size_t i = 0; i < MIN(steps.count, most); i++) {
         const struct step *step = steps.items[i];
         grid_row(grid, "\t#%ju\t%s\t%s\t%s\t%s%s%s", (uintmax_t)step->number,
-                 DURATION(times_wall(&step->times)), label_shares(page, &step->times),
+                 DURATION(times_wall(&step->times)),
+                 label_shares(page, coverage_of_step(page->results, SIGNAL_SCHED, step), &step->times),
                  slow_cause_names[step->cause], has_ids ? page_string(page, step->id, 32) : "",
                  has_ids ? "\t" : "", reason_text(page, step));
     }
@@ -181,10 +220,11 @@ static void print_kind(struct page *page, const struct step_kind *kind)
 {
     const struct distribution *durations = &kind->durations;
     struct slow_steps slow = slow_steps_of(kind);
-    page_heading(page, "%s: %s step%s; p50 %s, p90 %s, p99 %s, max %s", label_kind(page, kind, 60),
+    page_heading(page, "%s: %s step%s; p50 %s, p90 %s, p99 %s, max %s%s", label_kind(page, kind, 60),
                  COUNT(kind->count), PLURAL(kind->count), DURATION(distribution_percentile(durations, 50)),
                  DURATION(distribution_percentile(durations, 90)),
-                 DURATION(distribution_percentile(durations, 99)), DURATION(durations->max));
+                 DURATION(distribution_percentile(durations, 99)), DURATION(durations->max),
+                 label_part(page, coverage_of_kind(page->results, SIGNAL_STEPS, kind)));
     if (!slow_view_print_causes(page, kind, false))
         page_line(page, "None stands out by taking %s or more. The slowest:", DURATION(slow.threshold));
     uint64_t least = slow.count ? slow.threshold : durations->max - durations->max / 2;
@@ -198,6 +238,7 @@ static void print_kind(struct page *page, const struct step_kind *kind)
 
 static void print_view(struct page *page)
 {
+    slow_view_print_open(page, page->top);
     kind_list kinds = kinds_by_wall(page->results);
     size_t count = 0;
     /* Kinds with slow steps come first. */
@@ -211,14 +252,15 @@ static void print_view(struct page *page)
         page_heading(
             page,
             "No step ended in this trace. Name one with `record --step FUNC`, or see --view sched and cpu.");
-    else if (!figure_is_measured(page->results, SIGNAL_SCHED))
+    else if (!page->results->info->sched_period)
         page_heading(page, "Causes need the scheduler's events; record with --sched on.");
 }
 
 static enum view_hint hint(const struct results *results)
 {
     vector_for_each(kind, &results->kinds)
-        if (slow_steps_of(*kind).count)
+        if (slow_steps_of(*kind).count ||
+            ((*kind)->oldest_open.count && is_overdue((*kind)->oldest_open.items)))
             return HINT_SLOW_STEPS;
     return HINT_NONE;
 }

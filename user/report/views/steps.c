@@ -8,6 +8,7 @@
 #include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
+#include "report/views/slow.h"
 
 static const char *percentile_cell(struct page *page, const struct step_kind *kind, double percent)
 {
@@ -16,12 +17,19 @@ static const char *percentile_cell(struct page *page, const struct step_kind *ki
 
 static void add_step_row(struct page *page, struct grid *grid, const struct step_kind *kind)
 {
-    const struct heap_totals *heap = &kind->heap;
-    grid_row(grid, "%s\t%s\t%s\t%s\t%s\t%s\t%s", label_kind(page, kind, MAX(page->width, 94) - 78),
-             kind->index ? COUNT(kind->count) : "-", percentile_cell(page, kind, 50),
-             percentile_cell(page, kind, 99), kind->index ? label_shares(page, &kind->times) : "-\t-\t-",
-             ESTIMATE(figure_allocated_bytes(page->results, heap)),
-             ESTIMATE(figure_live_bytes(page->results, heap)));
+    const struct results *results = page->results;
+    struct figure_coverage steps = coverage_of_kind(results, SIGNAL_STEPS, kind),
+                           heap = coverage_of_kind(results, SIGNAL_HEAP, kind);
+    /* The marks are numbered as they are asked for, so these go from left to right. */
+    const char *count = kind->index ? label_figure(page, UNIT_COUNT, figure_of(steps, (double)kind->count))
+                                    : page_format(page, "-%s", label_mark(page, steps));
+    const char *shares = kind->index
+                             ? label_shares(page, coverage_of_kind(results, SIGNAL_SCHED, kind), &kind->times)
+                             : "-\t-\t-";
+    grid_row(grid, "%s\t%s\t%s\t%s\t%s\t%s\t%s", label_kind(page, kind, MAX(page->width, 94) - 78), count,
+             percentile_cell(page, kind, 50), percentile_cell(page, kind, 99), shares,
+             label_figure(page, UNIT_BYTES, figure_allocated_bytes(heap, &kind->heap)),
+             label_figure(page, UNIT_BYTES, figure_live_bytes(heap, &kind->heap)));
 }
 
 static void print_caveats(struct page *page)
@@ -46,8 +54,8 @@ static void print_caveats(struct page *page)
     if (stopped)
         page_paragraph(page, "BLOCKED includes %s (%s of a step) stopped by %s.", DURATION(stopped),
                        PERCENT(stopped, wall),
-                       page->results->quality.paused ? "heapstep itself"
-                                                     : "a signal, a debugger or heapstep");
+                       page->results->quality.cost->paused_ns ? "heapstep itself"
+                                                              : "a signal, a debugger or heapstep");
 }
 
 void steps_view_print_table(struct page *page, size_t most)
@@ -66,6 +74,7 @@ void steps_view_print_table(struct page *page, size_t most)
         add_step_row(page, grid, page->results->kinds.items[0]);
     grid_close(grid);
     vector_free(&kinds);
+    page_print_footnotes(page);
     print_caveats(page);
 }
 
@@ -90,23 +99,36 @@ static void print_top_site(struct page *page, const struct step_kind *kind)
                   site_label(page, stack, 22));
 }
 
+static void print_allocations(struct page *page, const struct step_kind *kind)
+{
+    struct figure_coverage heap = coverage_of_kind(page->results, SIGNAL_HEAP, kind);
+    if (!heap.is_measured)
+        return;
+    /* The allocations of some steps must not be divided by the number of all. */
+    const char *rest =
+        heap.is_cut ? label_part(page, heap)
+                    : page_format(page, "; %.1f and %s a step", kind->heap.allocations / (double)kind->count,
+                                  SIZE((double)kind->heap.allocated_bytes / (double)kind->count));
+    page_line(page, "  %s allocation%s%s",
+              format_estimate(UNIT_COUNT, figure_allocations(heap, &kind->heap)).text,
+              PLURAL(kind->heap.allocations), rest);
+}
+
 static void print_kind(struct page *page, const struct step_kind *kind)
 {
     uint64_t wall = times_wall(&kind->times);
-    page_heading(page, "%s: %s step%s, %s in all", label_kind(page, kind, 0), COUNT(kind->count),
-                 PLURAL(kind->count), DURATION(wall));
+    page_heading(page, "%s: %s step%s, %s in all%s", label_kind(page, kind, 0), COUNT(kind->count),
+                 PLURAL(kind->count), DURATION(wall),
+                 label_part(page, coverage_of_kind(page->results, SIGNAL_STEPS, kind)));
     page_line(page, "  min %s, p50 %s, p90 %s, p99 %s, max %s", DURATION(kind->durations.min),
               percentile_cell(page, kind, 50), percentile_cell(page, kind, 90),
               percentile_cell(page, kind, 99), percentile_cell(page, kind, 100));
-    if (figure_is_measured(page->results, SIGNAL_SCHED))
+    if (coverage_of_kind(page->results, SIGNAL_SCHED, kind).is_measured)
         page_line(page, "  %s", label_times(page, &kind->times));
     if (kind->has_counters)
         page_line(page, "  %s page fault%s; resident %s", COUNT(kind->page_faults), PLURAL(kind->page_faults),
                   GROWTH((double)kind->resident_growth_kib * 1024));
-    if (figure_is_measured(page->results, SIGNAL_HEAP))
-        page_line(page, "  %s allocation%s; %.1f and %s a step", COUNT(kind->heap.allocations),
-                  PLURAL(kind->heap.allocations), kind->heap.allocations / (double)kind->count,
-                  SIZE((double)kind->heap.allocated_bytes / (double)kind->count));
+    print_allocations(page, kind);
     print_top_site(page, kind);
     page_line(page, "Wall time (ns):");
     struct log2_histogram histogram = distribution_log2(&kind->durations);
@@ -135,10 +157,13 @@ static void print_totals(struct page *page, const kind_list *kinds)
             grid_row(grid, "%s\t%s\t%s\t%s\t%s\t%s\t%s", label_kind(page, kind, 40),
                      DURATION(times_wall(&kind->times)), DURATION(times_wall(&kind->times) / kind->count),
                      percentile_cell(page, kind, 100),
-                     FIGURE(UNIT_COUNT, figure_allocations(page->results, &kind->heap)),
+                     label_figure(
+                         page, UNIT_COUNT,
+                         figure_allocations(coverage_of_kind(page->results, SIGNAL_HEAP, kind), &kind->heap)),
                      kind->has_counters ? COUNT(kind->page_faults) : "-", COUNT(kind->abnormal));
     }
     grid_close(grid);
+    page_print_footnotes(page);
 }
 
 static void print_view(struct page *page)
@@ -150,6 +175,7 @@ static void print_view(struct page *page)
         return;
     }
     steps_view_print_table(page, SIZE_MAX);
+    slow_view_print_open(page, page->top);
     kind_list kinds = kinds_by_wall(page->results);
     if (kinds.count > 2)
         print_totals(page, &kinds);

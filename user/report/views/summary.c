@@ -46,7 +46,7 @@ static void print_thread_time(struct page *page)
         sum.blocked += thread->times.blocked;
         sum.unknown += thread->times.unknown;
     }
-    if (figure_is_measured(page->results, SIGNAL_SCHED))
+    if (signal_is_measured(page->results, SIGNAL_SCHED))
         page_heading(page, "%s THREAD%s: %s", COUNT(count), count == 1 ? "" : "S", label_times(page, &sum));
 }
 
@@ -75,6 +75,7 @@ static const char *resident_text(struct page *page)
 static void print_heap_sites(struct page *page)
 {
     const struct results *results = page->results;
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     heap_site_list sites = site_heap_rows(page);
     /* If nearly all was freed, the rest is the C library's, and the sites that allocated most say more. */
     bool show_live = results->heap.totals.live_bytes >= MIN(results->heap.peak_bytes / 20 + 1, 64 << 10);
@@ -84,11 +85,10 @@ static void print_heap_sites(struct page *page)
         const struct heap_totals *heap = &sites.items[i].heap;
         const char *label = site_row_label(page, sites.items[i].origin.stack);
         if (!show_live)
-            grid_row(grid, "\t%s allocated\t%s call%s\t%s",
-                     ESTIMATE(figure_allocated_bytes(page->results, heap)), COUNT(heap->allocations),
-                     PLURAL(heap->allocations), label);
+            grid_row(grid, "\t%s allocated\t%s call%s\t%s", ESTIMATE(figure_allocated_bytes(coverage, heap)),
+                     COUNT(heap->allocations), PLURAL(heap->allocations), label);
         else if (heap->live_bytes)
-            grid_row(grid, "\t%s\t%s block%s\t%s", ESTIMATE(figure_live_bytes(page->results, heap)),
+            grid_row(grid, "\t%s\t%s block%s\t%s", ESTIMATE(figure_live_bytes(coverage, heap)),
                      COUNT(heap->live_blocks), PLURAL(heap->live_blocks), label);
     }
     grid_close(grid);
@@ -110,17 +110,18 @@ static void print_memory(struct page *page)
 {
     const struct results *results = page->results;
     const struct heap_totals *heap = &results->heap.totals;
-    struct figure_coverage coverage = figure_coverage_of(results, SIGNAL_HEAP);
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     if (coverage.is_measured) {
-        const char *as_of = coverage.until ? page_format(page, " as of %s", DURATION(coverage.until)) : "";
         page_heading(page, "LIVE HEAP %s%s, peak %s; %s allocation%s; %s",
-                     ESTIMATE(figure_live_bytes(page->results, heap)), as_of, SIZE(results->heap.peak_bytes),
-                     COUNT(heap->allocations), PLURAL(heap->allocations), resident_text(page));
+                     ESTIMATE(figure_live_bytes(coverage, heap)), label_part(page, coverage),
+                     ESTIMATE(figure_peak_bytes(results)),
+                     format_estimate(UNIT_COUNT, figure_allocations(coverage, heap)).text,
+                     PLURAL(heap->allocations), resident_text(page));
         print_heap_sites(page);
     } else {
         page_heading(page, "HEAP not measured; %s", resident_text(page));
     }
-    if (!coverage.is_measured || coverage.until || coverage.has_unseen)
+    if (!coverage.is_measured || coverage.is_cut || coverage.has_unseen)
         print_fault_sites(page, 2);
     const struct process *fragmented = most_fragmented(results);
     if (fragmented)
@@ -132,7 +133,8 @@ static void print_view(struct page *page)
     bool has_slow = false;
     if (has_steps(page->results)) {
         steps_view_print_table(page, STEP_ROWS);
-        has_slow = print_slow(page);
+        has_slow = slow_view_print_open(page, 1);
+        has_slow |= print_slow(page);
     } else {
         print_thread_time(page);
     }
