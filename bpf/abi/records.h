@@ -151,6 +151,9 @@ enum sched_flags {
     SCHED_STOPPED = 1 << 2,
     SCHED_THROTTLED = 1 << 3,
     SCHED_OTHER_IDLE = 1 << 4,
+    SCHED_OTHER_TRACED = 1 << 5,
+    SCHED_BY_INTERRUPT = 1 << 6, /* WAKE */
+    SCHED_BY_TIMEOUT = 1 << 7,   /* WAKE */
 };
 
 struct sched_record {
@@ -160,7 +163,7 @@ struct sched_record {
     __u16 cpu;
     __s16 syscall;   /* -1 outside one */
     __u32 file_mode; /* of its first argument, if that is an open descriptor */
-    __u32 padding;
+    __u32 other_pid;
     char other_name[TASK_NAME_SIZE];
 };
 

@@ -28,6 +28,13 @@ const char *const wait_reason_names[] = {
     [WAIT_LOCK] = "lock",       NULL,
 };
 
+const char *const wake_cause_names[] = {
+    [WAKE_BY_TASK] = "task",
+    [WAKE_BY_TIMEOUT] = "timeout",
+    [WAKE_BY_INTERRUPT] = "interrupt",
+    NULL,
+};
+
 const char *const loss_cause_names[] = {
     [LOSS_HEAP_RING] = "heap ring full",
     [LOSS_STEP_RING] = "step ring full",

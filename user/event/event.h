@@ -66,6 +66,13 @@ enum wait_reason {
     WAIT_LOCK = 10, /* a file lock, or a System V semaphore */
 };
 
+/* What ended a wait. An interrupt borrows whichever task is on its CPU, and that task is not to blame. */
+enum wake_cause {
+    WAKE_BY_TASK = 0,
+    WAKE_BY_TIMEOUT = 1,
+    WAKE_BY_INTERRUPT = 2
+};
+
 enum gap_cause {
     GAP_NEW_PROCESS = 0,
     GAP_EXEC = 1,
@@ -106,5 +113,6 @@ struct trace_info {
 /* Indexed by the enum, and ended by NULL. */
 extern const char *const heap_mode_names[];
 extern const char *const wait_reason_names[];
+extern const char *const wake_cause_names[];
 extern const char *const loss_cause_names[];
 extern const char *const gap_cause_names[];

@@ -146,15 +146,18 @@ EVENT(EVENT_PLAN, 7, "plan", EVENTS_STEPS,
 /* The scheduler */
 
 PAYLOAD(struct {
-    uint32_t cpu, other_tid;
+    uint32_t cpu, other_tid, other_pid;
     string_id other_name; /* 0 for the idle task, and for a wake-up from an interrupt */
     stack_id stack;       /* where it blocked */
     uint8_t state;        /* enum thread_state */
     uint8_t reason;       /* enum wait_reason */
     bool throttled;       /* its cgroup ran out of CPU quota while it was runnable */
+    uint8_t cause;        /* enum wake_cause */
+    bool other_is_traced; /* it is a thread of a target */
 } sched)
 
 FORMULA(has_other_tid, event->sched.other_tid != 0)
+FORMULA(has_other_pid, event->sched.other_pid != 0)
 FORMULA(is_blocked, event->sched.state == THREAD_BLOCKED)
 
 /* The other task is the one that got the CPU. */
@@ -164,19 +167,26 @@ EVENT(EVENT_SWITCH_OUT, 8, "switch_out", EVENTS_SCHED,
       NUMBER(1, sched.cpu, "cpu"),
       STRING(3, sched.other_name, "other"),
       NUMBER(2, sched.other_tid, "other_tid", IF(has_other_tid)),
+      NUMBER(8, sched.other_pid, "other_pid", IF(has_other_pid)),
+      FLAG(9, sched.other_is_traced, "other_traced"),
       STACK(4, sched.stack, "stack", IF(is_blocked)))
 
 /* The other task is the waker. A wake-up that reaches a thread before it has gone to sleep means nothing. */
 EVENT(EVENT_WAKE, 9, "wake", EVENTS_SCHED,
       NUMBER(1, sched.cpu, "cpu"),
       STRING(3, sched.other_name, "other"),
-      NUMBER(2, sched.other_tid, "other_tid", IF(has_other_tid)))
+      NUMBER(2, sched.other_tid, "other_tid", IF(has_other_tid)),
+      NUMBER(8, sched.other_pid, "other_pid", IF(has_other_pid)),
+      FLAG(9, sched.other_is_traced, "other_traced"),
+      ENUM(10, sched.cause, "cause", wake_cause_names))
 
 /* The other task is the one that had the CPU. */
 EVENT(EVENT_SWITCH_IN, 10, "switch_in", EVENTS_SCHED,
       NUMBER(1, sched.cpu, "cpu"),
       STRING(3, sched.other_name, "other"),
       NUMBER(2, sched.other_tid, "other_tid", IF(has_other_tid)),
+      NUMBER(8, sched.other_pid, "other_pid", IF(has_other_pid)),
+      FLAG(9, sched.other_is_traced, "other_traced"),
       FLAG(7, sched.throttled, "throttled"))
 
 /* Samples */

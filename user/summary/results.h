@@ -6,23 +6,9 @@
 
 #include "base/vector.h"
 #include "event/event.h"
-#include "summary/histogram.h"
+#include "summary/heap_results.h"
 #include "track/cost.h"
 #include "track/views.h"
-
-/* In a sampled trace these are weighted estimates, which is why the counts are not whole. */
-struct heap_totals {
-    /*
-     * The types alternate so that the compiler does not update two members with one vector instruction. Such
-     * a load stalls after a free, which has just stored only one of the two.
-     */
-    double allocations;
-    uint64_t allocated_bytes;
-    double live_blocks;
-    uint64_t live_bytes;
-    double allocated_variance, live_variance; /* of the two byte figures; 0 if exact */
-    double allocations_variance;
-};
 
 struct time_range {
     uint64_t from, until;
@@ -199,24 +185,7 @@ struct plan {
     uint64_t arena_bytes /* the largest */, runs;
 };
 
-/* Sites. A site holds the sums for one origin, which is a stack on one thread in one kind of step. */
-
-struct origin {
-    stack_id stack;
-    uint32_t kind, thread; /* indexes into results.kinds and results.threads */
-};
-
-struct heap_site {
-    struct origin origin;
-    struct heap_totals heap;
-    uint64_t current_bytes; /* the part of heap.live_bytes in processes that still run */
-    uint64_t bytes_at_peak; /* its part of results.heap.peak_bytes */
-    double short_lived;     /* blocks freed within SHORT_LIFE_NS */
-    uint64_t block_count;   /* the allocations that were seen, so never weighted */
-    uint64_t peak_number;   /* private to heap_sums.c */
-};
-
-#define SHORT_LIFE_NS 100000
+/* Sites of other things than the heap */
 
 struct site {
     struct origin origin;
@@ -288,17 +257,7 @@ struct results {
     uint64_t begin, end; /* of the time selected */
     uint64_t event_count;
     struct quality quality;
-    struct {
-        struct heap_totals totals;
-        double frees;
-        uint64_t unknown_frees, failed;
-        uint64_t missed_frees;  /* an address was handed out again while its block was live */
-        uint64_t current_bytes; /* live in processes that still run */
-        uint64_t peak_bytes, peak_time;
-        double peak_variance;
-        struct log2_histogram sizes, lifetimes;
-        VECTOR(struct heap_site) sites;
-    } heap;
+    struct heap_results heap;
     VECTOR(struct process *) processes; /* see each one's `selected` */
     VECTOR(struct thread *) threads;    /* likewise */
     VECTOR(struct step_kind *) kinds;   /* likewise */

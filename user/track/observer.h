@@ -47,8 +47,9 @@ struct span_fact {
     enum wait_reason reason; /* BLOCKED */
     stack_id stack;          /* BLOCKED */
     string_id other_name;    /* BLOCKED: who woke it. RUNNABLE: who had the CPU */
-    uint32_t other_tid, cpu;
-    bool throttled, selected;
+    uint32_t other_tid, other_pid, cpu;
+    enum wake_cause cause; /* BLOCKED */
+    bool other_is_traced, throttled, selected;
 };
 
 /* A piece of a span. Unlike the span, it is also cut wherever the thread's step or name changes. */
