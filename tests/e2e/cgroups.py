@@ -33,18 +33,25 @@ def move(pid, cgroup):
 
 
 @contextlib.contextmanager
-def throttled_cgroup():
-    """One with a fiftieth of a CPU, which even a busy machine can give."""
-    version_1 = Path("/sys/fs/cgroup/cpu")
+def _limited_cgroup(controller, version_1_limits, version_2_limits):
+    version_1 = Path("/sys/fs/cgroup", controller)
     folder = Path(tempfile.mkdtemp(prefix="heapstep-test-", dir=version_1 if version_1.is_dir() else version_1.parent))
     try:
-        if version_1.is_dir():
-            (folder / "cpu.cfs_period_us").write_text("50000")
-            (folder / "cpu.cfs_quota_us").write_text("1000")
-        else:
-            (folder / "cpu.max").write_text("1000 50000")
+        for name, value in (version_1_limits if version_1.is_dir() else version_2_limits).items():
+            (folder / name).write_text(str(value))
         yield folder
     finally:
         for pid in (folder / "cgroup.procs").read_text().split():
             (folder.parent / "cgroup.procs").write_text(pid)
         folder.rmdir()
+
+
+def throttled_cgroup():
+    """One with a fiftieth of a CPU, which even a busy machine can give."""
+    return _limited_cgroup("cpu", {"cpu.cfs_period_us": 50000, "cpu.cfs_quota_us": 1000}, {"cpu.max": "1000 50000"})
+
+
+def memory_limited_cgroup(size):
+    return _limited_cgroup(
+        "memory", {"memory.limit_in_bytes": size, "memory.swappiness": 0}, {"memory.max": size, "memory.swap.max": 0}
+    )

@@ -38,7 +38,7 @@ def test_folded_stacks_have_the_reports_totals(selection):
     assert total("folded-alloc") == expected["heap"]["allocated_bytes"]
     assert total("folded-cpu") == expected["cpu"]["samples"] > 0
     if "--step" not in options:
-        assert total("folded-offcpu") == sum(thread["blocked_ns"] for thread in expected["threads"]) > 0
+        assert total("folded-offcpu") == sum(thread["blocked_ns"] or 0 for thread in expected["threads"]) > 0
 
 
 def test_folded_stacks_start_at_the_thread_and_step():
