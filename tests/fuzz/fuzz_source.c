@@ -1,4 +1,5 @@
-/* An ELF file's DWARF: the names, lines and inlined calls of addresses in each function. */
+/* An ELF file's DWARF: the names, lines and inlined calls of addresses in each function, and the search for steps. */
+#include "binary/dwarf_functions.h"
 #include "binary/source.h"
 #include "fuzz.h"
 
@@ -6,6 +7,17 @@ enum {
     MAX_SYMBOLS_TRIED = 32,
     ADDRESSES_EACH = 8
 };
+
+/* Nearly every name has this letter. */
+static void search_for_functions(struct binary *binary)
+{
+    struct search_word word = {(char[]){"e"}};
+    const struct dwarf_query query = {{&word, 1}, TABLE_OF(char)};
+    AUTO(dwarf_functions_free) dwarf_functions found = {0};
+    if (dwarf_functions_find(binary, &query, &found) == 0)
+        vector_for_each(function, &found)
+            FUZZ_CHECK(function->name && function->linked_name && function->own_name);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -21,5 +33,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             source_lookup(binary, symbols[i].address + symbols[i].size / ADDRESSES_EACH * part, &frames);
     vector_for_each(frame, &frames)
         FUZZ_CHECK(frame->function && (frame->file || !frame->line));
+    search_for_functions(binary);
     return 0;
 }
