@@ -66,8 +66,8 @@ def section(title, **keys):
 
 
 def rule(title, cgroup, **keys):
-    """With no budget, as whether probes keep within one depends on the machine's load."""
-    return section(f"rule {title}", cgroup=cgroup, max_overhead=1e6, **keys)
+    """With no budget unless one is given, as whether probes keep within one depends on the machine's load."""
+    return section(f"rule {title}", cgroup=cgroup, **dict(max_overhead=1e6) | keys)
 
 
 def destination(name, kind, url, **keys):
@@ -99,6 +99,15 @@ class Agent(Process):
         assert self.returncode is None, self
         lines = get(self.url + "/metrics").splitlines()
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
+
+    def series(self, name, **labels):
+        """The values of the series that have these labels, by their other labels."""
+        found = {}
+        for key, value in self.metrics().items():
+            own = dict(re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', key))
+            if key.partition("{")[0] == name and labels.items() <= own.items():
+                found[tuple(text for label, text in own.items() if label not in labels)] = value
+        return found
 
     def metric(self, name, **labels):
         """The sum of the series that have these labels."""
@@ -173,6 +182,13 @@ def read_pprof(data, series_labels=None):
 
 def read_folder(folder="state/profiles"):
     return [sample for file in sorted(Path(folder).glob("*.pb.gz")) for sample in read_pprof(file.read_bytes())]
+
+
+def pprof_remarks(data):
+    """The comments of a profile, by each of its sample types."""
+    profile = message("pprof.Profile").FromString(gzip.decompress(data))
+    comments = " ".join(profile.strings[index] for index in profile.comments)
+    return {profile.strings[kind.type]: comments for kind in profile.sample_types}
 
 
 def pyroscope_profiles(body):

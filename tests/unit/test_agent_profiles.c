@@ -1,8 +1,10 @@
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "agent/delivery/requests.h"
 #include "agent/delivery/spool.h"
+#include "agent/metrics/metrics.h"
 #include "agent/metrics/stats_private.h"
 #include "agent/profiling/profiler.h"
 #include "base/clock.h"
@@ -51,6 +53,8 @@ static int set_up(void **state)
     bench->profiler = profiler_create(bench->catalog, bench->stats);
     bench->info = (struct trace_info){.sched_period = 10, .fault_period = 4, .page_size = 4096};
     bench->rule.heap_interval = 4096;
+    bench->rule.probes = probe_request_create();
+    bench->rule.section.name = "web";
     bench->stack = new_stack(bench->catalog, 0x1000);
     consumer_start(profiler_consumer(bench->profiler), &bench->info, bench->catalog);
     follow(bench);
@@ -63,6 +67,7 @@ static int tear_down(void **state)
 {
     struct bench *bench = *state;
     profiler_destroy(bench->profiler);
+    probe_request_destroy(bench->rule.probes);
     catalog_destroy(bench->catalog);
     stats_destroy(bench->stats);
     free(bench);
@@ -98,7 +103,7 @@ static void sampled_waits_are_weighted_and_cut_at_intervals(void **state)
     FEED(1300, EVENT_SWITCH_OUT, .sched.state = THREAD_RUNNABLE);
     FEED(1330, EVENT_SWITCH_IN);
     assert_int_equal(cut(bench, 2000, PROFILE_OFF_CPU, 0), 200 * 10);
-    const struct time_histogram *delays = &bench->stats->services.items[0]->run_queue_delays;
+    const struct time_histogram *delays = &bench->stats->services.items[0]->run_queue_delays.recent;
     assert_int_equal(delays->counts[0], 2 * 10);
     assert_int_equal((uint64_t)delays->sum_ns, (50 + 30) * 10);
 
@@ -136,7 +141,7 @@ static void blocks_from_before_a_break_in_the_heap_do_not_come_back(void **state
     FEED(4, EVENT_ALLOC, .heap = {0x1000, 50, 2000, bench->stack});
     assert_int_equal(cut(bench, 10, PROFILE_HEAP, HEAP_INUSE_SPACE), 2000);
     profiler_update_gauges(bench->profiler);
-    assert_int_equal(bench->stats->services.items[0]->gauges.heap_live_bytes, 2000);
+    assert_int_equal(bench->stats->services.items[0]->gauges.heap.bytes, 2000);
 }
 
 static void a_pid_that_is_followed_again_takes_no_events_from_the_first_time(void **state)
@@ -159,6 +164,130 @@ static void a_pid_that_is_followed_again_takes_no_events_from_the_first_time(voi
     assert_int_equal(profiler_next_change(bench->profiler, &has_exited), PID);
     assert_true(has_exited);
     assert_int_equal(cut(bench, 2000, PROFILE_OFF_CPU, 0), 5 * 10);
+}
+
+/* What a scrape would get after the next scan. The caller frees it. */
+static char *scrape(const struct bench *bench)
+{
+    profiler_update_gauges(bench->profiler);
+    char *page;
+    size_t size;
+    FILE *out = open_memstream(&page, &size);
+    metrics_write(out, bench->stats, &(struct config){0}, NULL);
+    fclose(out);
+    return page;
+}
+
+static bool shows(const struct bench *bench, const char *text)
+{
+    AUTO_FREE char *page = scrape(bench);
+    return strstr(page, text);
+}
+
+/* Ends the interval, which must have one profile, and returns what that says of itself. The caller frees it.
+ */
+static char *remarks_at(struct bench *bench, uint64_t time)
+{
+    consumer_advance(profiler_consumer(bench->profiler), time);
+    AUTO(batch_deinit) struct batch batch = profiler_cut(bench->profiler);
+    assert_int_equal(batch.profiles.count, 1);
+    const struct profile *profile = batch.profiles.items;
+    AUTO_FREE char *caveat = profile_caveat(&batch, profile);
+    AUTO_FREE char *note = profile_note(profile, 0, profile_value_count(profile));
+    return xasprintf("%s|%s", caveat ?: "", note ?: "");
+}
+
+static void a_heap_mode_without_an_allocator_measures_nothing(void **state)
+{
+    struct bench *bench = *state;
+    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_SAMPLED);
+    FEED(1, EVENT_FAULT, .fault = {.count = 4, .stack = bench->stack});
+    assert_int_equal(cut(bench, 10, PROFILE_GROWTH, 0), 4 * 4096);
+    assert_false(shows(bench, "heapstep_heap_live_bytes{"));
+    assert_true(shows(bench, "signal=\"heap\",how=\"none\",why=\"not available\"} 1"));
+
+    /* With no sample at all, the error is 1.96 squared times the interval. */
+    FEED(11, EVENT_ALLOCATOR, .process.name = catalog_add_string(bench->catalog, "glibc"));
+    assert_true(shows(bench, "heapstep_heap_live_bytes{service_name=\"web\"} 0\n"));
+    assert_true(shows(bench, "heapstep_heap_live_error_bytes{service_name=\"web\"} 15735\n"));
+    assert_true(shows(bench, "heapstep_heap_allocated_bytes_total{"));
+    assert_false(shows(bench, "heapstep_fault_bytes_total{"));
+    FEED(12, EVENT_PROCESS_EXEC);
+    assert_false(shows(bench, "heapstep_heap_allocated_bytes_total{"));
+}
+
+static void check_missed_heap_events(struct bench *bench, struct event miss, const char *first_words)
+{
+    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_SAMPLED);
+    FEED(0, EVENT_ALLOC, .heap = {0x10, 100, 4146, bench->stack});
+    AUTO_FREE char *before = remarks_at(bench, 100);
+    assert_int_equal(before[0], '|');
+    feed(bench, 150, miss.type, miss);
+    AUTO_FREE char *during = remarks_at(bench, 200);
+    assert_non_null(strstr(during, first_words));
+    AUTO_FREE char *after = remarks_at(bench, 300);
+    assert_null(strstr(after, first_words));
+    assert_non_null(strstr(after, "inuse_* may be too low or too high"));
+    assert_true(shows(bench, "signal=\"heap\",how=\"sampled\",why=\"missed events\"} 1"));
+}
+
+static void lost_heap_events_leave_the_live_heap_in_doubt(void **state)
+{
+    check_missed_heap_events(*state, (struct event){.type = EVENT_LOSS, .loss = {3, LOSS_HEAP_RING}},
+                             "3 events were lost");
+}
+
+static void a_gap_leaves_the_live_heap_in_doubt(void **state)
+{
+    check_missed_heap_events(*state, (struct event){.type = EVENT_GAP, .interval.duration = 20},
+                             "ran for 20 ns without some of their probes");
+    assert_true(shows(*state, "heapstep_gap_seconds_total{service_name=\"web\"} 2e-08\n"));
+}
+
+static void a_warning_makes_partial_only_the_heap_that_it_names(void **state)
+{
+    struct bench *bench = *state;
+    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_SAMPLED);
+    FEED(0, EVENT_PROCESS_EXEC, .process.name = catalog_add_string(bench->catalog, "shop"));
+    FEED(0, EVENT_ALLOC, .heap = {0x10, 100, 4146, bench->stack});
+    string_id other = catalog_add_string(bench->catalog, "/bin/shopper has jemalloc linked in.");
+    FEED(1, EVENT_WARNING, .warning = {other, .heap_incomplete = true});
+    assert_true(shows(bench, "heapstep_heap_allocated_bytes_total{service_name=\"web\"} 4146\n"));
+    string_id own = catalog_add_string(bench->catalog, "/bin/shop has jemalloc; add --allocator standard.");
+    FEED(2, EVENT_WARNING, .warning = {own, .heap_incomplete = true});
+    FEED(3, EVENT_ALLOC, .heap = {0x1000, 200, 4197, bench->stack});
+    assert_true(shows(bench, "allocated_bytes_total{service_name=\"web\",coverage=\"partial\"} 4197\n"));
+    assert_true(shows(bench, "heapstep_heap_live_bytes{service_name=\"web\",coverage=\"partial\"} 8343\n"));
+    AUTO_FREE char *remarks = remarks_at(bench, 10);
+    assert_non_null(strstr(remarks, "/bin/shop has jemalloc; add `allocator = standard`."));
+}
+
+static void a_step_whose_end_may_be_lost_does_not_seem_to_hang(void **state)
+{
+    struct bench *bench = *state;
+    string_id markers = catalog_add_string(bench->catalog, "markers");
+    FEED(0, EVENT_STEP_SOURCE, .source.name = markers);
+    FEED(0, EVENT_STEP_BEGIN,
+         .step = {1, .kind = catalog_add_string(bench->catalog, "job"), .source = markers});
+    consumer_advance(profiler_consumer(bench->profiler), 3 * NS_PER_S);
+    assert_true(shows(bench, "heapstep_oldest_open_step_seconds{service_name=\"web\",step=\"job\"} 3\n"));
+    FEED(4 * NS_PER_S, EVENT_LOSS, .loss = {1, LOSS_STEP_RING});
+    assert_true(
+        shows(bench, "open_step_seconds{service_name=\"web\",step=\"job\",coverage=\"partial\"} 0\n"));
+}
+
+static void the_oom_killer_is_named_in_the_log(void **state)
+{
+    struct bench *bench = *state;
+    AUTO_CLOSE int log = memfd_create("log", 0);
+    AUTO_CLOSE int standard_error = dup(STDERR_FILENO);
+    dup2(log, STDERR_FILENO);
+    FEED(0, EVENT_PROCESS_EXEC, .process.name = catalog_add_string(bench->catalog, "a\nb"));
+    FEED(1, EVENT_PROCESS_EXIT, .process = {.status = SIGKILL, .was_oom_killed = true});
+    dup2(standard_error, STDERR_FILENO);
+    char text[256] = "";
+    assert_true(pread(log, text, sizeof(text) - 1, 0) > 0);
+    assert_non_null(strstr(text, "service web: a\\x0ab (pid 7) was killed by the OOM killer.\n"));
 }
 
 struct tally {
@@ -276,6 +405,14 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_pid_that_is_followed_again_takes_no_events_from_the_first_time,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_heap_mode_without_an_allocator_measures_nothing, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(lost_heap_events_leave_the_live_heap_in_doubt, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_gap_leaves_the_live_heap_in_doubt, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_warning_makes_partial_only_the_heap_that_it_names, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_step_whose_end_may_be_lost_does_not_seem_to_hang, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(the_oom_killer_is_named_in_the_log, set_up, tear_down),
         cmocka_unit_test(large_profiles_shrink_to_the_limits_and_keep_their_totals),
         cmocka_unit_test(services_are_bounded_and_expire),
         cmocka_unit_test(what_the_disk_refuses_waits_in_memory),

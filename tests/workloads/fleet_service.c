@@ -83,6 +83,72 @@ JOB descend(long depth)
     kept = NULL;
 }
 
+/* The next three make one kind of probe fire far too often for any usual budget. */
+JOB churn(long blocks)
+{
+    for (long i = 0; i < blocks; i++)
+        free(kept = malloc(16));
+}
+
+JOB tick(void)
+{
+    kept = &kept;
+}
+
+JOB ticks(long count)
+{
+    for (long i = 0; i < count; i++)
+        tick();
+}
+
+JOB fidget(long naps)
+{
+    for (long i = 0; i < naps; i++)
+        usleep(1);
+}
+
+/* With -DMISLEADING, gcc inlines one call of the first, and gives the other two one address. */
+#ifdef MISLEADING
+static inline __attribute__((always_inline)) void half_inlined(long size)
+{
+    kept = malloc(size);
+}
+
+static __attribute__((noinline)) void twin_a(long size)
+{
+    kept = calloc(size, 3);
+}
+
+static __attribute__((noinline)) void twin_b(long size)
+{
+    kept = calloc(size, 3);
+}
+#else
+JOB half_inlined(long size)
+{
+    kept = malloc(size);
+}
+
+JOB twin_a(long size)
+{
+    kept = calloc(size, 3);
+}
+
+JOB twin_b(long size)
+{
+    kept = calloc(size, 5);
+}
+#endif
+
+JOB mislead(long size)
+{
+    void (*volatile by_pointer)(long) = half_inlined;
+    by_pointer(size);
+    half_inlined(size);
+    twin_a(size);
+    twin_b(size);
+}
+
 JOB become_cat(long unused)
 {
     execl("/bin/cat", "cat", NULL);
@@ -107,7 +173,8 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(long amount);
     } jobs[] = {{"burn", burn},        {"nap", nap},         {"touch", touch},     {"hoard", hoard},
-                {"kinds", many_kinds}, {"descend", descend}, {"exec", become_cat}, {"attend", attend}};
+                {"kinds", many_kinds}, {"descend", descend}, {"exec", become_cat}, {"attend", attend},
+                {"churn", churn},      {"ticks", ticks},     {"fidget", fidget},   {"mislead", mislead}};
     if (argc > 1) {
         serve(atol(argv[1]));
         return 0;

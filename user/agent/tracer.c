@@ -1,6 +1,7 @@
 #include "agent/tracer.h"
 
 #include "agent/discovery/discovery.h"
+#include "agent/profiling/notices.h"
 #include "agent/profiling/profiler.h"
 #include "base/clock.h"
 #include "capture/capture.h"
@@ -34,6 +35,8 @@ static int attach(struct discovery_client *client, pid_t pid, const struct rule 
         capture_add_processes(tracer->capture, &pid, 1, &tracer->options[rule - tracer->config->rules.items]);
     if (result < 0)
         profiler_forget(tracer->profiler, pid);
+    else
+        profiler_set_attached(tracer->profiler, pid);
     return result;
 }
 
@@ -56,7 +59,7 @@ static struct target_options options_of(const struct rule *rule)
     return (struct target_options){
         .probes = rule->probes,
         .heap = heap_options_of(modes[rule->heap], rule->heap_interval),
-        .budget = {rule->max_overhead, .covers_steps = true, .setting = "max_overhead"},
+        .budget = {rule->max_overhead, .covers_steps = true, .setting = BUDGET_KEY},
         .ignore_children = true, /* each is selected, or not, by the rules */
         .allow_unmatched = true,
         .lazy_libraries = rule->heap != RULE_HEAP_SAMPLED && !rule->probe_settings.list.count};

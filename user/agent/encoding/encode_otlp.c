@@ -86,20 +86,22 @@ static Otlp__Value *new_value(struct encoder *encoder, const char *text)
     return value;
 }
 
-/* Fills a list of attributes with this one, and returns the list's length. */
-static size_t set_attribute(struct encoder *encoder, int32_t **list, const char *name, const char *text)
+/* Adds to a list of `count` attributes, which has room for two, and returns its new length. */
+static size_t add_attribute(struct encoder *encoder, int32_t **list, size_t count, const char *name,
+                            const char *text)
 {
     if (!text || !*text)
-        return 0;
-    *list = messages_array(&encoder->pool, 1, sizeof(**list));
+        return count;
+    if (!count)
+        *list = messages_array(&encoder->pool, 2, sizeof(**list));
     int32_t name_index = string_index(encoder, name);
     uint64_t key = (uint64_t)name_index << 32 | interner_add(&encoder->values, text, strlen(text));
-    Otlp__Attribute *attribute = rows_add(encoder, &encoder->attributes, key, *list);
+    Otlp__Attribute *attribute = rows_add(encoder, &encoder->attributes, key, *list + count);
     if (attribute) {
         attribute->name = name_index;
         attribute->value = new_value(encoder, text);
     }
-    return 1;
+    return count + 1;
 }
 
 /* Addresses are the file's own, so each file is mapped at 0. */
@@ -117,7 +119,7 @@ static void set_place(struct encoder *encoder, Otlp__Location *location, locatio
     if (mapping) {
         mapping->path = string_index(encoder, catalog_string(catalog, module->path));
         mapping->n_attributes =
-            set_attribute(encoder, &mapping->attributes, "process.executable.build_id.gnu",
+            add_attribute(encoder, &mapping->attributes, 0, "process.executable.build_id.gnu",
                           catalog_string(catalog, module->build_id));
     }
     mapping = encoder->mappings.messages.items[location->mapping];
@@ -177,7 +179,7 @@ static Otlp__Sample *new_sample(struct encoder *encoder, const struct profile_sa
     Otlp__Stack *stack = rows_add(encoder, &encoder->stacks, source->stack, &sample->stack);
     if (stack)
         fill_stack(encoder, stack, source->stack);
-    sample->n_attributes = set_attribute(encoder, &sample->attributes, LABEL_STEP,
+    sample->n_attributes = add_attribute(encoder, &sample->attributes, 0, LABEL_STEP,
                                          catalog_string(encoder->batch->catalog, source->step));
     sample->values = messages_keep(&encoder->pool, xmemdup(&value, sizeof(value)));
     sample->n_values = 1;
@@ -237,7 +239,9 @@ static void add_profile(struct encoder *encoder, Otlp__Group *group, const struc
     if (getrandom(profile->id.data, profile->id.len, GRND_INSECURE) < 0)
         profile->id.len = 0; /* it is optional, and all zeros would be invalid */
     AUTO_FREE char *caveat = profile_caveat(encoder->batch, source);
-    profile->n_attributes = set_attribute(encoder, &profile->attributes, "heapstep.caveat", caveat);
+    AUTO_FREE char *note = profile_note(source, value_index, 1);
+    size_t count = add_attribute(encoder, &profile->attributes, 0, "heapstep.caveat", caveat);
+    profile->n_attributes = add_attribute(encoder, &profile->attributes, count, "heapstep.note", note);
     group->profiles[group->n_profiles++] = profile;
 }
 
@@ -271,7 +275,7 @@ static Otlp__Source *new_source(struct encoder *encoder, const struct profile *p
     group->producer->version = HEAPSTEP_VERSION;
     group->profiles = NEW_LIST(encoder, count * PROFILE_MAX_VALUES);
     for (const struct profile *profile = profiles; profile < profiles + count; profile++)
-        for (size_t i = 0; i < profile_formats[profile->kind].value_count; i++)
+        for (size_t i = 0; i < profile_value_count(profile); i++)
             add_profile(encoder, group, profile, i);
     return source;
 }

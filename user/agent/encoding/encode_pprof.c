@@ -8,7 +8,7 @@ int encode_pprof(const struct batch *batch, const struct profile *profile, bool 
 {
     const struct profile_format *format = &profile_formats[profile->kind];
     struct pprof_header header = {.sample_types = format->values,
-                                  .sample_type_count = format->value_count,
+                                  .sample_type_count = profile_value_count(profile),
                                   .period_type = format->period,
                                   .period = profile->period,
                                   .start_epoch_ns = batch->start_epoch_ns,
@@ -18,6 +18,9 @@ int encode_pprof(const struct batch *batch, const struct profile *profile, bool 
     AUTO_FREE char *caveat = profile_caveat(batch, profile);
     if (caveat)
         pprof_builder_add_comment(builder, caveat);
+    AUTO_FREE char *note = profile_note(profile, 0, header.sample_type_count);
+    if (note)
+        pprof_builder_add_comment(builder, note);
 
     size_t label_count = 1 + (with_labels ? profile->labels->list.count : 0);
     AUTO_FREE struct pprof_label *labels = xcalloc(label_count, sizeof(*labels));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/metrics/stats_private.h"
+#include "agent/profiling/estimate.h"
 #include "agent/small_file.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -72,18 +73,56 @@ static void put_histogram(const struct page *page, const char *labels, const str
     fprintf(page->out, "%s_count{%s} %" PRIu64 "\n", page->family, labels, total);
 }
 
+/* The caller frees it. */
+static char *with_coverage(const char *labels, bool is_partial)
+{
+    return is_partial ? with_label(labels, "coverage", "partial") : xstrdup(labels);
+}
+
+/* What is not measured is left out, rather than shown as 0. */
+static void put_shown(const struct page *page, const char *labels, enum showing showing, double value)
+{
+    AUTO_FREE char *all = with_coverage(labels, showing == SHOW_PARTIAL);
+    if (showing != SHOW_NOTHING && !isnan(value))
+        put(page, all, value);
+}
+
+static const struct time_histogram *shown_part(const struct split_histogram *histogram)
+{
+    return histogram->showing == SHOW_PARTIAL ? &histogram->partial : &histogram->whole;
+}
+
+static void put_shown_histogram(const struct page *page, const char *labels,
+                                const struct split_histogram *histogram)
+{
+    AUTO_FREE char *all = with_coverage(labels, histogram->showing == SHOW_PARTIAL);
+    if (histogram->showing != SHOW_NOTHING)
+        put_histogram(page, all, shown_part(histogram));
+}
+
 static void put_steps(const struct page *page, const char *labels, const struct service_stats *service)
 {
     vector_for_each(step, &service->steps) {
         AUTO_FREE char *both = with_label(labels, LABEL_STEP, step->name);
-        put_histogram(page, both, &step->durations);
+        put_shown_histogram(page, both, &step->durations);
+    }
+}
+
+static void put_open_steps(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    vector_for_each(step, &service->steps) {
+        AUTO_FREE char *both = with_label(labels, LABEL_STEP, step->name);
+        enum showing showing = step->durations.showing;
+        if (service->gauges.processes && showing != SHOW_NOTHING)
+            put_shown(page, both, step->may_have_older ? SHOW_PARTIAL : showing,
+                      (double)step->oldest_ns / NS_PER_S);
     }
 }
 
 static void put_delays(const struct page *page, const char *labels, const struct service_stats *service)
 {
-    if (service->run_queue_delays.sum_ns > 0)
-        put_histogram(page, labels, &service->run_queue_delays);
+    if (shown_part(&service->run_queue_delays)->sum_ns > 0)
+        put_shown_histogram(page, labels, &service->run_queue_delays);
 }
 
 static void put_processes(const struct page *page, const char *labels, const struct service_stats *service)
@@ -91,22 +130,89 @@ static void put_processes(const struct page *page, const char *labels, const str
     put(page, labels, (double)service->gauges.processes);
 }
 
-/* What is not measured is left out, rather than shown as 0. */
-static void put_live(const struct page *page, const char *labels, const struct service_stats *service)
+static void put_signal(const struct page *page, const char *labels, const char *name,
+                       const struct signal_counts *counts)
+{
+    static const char *const hows[] = {
+        [PRECISION_NONE] = "none", [PRECISION_SAMPLED] = "sampled", [PRECISION_EXACT] = "exact"};
+    static const char *const whys[SHORTFALL_COUNT] = {[SHORTFALL_NONE] = "",
+                                                      [SHORTFALL_OFF] = "off",
+                                                      [SHORTFALL_UNAVAILABLE] = "not available",
+                                                      [SHORTFALL_BUDGET] = "over budget",
+                                                      [SHORTFALL_WARNING] = "warning",
+                                                      [SHORTFALL_MISSED_EVENTS] = "missed events"};
+    AUTO_FREE char *with_signal = with_label(labels, "signal", name);
+    for (size_t how = 0; how < ARRAY_SIZE(hows); how++) {
+        AUTO_FREE char *with_how = with_label(with_signal, "how", hows[how]);
+        for (size_t why = 0; why < SHORTFALL_COUNT; why++)
+            if (counts->processes[how][why])
+                put_labelled(page, with_how, "why", whys[why], counts->processes[how][why]);
+    }
+}
+
+static void put_coverage(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    static const char *const names[TRACED_STEPS] = {
+        [TRACED_HEAP] = "heap", [TRACED_SCHED] = "sched", [TRACED_CPU] = "cpu", [TRACED_FAULTS] = "faults"};
+    for (size_t signal = 0; signal < TRACED_STEPS; signal++)
+        put_signal(page, labels, names[signal], &service->gauges.signals[signal]);
+    vector_for_each(source, &service->sources) {
+        /* A function may be called "cpu", and Prometheus refuses a series that comes twice. */
+        bool is_taken = false;
+        for (size_t signal = 0; signal < TRACED_STEPS; signal++)
+            is_taken |= strcmp(source->name, names[signal]) == 0;
+        AUTO_FREE char *name = xasprintf("%s%s", is_taken ? "step " : "", source->name);
+        put_signal(page, labels, name, &source->counts);
+    }
+}
+
+static void put_gaps(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    put(page, labels, (double)service->gap_ns / NS_PER_S);
+}
+
+static void put_of_live_heap(const struct page *page, const char *labels, const struct service_stats *service,
+                             double value)
 {
     if (service->gauges.with_heap)
-        put(page, labels, (double)service->gauges.heap_live_bytes);
+        put_shown(page, labels, service->heap_allocated_bytes.showing, value);
+}
+
+static void put_live(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    put_of_live_heap(page, labels, service, (double)service->gauges.heap.bytes);
+}
+
+static void put_live_error(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    const struct live_heap_sums *heap = &service->gauges.heap;
+    put_of_live_heap(page, labels, service, round(estimate_error(heap->variance, (double)heap->interval)));
+}
+
+static void put_traced(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    put_of_live_heap(page, labels, service, (double)service->gauges.heap.traced_ns / NS_PER_S);
+}
+
+static void put_interval(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    if (service->gauges.heap.interval)
+        put_of_live_heap(page, labels, service, (double)service->gauges.heap.interval);
 }
 
 static void put_allocated(const struct page *page, const char *labels, const struct service_stats *service)
 {
-    if (service->gauges.with_heap || service->heap_allocated_bytes)
-        put(page, labels, (double)service->heap_allocated_bytes);
+    const struct split_counter *bytes = &service->heap_allocated_bytes;
+    put_shown(page, labels, bytes->showing,
+              (double)(bytes->showing == SHOW_PARTIAL ? bytes->partial : bytes->whole));
 }
 
+/* It is meant for the processes with no heap figures, so those with them do not make it partial. */
 static void put_growth(const struct page *page, const char *labels, const struct service_stats *service)
 {
-    if (service->growth_bytes)
+    const struct service_gauges *gauges = &service->gauges;
+    uint32_t without = signal_counts_with(&gauges->signals[TRACED_FAULTS], PRECISION_NONE);
+    if (service->growth_bytes && (!gauges->processes || without < gauges->processes))
         put(page, labels, (double)service->growth_bytes);
 }
 
@@ -126,11 +232,23 @@ static void write_services(struct page *page, const struct stats *stats)
         void (*put)(const struct page *page, const char *labels, const struct service_stats *service);
     } families[] = {
         {"heapstep_processes", "gauge", "Processes being profiled.", put_processes},
+        {"heapstep_coverage_processes", "gauge", "Processes by how each signal is measured in them, and why.",
+         put_coverage},
+        {"heapstep_gap_seconds_total", "counter", "Time that processes ran without some of their probes.",
+         put_gaps},
+        {"heapstep_oldest_open_step_seconds", "gauge", "Age of the oldest step that has not ended.",
+         put_open_steps},
         {"heapstep_step_duration_seconds", "histogram", "Wall time of finished steps.", put_steps},
         {"heapstep_run_queue_delay_seconds", "histogram", "Waits for a CPU, estimated from a sample.",
          put_delays},
         {"heapstep_heap_live_bytes", "gauge", "Allocated since attaching and not freed; an estimate.",
          put_live},
+        {"heapstep_heap_live_error_bytes", "gauge", "The live bytes are within this, 19 times in 20.",
+         put_live_error},
+        {"heapstep_heap_traced_seconds", "gauge", "The shortest time for which a live heap has been traced.",
+         put_traced},
+        {"heapstep_heap_interval_bytes", "gauge", "Mean bytes between heap samples; the largest.",
+         put_interval},
         {"heapstep_heap_allocated_bytes_total", "counter", "Allocated; an estimate.", put_allocated},
         {"heapstep_fault_bytes_total", "counter", "Page faults times the page size; an estimate.",
          put_growth},
@@ -187,7 +305,7 @@ static void write_capture(struct page *page, const struct stats *stats)
         {"heapstep_agent_attach_failures_total", "Processes that could not be.", STAT_ATTACH_FAILURES},
         {"heapstep_agent_skipped_processes", "Selected, but over max_processes.", STAT_SKIPPED_PROCESSES},
         {"heapstep_agent_gaps_total", "Times that a process ran without some of its probes.", STAT_GAPS},
-        {"heapstep_agent_budget_cuts_total", "Times that heap or wait probes were dropped.",
+        {"heapstep_agent_budget_cuts_total", "Times that heap, step or wait probes were dropped.",
          STAT_BUDGET_CUTS},
         {"heapstep_agent_stacks", "Distinct stacks held, against max_stacks.", STAT_STACKS},
         {"heapstep_agent_capture_restarts_total", "Fresh starts, which forget live blocks.",

@@ -19,13 +19,28 @@ static void time_histogram_add(struct time_histogram *histogram, uint64_t nanose
     histogram->sum_ns += (double)nanoseconds * (double)weight;
 }
 
+static void clear_gauges(struct service_stats *service)
+{
+    service->gauges = (struct service_gauges){0};
+    vector_for_each(source, &service->sources)
+        free(source->name);
+    vector_free(&service->sources);
+    vector_for_each(step, &service->steps) {
+        step->oldest_ns = 0;
+        step->may_have_older = false;
+    }
+}
+
 static void remove_service(struct stats *stats, size_t index)
 {
     struct service_stats *service = stats->services.items[index];
     vector_remove(&stats->services, index);
     stats->step_count -= service->steps.count;
-    vector_for_each(step, &service->steps)
+    clear_gauges(service);
+    vector_for_each(step, &service->steps) {
         free(step->name);
+        free(step->source);
+    }
     vector_free(&service->steps);
     free(service->name);
     free(service);
@@ -106,22 +121,48 @@ static struct step_stats *find_step(const struct service_stats *service, const c
     return NULL;
 }
 
-void stats_add_step(struct stats *stats, struct service_stats *service, const char *kind, uint64_t duration)
+static struct step_stats *step_of(struct stats *stats, struct service_stats *service, struct step_name name)
 {
-    struct step_stats *step = find_step(service, kind);
+    struct step_stats *step = find_step(service, name.kind);
     if (!step && (service->steps.count >= STEPS_PER_SERVICE_LIMIT || stats->step_count >= STEP_LIMIT))
-        step = find_step(service, kind = OTHER_NAME);
+        step = find_step(service, name.kind = OTHER_NAME);
     if (!step) {
         step = vector_add(&service->steps);
-        step->name = xstrdup(kind);
+        step->name = xstrdup(name.kind);
+        step->source = xstrdup(name.source);
         stats->step_count++;
     }
-    time_histogram_add(&step->durations, duration, 1);
+    if (*step->source && strcmp(step->source, name.source) != 0) {
+        /* If its old source still feeds it, it has two. If not, a reload has given it another. */
+        bool has_two = step->durations.showing != SHOW_NOTHING;
+        free(step->source);
+        step->source = xstrdup(has_two ? "" : name.source);
+    }
+    return step;
+}
+
+void stats_add_step(struct stats *stats, struct service_stats *service, struct step_name name,
+                    uint64_t duration)
+{
+    time_histogram_add(&step_of(stats, service, name)->durations.recent, duration, 1);
+}
+
+void stats_add_open_step(struct stats *stats, struct service_stats *service, struct step_name name,
+                         uint64_t age, bool is_sure)
+{
+    struct step_stats *step = step_of(stats, service, name);
+    step->oldest_ns = MAX(step->oldest_ns, is_sure ? age : 0);
+    step->may_have_older |= !is_sure;
 }
 
 void stats_add_allocated(struct service_stats *service, uint64_t bytes)
 {
-    service->heap_allocated_bytes += bytes;
+    service->heap_allocated_bytes.recent += bytes;
+}
+
+void stats_add_gap(struct service_stats *service, uint64_t duration)
+{
+    service->gap_ns += duration;
 }
 
 void stats_add_growth(struct service_stats *service, uint64_t bytes)
@@ -131,13 +172,13 @@ void stats_add_growth(struct service_stats *service, uint64_t bytes)
 
 void stats_add_delay(struct service_stats *service, uint64_t duration, uint64_t weight)
 {
-    time_histogram_add(&service->run_queue_delays, duration, weight);
+    time_histogram_add(&service->run_queue_delays.recent, duration, weight);
 }
 
 void stats_clear_gauges(struct stats *stats)
 {
     vector_for_each(service, &stats->services)
-        (*service)->gauges = (struct service_gauges){0};
+        clear_gauges(*service);
 }
 
 /* The size of a page is the one field that is no amount. */
@@ -149,14 +190,20 @@ static void add_memory(struct memory_reading *sum, const struct memory_reading *
     sum->pagesize = reading->pagesize;
 }
 
-void stats_add_process(struct service_stats *service, bool has_heap, uint64_t heap_live_bytes,
-                       const struct memory_reading *memory)
+void stats_add_process(struct service_stats *service, const struct memory_reading *memory)
 {
     struct service_gauges *gauges = &service->gauges;
     gauges->processes++;
-    gauges->with_heap += has_heap;
     gauges->with_memory += memory != NULL;
-    gauges->heap_live_bytes += heap_live_bytes;
     if (memory)
         add_memory(&gauges->memory, memory);
+}
+
+void stats_add_heap(struct service_stats *service, const struct live_heap_sums *heap)
+{
+    struct live_heap_sums *sum = &service->gauges.heap;
+    sum->bytes += heap->bytes;
+    sum->variance += heap->variance;
+    sum->interval = MAX(sum->interval, heap->interval);
+    sum->traced_ns = service->gauges.with_heap++ ? MIN(sum->traced_ns, heap->traced_ns) : heap->traced_ns;
 }

@@ -1,8 +1,11 @@
 #include "agent/profiling/profile.h"
 
 #include <inttypes.h>
+#include <math.h>
 
+#include "agent/profiling/sentences.h"
 #include "base/table.h"
+#include "base/units.h"
 
 const struct profile_format profile_formats[PROFILE_KIND_COUNT] = {
     [PROFILE_CPU] = {"cpu", "process_cpu", {"cpu", "nanoseconds"}, {{"cpu", "nanoseconds"}}, 1},
@@ -20,9 +23,17 @@ const struct profile_format profile_formats[PROFILE_KIND_COUNT] = {
 
 void batch_deinit(struct batch *batch)
 {
-    vector_for_each(profile, &batch->profiles)
+    vector_for_each(profile, &batch->profiles) {
         vector_free(&profile->samples);
+        free(profile->shortfall);
+        free(profile->scope);
+    }
     vector_free(&batch->profiles);
+}
+
+size_t profile_value_count(const struct profile *profile)
+{
+    return profile->lacks_live_heap ? HEAP_INUSE_OBJECTS : profile_formats[profile->kind].value_count;
 }
 
 stack_id profile_add_merged_stack(struct catalog *catalog)
@@ -79,9 +90,34 @@ struct profile profile_shrink(const struct batch *batch, const struct profile *p
 
 char *profile_caveat(const struct batch *batch, const struct profile *profile)
 {
-    if (!batch->lost_events && !profile->merged_samples)
-        return NULL;
-    return xasprintf("%" PRIu64 " events were lost on this host in this interval; %zu small stacks were "
-                     "merged to fit the size limit",
-                     batch->lost_events, profile->merged_samples);
+    char *text = profile->shortfall ? xstrdup(profile->shortfall) : NULL;
+    if (batch->lost_events)
+        sentences_add(&text, "%" PRIu64 " events were lost on this host in this interval.",
+                      batch->lost_events);
+    if (profile->merged_samples)
+        sentences_add(&text, "%zu small stacks were merged to fit the size limit.", profile->merged_samples);
+    return text;
+}
+
+static struct formatted format_in(const char *unit, double value)
+{
+    if (strcmp(unit, "bytes") == 0)
+        return format_size(value);
+    return (strcmp(unit, "count") == 0 ? format_count : format_duration)((uint64_t)ceil(value));
+}
+
+char *profile_note(const struct profile *profile, size_t first, size_t count)
+{
+    char *text = NULL;
+    for (size_t i = first; i < first + count; i++) {
+        const struct pprof_type *type = &profile_formats[profile->kind].values[i];
+        if (isnan(profile->errors[i]))
+            sentences_add(&text, "Total %s is an estimate of unknown error.", type->name);
+        else if (profile->errors[i] > 0)
+            sentences_add(&text, "Total %s is within %s, 19 times in 20.", type->name,
+                          format_in(type->unit, profile->errors[i]).text);
+    }
+    if (profile->scope)
+        sentences_add(&text, "%s", profile->scope);
+    return text;
 }

@@ -42,6 +42,12 @@ struct profile {
     int64_t period;
     VECTOR(struct profile_sample) samples;
     size_t merged_samples;
+    bool lacks_live_heap; /* the two inuse values were not measured, and must not be published */
+    /* The truth is within this of each value's total, 19 times in 20. It is NAN if nothing tells. */
+    double errors[PROFILE_MAX_VALUES];
+    /* Sentences, or NULL: what is missing from it; and what it leaves out even when nothing has gone wrong.
+     */
+    char *shortfall, *scope;
 };
 
 struct batch {
@@ -54,9 +60,13 @@ struct batch {
 };
 
 void batch_deinit(struct batch *batch);
+/* How many of each sample's values are published. */
+size_t profile_value_count(const struct profile *profile);
 /* The stack that stands for those that profile_shrink() merged. */
 stack_id profile_add_merged_stack(struct catalog *catalog);
 /* Keeps the largest samples, and merges the rest so that the totals hold. The caller frees the samples. */
 struct profile profile_shrink(const struct batch *batch, const struct profile *profile, size_t most_samples);
-/* What a reader must know to trust it, or NULL. The caller frees it. */
+/* What is missing from it, or NULL. The caller frees it. */
 char *profile_caveat(const struct batch *batch, const struct profile *profile);
+/* The errors of the totals of `count` values from `first` on, and its scope. The caller frees it. */
+char *profile_note(const struct profile *profile, size_t first, size_t count);

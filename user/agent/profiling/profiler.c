@@ -5,27 +5,15 @@
  */
 #include "agent/profiling/profiler.h"
 
-#include "agent/profiling/series.h"
-#include "base/clock.h"
-#include "base/log.h"
-#include "track/track.h"
+#include <math.h>
 
-/* A process that a rule has selected. */
-struct target {
-    const struct rule *rule;
-    struct series *series;
-    const struct tracked_process *process; /* NULL until its start has come through the events */
-};
+#include "agent/profiling/gauges.h"
+#include "agent/profiling/notices.h"
+#include "base/clock.h"
 
 struct change {
     pid_t pid;
     bool has_exited;
-};
-
-/* What a capture missed, and what it cost its targets. */
-struct capture_totals {
-    uint64_t lost_events[LOSS_CAUSE_COUNT];
-    uint64_t gaps, budget_cuts, probe_ns, target_cpu_ns;
 };
 
 struct profiler {
@@ -35,15 +23,14 @@ struct profiler {
     struct catalog *catalog;
     struct stats *stats;
     struct series_set series;
-    struct table targets;  /* by pid */
-    struct table warnings; /* that were logged, by text */
+    struct table targets; /* by pid */
+    doubt_list doubts;
+    struct gauges *gauges;
     VECTOR(struct change) changes;
     stack_id merged_stack;
     uint64_t start_ns;       /* the clock_now_ns() from which events count their times */
     uint64_t interval_start; /* in the events' time */
     uint64_t lost_events;    /* in this interval */
-    /* The track's totals, as far as they have been added to `stats`, which outlives the track. */
-    struct capture_totals counted;
 };
 
 static struct profiler *profiler_of(struct observer *observer)
@@ -52,78 +39,58 @@ static struct profiler *profiler_of(struct observer *observer)
 }
 
 /* Returns NULL for a process that is no target. Its pid may by now be that of another, which is. */
-static struct target *target_of(const struct profiler *profiler, const struct tracked_thread *thread)
+static struct target *target_of(const struct profiler *profiler, const struct tracked_process *process)
 {
-    struct target *target = table_find(&profiler->targets, thread->pid);
-    return target && target->process == thread->process ? target : NULL;
+    struct target *target = process ? table_find(&profiler->targets, process->pid) : NULL;
+    return target && target->process == process ? target : NULL;
 }
 
-static double *values_of(const struct profiler *profiler, const struct target *target, enum profile_kind kind,
-                         stack_id stack, const struct tracked_kind *step)
+static string_id name_of(const struct profiler *profiler, const struct tracked_kind *step)
 {
-    string_id name = step->name_id ?: catalog_add_string(profiler->catalog, step->name);
-    return series_values(target->series, kind, stack, name);
+    return step->name_id ?: catalog_add_string(profiler->catalog, step->name);
 }
 
 /* The heap */
 
-static bool has_heap(const struct tracked_process *process)
+/* `objects` is the index of the count of blocks, which that of their bytes follows. */
+static void add_block(const struct profiler *profiler, const struct target *target,
+                      const struct block_fact *block, size_t objects)
 {
-    return process->coverage.heap.precision != PRECISION_NONE;
-}
-
-/* No free is seen while the heap is not traced, so any block from before such a time may be gone. */
-static bool next_live_block(const struct profiler *profiler, const struct tracked_process *process,
-                            struct block_cursor *cursor, struct block_fact *block)
-{
-    while (has_heap(process) && track_next_block(profiler->track, process, cursor, block))
-        if (block->allocated_at >= process->coverage.heap.ended_at)
-            return true;
-    return false;
-}
-
-static uint64_t live_bytes_of(const struct profiler *profiler, const struct tracked_process *process)
-{
-    if (has_heap(process) && !process->coverage.heap.ended_at)
-        return process->heap.live_bytes;
-    uint64_t bytes = 0;
-    struct block_fact block;
-    for (struct block_cursor cursor = {0}; next_live_block(profiler, process, &cursor, &block);)
-        bytes += block.weight;
-    return bytes;
+    struct draw draw = {PROFILE_HEAP, block->stack, name_of(profiler, block->by.kind), block->count};
+    series_add(target->series, &draw, objects, block->count);
+    series_add(target->series, &draw, objects + 1, (double)block->weight);
 }
 
 static void add_live_blocks(const struct profiler *profiler, const struct target *target)
 {
     struct block_fact block;
-    for (struct block_cursor cursor = {0}; next_live_block(profiler, target->process, &cursor, &block);) {
-        double *values = values_of(profiler, target, PROFILE_HEAP, block.stack, block.by.kind);
-        values[HEAP_INUSE_OBJECTS] += block.count;
-        values[HEAP_INUSE_SPACE] += (double)block.weight;
-    }
+    for (struct block_cursor cursor = {0}; target_next_block(target, profiler->track, &cursor, &block);)
+        add_block(profiler, target, &block, HEAP_INUSE_OBJECTS);
 }
 
 static int on_allocated(struct observer *self, const struct block_fact *block)
 {
-    const struct target *target = target_of(profiler_of(self), block->by.thread);
+    const struct profiler *profiler = profiler_of(self);
+    struct target *target = target_of(profiler, block->by.thread->process);
     if (!target)
         return 0;
-    double *values = values_of(profiler_of(self), target, PROFILE_HEAP, block->stack, block->by.kind);
-    values[HEAP_ALLOC_OBJECTS] += block->count;
-    values[HEAP_ALLOC_SPACE] += (double)block->weight;
+    target_add_block(target, profiler->track, block);
+    add_block(profiler, target, block, HEAP_ALLOC_OBJECTS);
     stats_add_allocated(target->series->service, block->weight);
     return 0;
 }
 
-/* Page faults stand in for a heap profile that the rule asks for, but that the process cannot give. */
 static int on_fault(struct observer *self, const struct work_fact *work)
 {
     const struct profiler *profiler = profiler_of(self);
-    const struct target *target = target_of(profiler, work->by.thread);
-    if (!target || has_heap(target->process) || target->rule->heap == RULE_HEAP_OFF)
+    const struct target *target = target_of(profiler, work->by.thread->process);
+    if (!target || !target_wants_growth(target))
         return 0;
-    uint64_t bytes = work->event->fault.count * profiler->stream->page_size;
-    *values_of(profiler, target, PROFILE_GROWTH, work->event->fault.stack, work->by.kind) += (double)bytes;
+    const struct event *event = work->event;
+    uint64_t bytes = event->fault.count * profiler->stream->page_size;
+    struct draw draw = {PROFILE_GROWTH, event->fault.stack, name_of(profiler, work->by.kind),
+                        profiler->stream->info->fault_period};
+    series_add(target->series, &draw, 0, (double)bytes);
     stats_add_growth(target->series->service, bytes);
     return 0;
 }
@@ -144,9 +111,11 @@ static void add_blocked_time(const struct profiler *profiler, const struct targe
                              const struct span_fact *span)
 {
     uint64_t begin = MAX(span->begin, profiler->interval_start);
-    if (span->state == THREAD_BLOCKED && span->end > begin && is_sure_wait(profiler, span))
-        *values_of(profiler, target, PROFILE_OFF_CPU, span->stack, span->left_in) +=
-            (double)(span->end - begin) * profiler->stream->info->sched_period;
+    if (span->state != THREAD_BLOCKED || span->end <= begin || !is_sure_wait(profiler, span))
+        return;
+    struct draw draw = {PROFILE_OFF_CPU, span->stack, name_of(profiler, span->left_in),
+                        profiler->stream->info->sched_period};
+    series_add(target->series, &draw, 0, (double)(span->end - begin) * draw.count);
 }
 
 static void add_open_waits(const struct profiler *profiler, const struct target *target)
@@ -156,18 +125,37 @@ static void add_open_waits(const struct profiler *profiler, const struct target 
         add_blocked_time(profiler, target, &span);
 }
 
+/*
+ * No event says in which process the budget has dropped the waits' stacks. A warning names the program, and
+ * then the waits show which of its processes it was. Those of a stopped thread never have a stack.
+ */
+static void look_for_dropped_stacks(const struct profiler *profiler, struct target *target,
+                                    const struct span_fact *span)
+{
+    if (target->are_wait_stacks_dropped || span->state != THREAD_BLOCKED || span->reason == WAIT_STOPPED ||
+        !span->left_in || span->stack)
+        return;
+    vector_for_each(doubt, &profiler->doubts)
+        target->are_wait_stacks_dropped |= doubt->is_of_budget && strstr(doubt->text, "stacks") &&
+                                           doubt_concerns(doubt, profiler->track, target);
+    if (target->are_wait_stacks_dropped)
+        notice_wait_stacks_drop(target, profiler->catalog);
+}
+
 static int on_span(struct observer *self, const struct span_fact *span)
 {
-    const struct target *target = target_of(profiler_of(self), span->by.thread);
-    if (target)
-        add_blocked_time(profiler_of(self), target, span);
+    struct target *target = target_of(profiler_of(self), span->by.thread->process);
+    if (!target)
+        return 0;
+    add_blocked_time(profiler_of(self), target, span);
+    look_for_dropped_stacks(profiler_of(self), target, span);
     return 0;
 }
 
 static int on_dequeued(struct observer *self, const struct span_fact *wait)
 {
     const struct profiler *profiler = profiler_of(self);
-    const struct target *target = target_of(profiler, wait->by.thread);
+    const struct target *target = target_of(profiler, wait->by.thread->process);
     if (target && is_sure_wait(profiler, wait))
         stats_add_delay(target->series->service, wait->end - wait->begin,
                         profiler->stream->info->sched_period);
@@ -177,20 +165,54 @@ static int on_dequeued(struct observer *self, const struct span_fact *wait)
 static int on_sample(struct observer *self, const struct work_fact *work)
 {
     const struct profiler *profiler = profiler_of(self);
-    const struct target *target = target_of(profiler, work->by.thread);
+    const struct target *target = target_of(profiler, work->by.thread->process);
+    struct draw draw = {PROFILE_CPU, work->event->sample.stack, name_of(profiler, work->by.kind), INFINITY};
     if (target)
-        *values_of(profiler, target, PROFILE_CPU, work->event->sample.stack, work->by.kind) +=
-            (double)profiler->stream->info->sample_period_ns;
+        series_add(target->series, &draw, 0, (double)profiler->stream->info->sample_period_ns);
     return 0;
 }
 
 static int on_step(struct observer *self, const struct tracked_step *step)
 {
     const struct profiler *profiler = profiler_of(self);
-    const struct target *target = target_of(profiler, step->thread);
+    const struct target *target = target_of(profiler, step->thread->process);
+    struct step_name name = {step->kind->name,
+                             catalog_string(profiler->catalog, gauges_end_step(profiler->gauges, step))};
     if (target && step->ending != STEP_CUT)
-        stats_add_step(profiler->stats, target->series->service, step->kind->name, step->end - step->begin);
+        stats_add_step(profiler->stats, target->series->service, name, step->end - step->begin);
     return 0;
+}
+
+/* Coverage */
+
+static int on_coverage_changed(struct observer *self, const struct tracked_process *process,
+                               const struct coverage_change *change)
+{
+    const struct profiler *profiler = profiler_of(self);
+    struct target *target = target_of(profiler, process);
+    if (target && target_change(target, profiler->track, change))
+        notice_drop(target, profiler->catalog, change);
+    return 0;
+}
+
+static int on_step_source(struct observer *self, string_id source)
+{
+    gauges_add_source(profiler_of(self)->gauges, source);
+    return 0;
+}
+
+static int on_warning(struct observer *self, const struct event *event)
+{
+    struct profiler *profiler = profiler_of(self);
+    doubts_add(&profiler->doubts, profiler->track, &profiler->targets, event);
+    return 0;
+}
+
+/* At the end of an interval, or of the target's time in its series. */
+static void report_coverage(const struct profiler *profiler, struct target *target)
+{
+    doubts_report(&profiler->doubts, profiler->track, target);
+    target_report_coverage(target, profiler->track);
 }
 
 /* Targets */
@@ -198,11 +220,21 @@ static int on_step(struct observer *self, const struct tracked_step *step)
 void profiler_follow(struct profiler *profiler, pid_t pid, const struct rule *rule, struct labels labels)
 {
     struct target *target = table_insert(&profiler->targets, pid, NULL);
+    struct series *series = series_acquire(&profiler->series, labels);
+    series->heap_interval = rule->heap_interval;
+    if (target->process && target->series != series)
+        report_coverage(profiler, target);
     if (target->series)
         series_release(target->series);
     target->rule = rule;
-    target->series = series_acquire(&profiler->series, labels);
-    target->series->heap_interval = rule->heap_interval;
+    target->series = series;
+}
+
+void profiler_set_attached(struct profiler *profiler, pid_t pid)
+{
+    struct target *target = table_find(&profiler->targets, pid);
+    if (target)
+        target->attached_at = clock_now_ns() - profiler->start_ns;
 }
 
 void profiler_forget(struct profiler *profiler, pid_t pid)
@@ -210,9 +242,13 @@ void profiler_forget(struct profiler *profiler, pid_t pid)
     struct target *target = table_find(&profiler->targets, pid);
     if (!target)
         return;
-    if (target->process)
+    if (target->process) {
         add_open_waits(profiler, target);
+        report_coverage(profiler, target);
+        gauges_apply_doubts(profiler->gauges, target);
+    }
     series_release(target->series);
+    target_deinit(target);
     table_remove(&profiler->targets, pid);
 }
 
@@ -222,21 +258,38 @@ void profiler_forget(struct profiler *profiler, pid_t pid)
  * exit or at the next start with its pid, so `target->process` is replaced or dropped here before it can
  * dangle.
  */
+static void follow_process(struct profiler *profiler, struct target *target, const struct event *event)
+{
+    bool has_exited = event->type == EVENT_PROCESS_EXIT;
+    if (event->type == EVENT_PROCESS_START) {
+        target_start(target, profiler->track, track_find_process(profiler->track, event->pid));
+        return;
+    }
+    if (!target->process)
+        return;
+    if (has_exited || event->type == EVENT_PROCESS_EXEC)
+        vector_push(&profiler->changes, (struct change){(pid_t)event->pid, has_exited});
+    if (has_exited) {
+        notice_exit(target, profiler->catalog);
+        profiler_forget(profiler, (pid_t)event->pid);
+    } else if (event->type == EVENT_GAP) {
+        target_add_gap(target, event);
+    } else {
+        target_set_allocator(target, profiler->track, event->type == EVENT_ALLOCATOR);
+    }
+}
+
 static int on_event(struct observer *self, const struct event *event, const struct attribution *by)
 {
-    (void)by;
     struct profiler *profiler = profiler_of(self);
-    bool has_started = event->type == EVENT_PROCESS_START, has_exited = event->type == EVENT_PROCESS_EXIT;
-    if (!has_started && !has_exited && event->type != EVENT_PROCESS_EXEC)
+    if (event->type == EVENT_STEP_BEGIN)
+        gauges_begin_step(profiler->gauges, event, by);
+    if (event->type != EVENT_PROCESS_START && event->type != EVENT_PROCESS_EXEC &&
+        event->type != EVENT_PROCESS_EXIT && event->type != EVENT_ALLOCATOR && event->type != EVENT_GAP)
         return 0;
     struct target *target = table_find(&profiler->targets, event->pid);
-    if (target && has_started) {
-        target->process = track_find_process(profiler->track, event->pid);
-    } else if (target && target->process) {
-        vector_push(&profiler->changes, (struct change){(pid_t)event->pid, has_exited});
-        if (has_exited)
-            profiler_forget(profiler, (pid_t)event->pid);
-    }
+    if (target)
+        follow_process(profiler, target, event);
     return 0;
 }
 
@@ -258,21 +311,13 @@ static int on_start(struct observer *self, const struct track *track)
     return 0;
 }
 
-static int on_warning(struct observer *self, const struct event *event)
-{
-    struct profiler *profiler = profiler_of(self);
-    bool is_new;
-    table_insert(&profiler->warnings, event->warning.text, &is_new);
-    if (is_new)
-        log_warning("%s", catalog_string(profiler->catalog, event->warning.text));
-    return 0;
-}
-
 struct profiler *profiler_create(struct catalog *catalog, struct stats *stats)
 {
     struct profiler *profiler = NEW(struct profiler);
     profiler->observer = (struct observer){.start = on_start,
                                            .event = on_event,
+                                           .coverage_changed = on_coverage_changed,
+                                           .step_source = on_step_source,
                                            .allocated = on_allocated,
                                            .step = on_step,
                                            .span = on_span,
@@ -286,7 +331,7 @@ struct profiler *profiler_create(struct catalog *catalog, struct stats *stats)
     profiler->catalog = catalog;
     profiler->stats = profiler->series.stats = stats;
     profiler->targets = TABLE_OF(struct target);
-    profiler->warnings = TABLE_OF(bool);
+    profiler->gauges = gauges_create(profiler->track, &profiler->doubts, stats);
     profiler->merged_stack = profile_add_merged_stack(catalog);
     return profiler;
 }
@@ -296,8 +341,11 @@ void profiler_destroy(struct profiler *profiler)
     if (!profiler)
         return;
     track_destroy(profiler->track);
+    gauges_destroy(profiler->gauges);
+    table_for_each(struct target, target, &profiler->targets)
+        target_deinit(target);
     table_free(&profiler->targets);
-    table_free(&profiler->warnings);
+    doubts_free(&profiler->doubts);
     series_set_deinit(&profiler->series);
     vector_free(&profiler->changes);
     free(profiler);
@@ -308,50 +356,16 @@ struct consumer *profiler_consumer(struct profiler *profiler)
     return track_consumer(profiler->track);
 }
 
-/*
- * How far a total has grown since the last call. An estimate may fall, but a counter in the metrics must not.
- */
-static uint64_t increase(uint64_t *counted, uint64_t total)
-{
-    uint64_t more = saturating_subtract(total, *counted);
-    *counted += more;
-    return more;
-}
-
-static void update_counters(struct profiler *profiler)
-{
-    const struct trace_coverage *coverage = track_coverage(profiler->track);
-    const struct tracing_cost *cost = track_cost(profiler->track);
-    struct stats *stats = profiler->stats;
-    struct capture_totals *counted = &profiler->counted;
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        uint64_t lost = increase(&counted->lost_events[cause], coverage->lost[cause]);
-        stats_add_lost(stats, cause, lost);
-        profiler->lost_events += lost;
-    }
-    stats_add(stats, STAT_GAPS, (int64_t)increase(&counted->gaps, coverage->gaps));
-    stats_add(stats, STAT_BUDGET_CUTS, (int64_t)increase(&counted->budget_cuts, coverage->budget_cuts));
-    stats_add(stats, STAT_PROBE_NS, (int64_t)increase(&counted->probe_ns, cost->probe_ns));
-    stats_add(stats, STAT_TARGET_CPU_NS, (int64_t)increase(&counted->target_cpu_ns, cost->target_cpu_ns));
-}
-
 void profiler_update_gauges(struct profiler *profiler)
 {
-    update_counters(profiler);
-    stats_clear_gauges(profiler->stats);
-    table_for_each(struct target, target, &profiler->targets) {
-        const struct tracked_process *process = target->process;
-        if (process)
-            stats_add_process(target->series->service, has_heap(process), live_bytes_of(profiler, process),
-                              process->has_memory ? &process->memory : NULL);
-    }
+    profiler->lost_events += gauges_update_counters(profiler->gauges);
+    gauges_update(profiler->gauges, &profiler->targets);
     stats_set(profiler->stats, STAT_STACKS, catalog_counts(profiler->catalog).stacks);
 }
 
 struct batch profiler_cut(struct profiler *profiler)
 {
-    const struct trace_info *info = profiler->stream->info;
-    update_counters(profiler);
+    profiler->lost_events += gauges_update_counters(profiler->gauges);
     struct batch batch = {.catalog = profiler->catalog,
                           .merged_stack = profiler->merged_stack,
                           .start_ns = profiler->start_ns + profiler->interval_start,
@@ -364,16 +378,13 @@ struct batch profiler_cut(struct profiler *profiler)
         if (target->process) {
             add_open_waits(profiler, target);
             add_live_blocks(profiler, target);
+            report_coverage(profiler, target);
         }
     }
+    series_sweep(&profiler->series);
+    vector_for_each(series, &profiler->series.list)
+        series_drain(*series, profiler->stream->info, profiler->interval_start, &batch);
     profiler->interval_start = profiler->stream->now;
     profiler->lost_events = 0;
-    series_sweep(&profiler->series);
-    vector_for_each(series, &profiler->series.list) {
-        series_drain(*series, PROFILE_CPU, info->sample_period_ns, &batch);
-        series_drain(*series, PROFILE_OFF_CPU, info->sched_period, &batch);
-        series_drain(*series, PROFILE_HEAP, (*series)->heap_interval, &batch);
-        series_drain(*series, PROFILE_GROWTH, (uint64_t)info->fault_period * info->page_size, &batch);
-    }
     return batch;
 }

@@ -19,6 +19,8 @@ struct consumer *profiler_consumer(struct profiler *profiler);
 
 /* Comes before the process's first event. Called again, it changes the labels, which it takes over. */
 void profiler_follow(struct profiler *profiler, pid_t pid, const struct rule *rule, struct labels labels);
+/* Its first probes are in place. */
+void profiler_set_attached(struct profiler *profiler, pid_t pid);
 /* Its events are ignored from now on. An exit has the same effect. */
 void profiler_forget(struct profiler *profiler, pid_t pid);
 /* The next process that has called exec or exited since this was last asked, or 0. */

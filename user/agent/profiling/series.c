@@ -1,5 +1,6 @@
 #include "agent/profiling/series.h"
 
+#include "agent/profiling/estimate.h"
 #include "base/clock.h"
 
 struct series *series_acquire(struct series_set *set, struct labels labels)
@@ -30,6 +31,7 @@ static void destroy(struct series *series)
 {
     for (size_t kind = 0; kind < PROFILE_KIND_COUNT; kind++)
         table_free(&series->samples[kind]);
+    interval_coverage_clear(&series->coverage);
     stats_release_service(series->service, clock_now_ns());
     labels_free(&series->labels);
     free(series);
@@ -57,20 +59,56 @@ void series_set_deinit(struct series_set *set)
     vector_free(&set->list);
 }
 
-double *series_values(struct series *series, enum profile_kind kind, stack_id stack, string_id step)
+void series_add(struct series *series, const struct draw *draw, size_t value, double amount)
 {
-    struct profile_sample *sample = table_insert(&series->samples[kind], (uint64_t)stack << 32 | step, NULL);
-    sample->stack = stack;
-    sample->step = step;
-    return sample->values;
+    struct profile_sample *sample =
+        table_insert(&series->samples[draw->kind], (uint64_t)draw->stack << 32 | draw->step, NULL);
+    sample->stack = draw->stack;
+    sample->step = draw->step;
+    sample->values[value] += amount;
+    series->variances[draw->kind][value] += estimate_variance(amount, draw->count);
 }
 
-void series_drain(struct series *series, enum profile_kind kind, uint64_t period, struct batch *batch)
+static void set_errors(const struct series *series, struct profile *profile)
 {
-    struct profile profile = {.kind = kind, .labels = &series->labels, .period = (int64_t)period};
-    table_for_each(struct profile_sample, sample, &series->samples[kind])
-        vector_push(&profile.samples, *sample);
-    table_free(&series->samples[kind]);
-    if (profile.samples.count)
+    const double *variances = series->variances[profile->kind];
+    double totals[PROFILE_MAX_VALUES] = {0};
+    vector_for_each(sample, &profile->samples)
+        for (size_t i = 0; i < PROFILE_MAX_VALUES; i++)
+            totals[i] += sample->values[i];
+    if (profile->kind != PROFILE_HEAP) {
+        profile->errors[0] = variances[0] > 0 ? estimate_error(variances[0], variances[0] / totals[0]) : 0;
+        return;
+    }
+    /* The blocks that were missed are taken to be as large as the others, or of one byte if there are none.
+     */
+    double interval = (double)series->coverage.heap_interval;
+    for (size_t objects = HEAP_ALLOC_OBJECTS; objects < PROFILE_MAX_VALUES; objects += 2) {
+        size_t space = objects + 1;
+        double mean_size = totals[objects] > 0 ? MAX(totals[space] / totals[objects], 1) : 1;
+        profile->errors[objects] = estimate_error(variances[objects], interval / mean_size);
+        profile->errors[space] = estimate_error(variances[space], interval);
+    }
+}
+
+void series_drain(struct series *series, const struct trace_info *info, uint64_t start, struct batch *batch)
+{
+    const uint64_t periods[PROFILE_KIND_COUNT] = {[PROFILE_CPU] = info->sample_period_ns,
+                                                  [PROFILE_OFF_CPU] = info->sched_period,
+                                                  [PROFILE_HEAP] = series->heap_interval,
+                                                  [PROFILE_GROWTH] =
+                                                      (uint64_t)info->fault_period * info->page_size};
+    for (enum profile_kind kind = 0; kind < PROFILE_KIND_COUNT; kind++) {
+        struct profile profile = {.kind = kind, .labels = &series->labels, .period = (int64_t)periods[kind]};
+        table_for_each(struct profile_sample, sample, &series->samples[kind])
+            vector_push(&profile.samples, *sample);
+        table_free(&series->samples[kind]);
+        if (!profile.samples.count)
+            continue;
+        set_errors(series, &profile);
+        interval_coverage_describe(&series->coverage, batch, start, &profile);
         vector_push(&batch->profiles, profile);
+    }
+    memset(series->variances, 0, sizeof(series->variances));
+    interval_coverage_clear(&series->coverage);
 }

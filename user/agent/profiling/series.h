@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/metrics/stats.h"
-#include "agent/profiling/profile.h"
+#include "agent/profiling/interval_coverage.h"
 #include "base/table.h"
 
 struct series {
@@ -11,6 +11,8 @@ struct series {
     unsigned users;
     uint64_t heap_interval;
     struct table samples[PROFILE_KIND_COUNT]; /* of struct profile_sample, by stack and step */
+    double variances[PROFILE_KIND_COUNT][PROFILE_MAX_VALUES]; /* of the totals */
+    struct interval_coverage coverage;
 };
 
 struct series_set {
@@ -26,7 +28,15 @@ void series_release(struct series *series);
 void series_sweep(struct series_set *set);
 void series_set_deinit(struct series_set *set);
 
-/* The values to add to. */
-double *series_values(struct series *series, enum profile_kind kind, stack_id stack, string_id step);
-/* Moves what it has gathered of this kind into the batch. */
-void series_drain(struct series *series, enum profile_kind kind, uint64_t period, struct batch *batch);
+/* One thing that was sampled. */
+struct draw {
+    enum profile_kind kind;
+    stack_id stack;
+    string_id step;
+    double count; /* how many it stands for; INFINITY for a sample of something continuous, such as time */
+};
+
+/* `amount` is what all that it stands for come to. `value` is an index in profile_sample.values. */
+void series_add(struct series *series, const struct draw *draw, size_t value, double amount);
+/* Moves what it has gathered into the batch, whose interval began at `start` in the events' time. */
+void series_drain(struct series *series, const struct trace_info *info, uint64_t start, struct batch *batch);
