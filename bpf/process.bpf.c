@@ -48,7 +48,7 @@ static __always_inline struct task_record *begin(const struct traced *traced, en
     struct task_record *record = record_begin(traced, RING_PROCESS, type, sizeof(*record), LOSS_PROCESS_RING);
     if (!record)
         return 0;
-    record->pid = visible_tid(traced->globals, task->group_leader);
+    record->pid = visible_pid(traced->globals, task);
     record->cpu_ns = task->se.sum_exec_runtime;
     record->value = record->hold = 0;
     __builtin_memcpy(record->name, task->comm, TASK_NAME_SIZE);
@@ -63,6 +63,7 @@ static __always_inline struct task_record *add_thread(struct globals *globals, s
     struct traced traced = {globals, &thread, array_at(&processes, slot)};
     if (!traced.process)
         return 0;
+    thread.waker.flags = SCHED_OTHER_IDLE;
     thread.cost_random = bpf_get_prandom_u32();
     thread.is_wait_traced = globals->sched_period == 1 && !(flags & TASK_ON_CPU);
     /* Reserved first, so that it comes before every other record of the thread. */
@@ -248,7 +249,7 @@ int adopt_threads(struct bpf_iter__task *context)
     if (!globals)
         return 0;
     globals->pid_level = bpf_get_current_task_btf()->thread_pid->level;
-    __u32 pid = visible_tid(globals, task->group_leader);
+    __u32 pid = visible_pid(globals, task);
     const __u32 *slot = bpf_map_lookup_elem(&wanted_slots, &pid);
     if (!slot)
         return 0;

@@ -1,6 +1,7 @@
 /* Each traced thread's waits: leaving the CPU, being woken, and getting the CPU back. */
 #include "hold.bpf.h"
 #include "unwind.bpf.h"
+#include "waker.bpf.h"
 
 /*
  * The tracepoint's dispatch and our look-ups, which come before a run's own timing can start. Like a trap,
@@ -25,9 +26,8 @@ static __always_inline __u64 throttled_ns(struct task_struct *task)
 
 static __always_inline __u32 mode_of_descriptor(struct task_struct *task, __u64 fd)
 {
-    struct fdtable *table = task->files->fdt;
-    struct file *file = 0;
-    if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) != 0 || !file)
+    struct file *file = file_of_descriptor(task, fd);
+    if (!file)
         return 0;
     /* Newer kernels give an eventfd, a timerfd and their like the mode of a regular file. */
     struct inode *inode = BPF_CORE_READ(file, f_inode);
@@ -90,13 +90,29 @@ static __always_inline struct sched_record *begin(const struct traced *traced, e
     return record;
 }
 
-static __always_inline void name_other(struct sched_record *record, const struct globals *globals,
-                                       struct task_struct *other)
+static __always_inline void describe_other(struct other_task *other, const struct globals *globals,
+                                           struct task_struct *task, bool is_traced)
 {
-    record->other_tid = visible_tid(globals, other);
-    __builtin_memcpy(record->other_name, other->comm, TASK_NAME_SIZE);
-    if (other->pid == 0)
-        record->record.flags |= SCHED_OTHER_IDLE;
+    other->tid = visible_tid(globals, task);
+    other->pid = visible_pid(globals, task);
+    other->flags = (task->pid == 0 ? SCHED_OTHER_IDLE : 0) | (is_traced ? SCHED_OTHER_TRACED : 0);
+    __builtin_memcpy(other->name, task->comm, TASK_NAME_SIZE);
+}
+
+static __always_inline void set_other(struct sched_record *record, const struct other_task *other)
+{
+    record->record.flags |= other->flags;
+    record->other_tid = other->tid;
+    record->other_pid = other->pid;
+    __builtin_memcpy(record->other_name, other->name, TASK_NAME_SIZE);
+}
+
+static __always_inline void name_other(struct sched_record *record, const struct globals *globals,
+                                       struct task_struct *task, bool is_traced)
+{
+    struct other_task other;
+    describe_other(&other, globals, task, is_traced);
+    set_other(record, &other);
 }
 
 static __always_inline bool draws_wait(const struct traced *traced)
@@ -131,7 +147,7 @@ __hidden __noinline void sched_park_end(const struct traced *traced)
 }
 
 static __always_inline void switch_out(const struct traced *traced, struct task_struct *task,
-                                       struct task_struct *next, __u32 state)
+                                       struct task_struct *next, bool is_next_traced, __u32 state)
 {
     __u32 flags = traced->process->inherited.flags;
     traced->thread->is_wait_traced = !traced->thread->is_parked && draws_wait(traced);
@@ -146,7 +162,7 @@ static __always_inline void switch_out(const struct traced *traced, struct task_
     struct sched_record *record = begin(traced, RECORD_SWITCH_OUT);
     if (!record)
         return;
-    name_other(record, traced->globals, next);
+    name_other(record, traced->globals, next, is_next_traced);
     record->stack = stack;
     if (state != TASK_RUNNING) {
         const struct user_registers *regs = task_registers(task);
@@ -160,7 +176,7 @@ static __always_inline void switch_out(const struct traced *traced, struct task_
 }
 
 static __always_inline void switch_in(const struct traced *traced, struct task_struct *task,
-                                      struct task_struct *previous)
+                                      struct task_struct *previous, bool is_previous_traced)
 {
     if (!traced->thread->is_wait_traced)
         return;
@@ -169,7 +185,7 @@ static __always_inline void switch_in(const struct traced *traced, struct task_s
     struct sched_record *record = begin(traced, RECORD_SWITCH_IN);
     if (!record)
         return;
-    name_other(record, traced->globals, previous);
+    name_other(record, traced->globals, previous, is_previous_traced);
     if (traced->thread->throttled_ns != ~0ULL && throttled_ns(task) != traced->thread->throttled_ns)
         record->record.flags |= SCHED_THROTTLED;
     record_submit(traced, RING_SCHED, record);
@@ -182,28 +198,39 @@ int on_switch(__u64 *arguments)
     bool preempted = arguments[0];
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
     __u32 state = arguments[3];
-    struct traced traced;
+    struct traced leaving, arriving;
+    bool is_previous_traced = traced_find(&leaving, previous->pid);
+    bool is_next_traced = traced_find(&arriving, next->pid);
     /* A task that was preempted, or signalled, just after marking itself asleep is still runnable. */
-    if (traced_find(&traced, previous->pid))
-        switch_out(&traced, previous, next,
+    if (is_previous_traced)
+        switch_out(&leaving, previous, next, is_next_traced,
                    preempted || previous->__state == TASK_RUNNING ? TASK_RUNNING : state);
-    if (traced_find(&traced, next->pid))
-        switch_in(&traced, next, previous);
+    if (is_next_traced)
+        switch_in(&arriving, next, previous, is_previous_traced);
     return 0;
 }
 
-/* Runs in the waker, but can come before the sleeper has left its CPU; so it only saves who it was. */
+/*
+ * Runs in the waker, even if the rest of the wake-up is queued for another CPU. It can come before the
+ * sleeper has left its CPU, so it only saves who it was.
+ */
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
-    struct traced traced;
-    if (!traced_find(&traced, ((struct task_struct *)arguments[0])->pid) ||
-        traced.process->inherited.flags & PROCESS_NO_SCHED)
+    struct task_struct *task = (void *)arguments[0];
+    struct traced traced, waking;
+    if (!traced_find(&traced, task->pid) || traced.process->inherited.flags & PROCESS_NO_SCHED)
         return 0;
-    struct task_struct *waker = bpf_get_current_task_btf();
-    traced.thread->waker_tid = visible_tid(traced.globals, waker);
-    traced.thread->waker_is_idle = waker->pid == 0;
-    __builtin_memcpy(traced.thread->waker_name, waker->comm, TASK_NAME_SIZE);
+    /* Once it has left its CPU, it is settled whether this wait is one of those that are drawn. */
+    if (!task_is_on_cpu(task) && !traced.thread->is_wait_traced)
+        return 0;
+    __u64 began = cost_begin(&traced);
+    struct task_struct *current = bpf_get_current_task_btf();
+    traced.thread->waker.flags = flags_of_wake_cause(task, current);
+    if (!traced.thread->waker.flags)
+        describe_other(&traced.thread->waker, traced.globals, current,
+                       current->tgid == task->tgid || traced_find(&waking, current->pid));
+    cost_end(&traced, began, COST_SCHED, hook_ns(&traced));
     return 0;
 }
 
@@ -212,17 +239,20 @@ int on_wakeup(__u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
     struct traced traced;
-    if (!traced_find(&traced, task->pid) || !traced.thread->is_wait_traced)
+    if (!traced_find(&traced, task->pid))
+        return 0;
+    /* If the kernel skips on_waking() next time, this waker must not be named again. */
+    struct other_task waker = traced.thread->waker;
+    traced.thread->waker.flags = SCHED_OTHER_IDLE;
+    if (!traced.thread->is_wait_traced)
         return 0;
     __u64 began = cost_begin(&traced);
     traced.thread->throttled_ns = throttled_ns(task);
     struct sched_record *record = begin(&traced, RECORD_WAKE);
     if (!record)
         return 0;
-    record->record.flags = traced.thread->waker_is_idle ? SCHED_OTHER_IDLE : 0;
-    record->other_tid = traced.thread->waker_tid;
-    __builtin_memcpy(record->other_name, traced.thread->waker_name, TASK_NAME_SIZE);
+    set_other(record, &waker);
     record_submit(&traced, RING_SCHED, record);
-    cost_end(&traced, began, COST_SCHED, 2 * hook_ns(&traced));
+    cost_end(&traced, began, COST_SCHED, hook_ns(&traced));
     return 0;
 }

@@ -27,16 +27,21 @@ RING(stack_ring);
 SHARED_ARRAY(global_state, struct globals, 1);
 SHARED_ARRAY(processes, struct process_state, MAX_PROCESSES);
 
+/* The other task of a sched_record. */
+struct other_task {
+    __u32 tid, pid;
+    __u32 flags; /* enum sched_flags */
+    char name[TASK_NAME_SIZE];
+};
+
 struct thread {
     __u32 tid; /* in the tracer's pid namespace */
     __u16 slot;
-    __u8 is_wait_traced, waker_is_idle;
+    __u8 is_wait_traced, is_parked;
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
     __u64 last_exec;    /* by which the spare hooks know what has been handled */
-    __u32 waker_tid;
-    __u32 is_parked;
-    __u64 cost_random; /* picks the runs that are timed */
-    char waker_name[TASK_NAME_SIZE];
+    __u64 cost_random;  /* picks the runs that are timed */
+    struct other_task waker;
 };
 
 /* Every traced thread, by its id in the first pid namespace. */
@@ -158,6 +163,21 @@ static __always_inline __u32 visible_tid(const struct globals *globals, struct t
                               (void *)pid + bpf_core_field_offset(pid->numbers) +
                                   level * bpf_core_type_size(struct upid));
     return number;
+}
+
+static __always_inline __u32 visible_pid(const struct globals *globals, struct task_struct *task)
+{
+    return globals->pid_level == 0 ? task->tgid : visible_tid(globals, task->group_leader);
+}
+
+/* NULL if it is not open. */
+static __always_inline struct file *file_of_descriptor(struct task_struct *task, __u64 fd)
+{
+    struct fdtable *table = task->files->fdt;
+    struct file *file = 0;
+    if (fd < table->max_fds)
+        bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd);
+    return file;
 }
 
 static __always_inline void *ring_map(enum ring_kind ring)

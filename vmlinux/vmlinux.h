@@ -71,17 +71,24 @@ enum {
 enum {
     ANON_INODE_FS_MAGIC = 0x09041934
 };
+enum {
+    AF_INET = 2,
+    AF_INET6 = 10,
+    IFF_LOOPBACK = 0x8
+};
 #if defined(__TARGET_ARCH_arm64)
 enum {
     SYS_ppoll = 73,
     SYS_exit = 93,
     SYS_futex = 98,
     SYS_nanosleep = 101,
-    SYS_restart_syscall = 128
+    SYS_restart_syscall = 128,
+    SYS_sendto = 206
 };
 #else
 enum {
     SYS_nanosleep = 35,
+    SYS_sendto = 44,
     SYS_exit = 60,
     SYS_futex = 202,
     SYS_restart_syscall = 219,
@@ -103,6 +110,10 @@ enum {
 };
 enum {
     SIGNAL_GROUP_EXIT = 0x4
+};
+enum {
+    SOFTIRQ_OFFSET = 0x100, /* in the preempt count: a soft interrupt is being served */
+    NAPIF_STATE_SCHED = 0x1
 };
 enum {
     MM_FILEPAGES = 0,
@@ -223,6 +234,47 @@ struct inode {
 
 struct file {
     struct inode *f_inode;
+    void *private_data;
+};
+
+struct net_device {
+    unsigned int flags;
+};
+
+struct dst_entry {
+    struct net_device *dev;
+};
+
+struct sock {
+    struct dst_entry *sk_dst_cache;
+};
+
+struct socket {
+    struct sock *sk;
+};
+
+struct napi_struct {
+    unsigned long state;
+};
+
+struct softnet_data {
+    struct napi_struct backlog;
+};
+
+struct nsproxy {
+    struct net *net_ns;
+};
+
+struct hrtimer_clock_base {
+    struct hrtimer *running;
+};
+
+struct hrtimer_cpu_base {
+    struct hrtimer_clock_base clock_base[8];
+};
+
+struct timer_base {
+    struct timer_list *running_timer;
 };
 
 struct fdtable {
@@ -241,8 +293,17 @@ struct signal_struct {
     struct mm_struct *oom_mm;
 };
 
+struct cfs_rq {
+    struct rq *rq;
+};
+
 struct sched_entity {
     __u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
+};
+
+struct thread_info {
+    __u64 preempt_count;
 };
 
 struct restart_block {
@@ -250,9 +311,11 @@ struct restart_block {
 };
 
 struct task_struct {
+    struct thread_info thread_info;
+    void *stack;
     struct sched_entity se;
     unsigned int __state, flags, ptrace;
-    int on_cpu, nr_cpus_allowed, pid, tgid, exit_code;
+    int on_cpu, nr_cpus_allowed, pid, tgid, exit_code, softirq_disable_cnt;
     __u64 self_exec_id;
     unsigned int in_iowait : 1, in_execve : 1, frozen : 1;
     char comm[16];
@@ -264,6 +327,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct mm_struct *mm;
     struct files_struct *files;
+    struct nsproxy *nsproxy;
     struct task_group *sched_task_group;
     struct uprobe_task *utask;
     struct thread_struct thread;

@@ -116,6 +116,13 @@ static enum wait_reason reason_of(const struct sched_record *record)
     }
 }
 
+static enum wake_cause cause_of(const struct sched_record *record)
+{
+    if (record->record.flags & SCHED_BY_TIMEOUT)
+        return WAKE_BY_TIMEOUT;
+    return record->record.flags & SCHED_BY_INTERRUPT ? WAKE_BY_INTERRUPT : WAKE_BY_TASK;
+}
+
 void waits_on_record(const struct decoded_process *process, const struct sched_record *record,
                      enum event_type type)
 {
@@ -127,8 +134,11 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
     sched->throttled = record->record.flags & SCHED_THROTTLED;
     if (!(record->record.flags & SCHED_OTHER_IDLE)) {
         sched->other_tid = record->other_tid;
+        sched->other_pid = record->other_pid;
+        sched->other_is_traced = record->record.flags & SCHED_OTHER_TRACED;
         sched->other_name = catalog_add_text(process->decoding->catalog, record->other_name, TASK_NAME_SIZE);
     }
+    sched->cause = (uint8_t)cause_of(record);
     if (type == EVENT_SWITCH_OUT)
         sched->state = is_blocked ? THREAD_BLOCKED : THREAD_RUNNABLE;
     if (is_blocked)

@@ -29,17 +29,24 @@ static bool has_helper(const struct btf *btf, const char *name)
     return false;
 }
 
-/* Looks inside anonymous members too, in which Red Hat wraps the fields that it changes. */
+/*
+ * In bytes, or -1. Looks inside anonymous members too, in which Red Hat wraps the fields that it changes.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the kernel's types are nested. */
-static bool has_member(const struct btf *btf, const struct btf_type *type, const char *name)
+static int member_offset(const struct btf *btf, const struct btf_type *type, const char *name)
 {
     for (int i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
         const struct btf_member *member = &btf_members(type)[i];
-        if (member->name_off ? is_named(btf, member->name_off, name)
-                             : has_member(btf, btf__type_by_id(btf, member->type), name))
-            return true;
+        int inner = member->name_off ? -1 : member_offset(btf, btf__type_by_id(btf, member->type), name);
+        if (inner >= 0 || is_named(btf, member->name_off, name))
+            return (int)btf_member_bit_offset(type, (unsigned)i) / 8 + MAX(inner, 0);
     }
-    return false;
+    return -1;
+}
+
+static bool has_member(const struct btf *btf, const struct btf_type *type, const char *name)
+{
+    return member_offset(btf, type, name) >= 0;
 }
 
 /* The type is that of a pointer to the tracepoint's handler, which takes a context and then the arguments. */
@@ -89,6 +96,45 @@ static bool has_uretprobe_syscall(const struct btf *btf)
            find_type(btf, "__do_sys_uretprobe", BTF_KIND_FUNC);
 }
 
+/* Its size is 0 if there is none. */
+static struct btf_var_secinfo find_variable(const struct btf *btf, const struct btf_type *section,
+                                            const char *name)
+{
+    for (int i = 0; section && i < btf_vlen(section); i++)
+        if (is_named(btf, btf__type_by_id(btf, btf_var_secinfos(section)[i].type)->name_off, name))
+            return btf_var_secinfos(section)[i];
+    return (struct btf_var_secinfo){0};
+}
+
+static int32_t from_run_queue(const struct btf *btf, const struct btf_type *section, const char *name)
+{
+    struct btf_var_secinfo run_queue = find_variable(btf, section, "runqueues"),
+                           variable = find_variable(btf, section, name);
+    return run_queue.size && variable.size ? (int32_t)(variable.offset - run_queue.offset) : 0;
+}
+
+static struct cpu_variables find_cpu_variables(const struct btf *btf)
+{
+    const struct btf_type *section = find_type(btf, ".data..percpu", BTF_KIND_DATASEC);
+    struct cpu_variables found = {
+        .preempt_count_at = from_run_queue(btf, section, "__preempt_count"),
+        .hrtimer_bases_at = from_run_queue(btf, section, "hrtimer_bases"),
+        .timer_bases_at = from_run_queue(btf, section, "timer_bases"),
+        .softnet_data_at = from_run_queue(btf, section, "softnet_data"),
+    };
+    found.timer_bases_size = found.timer_bases_at ? find_variable(btf, section, "timer_bases").size : 0;
+    /* From Linux 6.2 to 6.14, x86-64 keeps the count in a struct. */
+    int32_t hot_at = from_run_queue(btf, section, "pcpu_hot");
+    int member =
+        hot_at ? member_offset(btf, find_type(btf, "pcpu_hot", BTF_KIND_STRUCT), "preempt_count") : -1;
+    if (member >= 0)
+        found.preempt_count_at = hot_at + member;
+    /* The kernels that have local_interrupt_disable() count its nesting in bits 16 to 23. */
+    bool counts_disabling = find_variable(btf, section, "local_interrupt_disable_state").size;
+    found.hardirq_mask = counts_disabling ? 0x7f000000 : 0x7fff0000;
+    return found;
+}
+
 int kernel_btf_read_abilities(const struct kernel_abilities **abilities)
 {
     static struct kernel_abilities known;
@@ -101,6 +147,7 @@ int kernel_btf_read_abilities(const struct kernel_abilities **abilities)
         return fail_errno("cannot read the kernel's BTF from " KERNEL_BTF_PATH);
     list_missing(btf, known.missing, sizeof(known.missing));
     known.has_uretprobe_syscall = has_uretprobe_syscall(btf);
+    known.cpu_variables = find_cpu_variables(btf);
     is_known = true;
     return 0;
 }

@@ -98,6 +98,20 @@ static void choose_optional_programs(struct heapstep_bpf *skeleton, const struct
         bpf_program__set_autoload(for_commands[i], options->has_command);
 }
 
+static int locate_cpu_variables(struct heapstep_bpf *skeleton)
+{
+    const struct kernel_abilities *abilities;
+    TRY(kernel_btf_read_abilities(&abilities));
+    const struct cpu_variables *variables = &abilities->cpu_variables;
+    skeleton->rodata->preempt_count_at = variables->preempt_count_at;
+    skeleton->rodata->hrtimer_bases_at = variables->hrtimer_bases_at;
+    skeleton->rodata->timer_bases_at = variables->timer_bases_at;
+    skeleton->rodata->softnet_data_at = variables->softnet_data_at;
+    skeleton->rodata->timer_bases_size = variables->timer_bases_size;
+    skeleton->rodata->hardirq_mask = variables->hardirq_mask;
+    return 0;
+}
+
 struct shared_array {
     struct bpf_map *map;
     void **memory;
@@ -176,6 +190,7 @@ int programs_load(struct programs *programs, const struct kernel_options *option
     enum uprobe_style style = features_uprobe_style();
     choose_uprobe_programs(programs->skeleton, style);
     choose_optional_programs(programs->skeleton, options);
+    TRY(locate_cpu_variables(programs->skeleton));
     for (enum ring_kind ring = 0; ring < RING_COUNT; ring++)
         bpf_map__set_max_entries(ring_map(programs, ring), ring_bytes(options->buffer_bytes, ring));
     int error = heapstep_bpf__load(programs->skeleton);

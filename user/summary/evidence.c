@@ -3,7 +3,8 @@
 /* Samples in one function differ in their innermost address, so their `detail` stands for the stack. */
 static bool is_same(enum clue_type type, const struct clue *left, const struct clue *right)
 {
-    return left->detail == right->detail && left->who == right->who &&
+    return left->detail == right->detail && left->who.name == right->who.name &&
+           left->who.pid == right->who.pid && left->cause == right->cause &&
            (type == CLUE_CPU || left->stack == right->stack);
 }
 
@@ -13,8 +14,11 @@ static void add_clue(struct evidence *evidence, enum clue_type type, struct clue
     size_t place = 0;
     while (place < CLUES_PER_TYPE - 1 && clues[place].amount && !is_same(type, &clues[place], &clue))
         place++;
-    if (is_same(type, &clues[place], &clue))
+    if (clues[place].amount && is_same(type, &clues[place], &clue)) {
         clue.amount += clues[place].amount;
+        clue.who.is_traced |= clues[place].who.is_traced;
+        clue.who.tid = clue.who.tid == clues[place].who.tid ? clue.who.tid : 0;
+    }
     for (; place && clues[place - 1].amount <= clue.amount; place--)
         clues[place] = clues[place - 1];
     clues[place] = clue;
@@ -22,13 +26,14 @@ static void add_clue(struct evidence *evidence, enum clue_type type, struct clue
 
 void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, uint64_t length)
 {
+    struct culprit who = {span->other_name, span->other_pid, span->other_tid, span->other_is_traced};
     if (span->state == THREAD_BLOCKED) {
-        add_clue(evidence, CLUE_WAIT, (struct clue){length, span->stack, span->other_name, span->reason});
+        add_clue(evidence, CLUE_WAIT, (struct clue){length, span->stack, who, span->reason, span->cause});
         evidence->fault_wait += span->reason == WAIT_PAGE_FAULT ? length : 0;
     } else if (span->throttled) {
         evidence->throttled += length;
     } else {
-        add_clue(evidence, CLUE_RIVAL, (struct clue){length, 0, span->other_name, span->cpu});
+        add_clue(evidence, CLUE_RIVAL, (struct clue){length, 0, who, span->cpu});
     }
 }
 
@@ -39,7 +44,7 @@ void evidence_add_sample(struct evidence *evidence, const struct event *event, c
     evidence->fault_samples += event->sample.mode == CPU_FAULT;
     /* Names may not have been looked up yet, so the call into the innermost function identifies it. */
     location_id call = stack.depth ? stack.locations[stack.depth > 1] : 0;
-    add_clue(evidence, CLUE_CPU, (struct clue){1, event->sample.stack, 0, call});
+    add_clue(evidence, CLUE_CPU, (struct clue){1, event->sample.stack, .detail = call});
 }
 
 void evidence_add_fault(struct evidence *evidence, const struct event *event)

@@ -112,11 +112,20 @@ enum {
     SLOW_LEVELS = 18 /* 1, 2, 5, 10, 20 ms and so on */
 };
 
+/* A task that woke a thread, or had the CPU that it waited for. All zeros is nobody. */
+struct culprit {
+    string_id name;
+    uint32_t pid,
+        tid; /* 0 outside our pid namespace; `tid` also if several threads of that name are summed */
+    bool is_traced;
+};
+
 struct clue {
     uint64_t amount; /* a lower bound; 0 ends a list */
     stack_id stack;
-    string_id who;
+    struct culprit who;
     uint32_t detail;
+    enum wake_cause cause; /* CLUE_WAIT */
 };
 
 /* The largest parts of one step's time, largest first. */
@@ -198,6 +207,12 @@ struct site_list {
     size_t count, capacity;
 };
 
+/* The threads of one name in one process, and how long they kept ours from a CPU. */
+struct rival {
+    struct culprit who; /* without a tid */
+    uint64_t waits, time;
+};
+
 enum region_owner {
     OWNER_PROGRAM,
     OWNER_ALLOCATOR,
@@ -266,7 +281,7 @@ struct results {
     struct site_list cpu_sites;     /* count: samples; amount: CPU time */
     struct site_list off_cpu_sites; /* count: waits; amount: time blocked; detail: enum wait_reason */
     struct site_list fault_sites;   /* count: faults; amount: their pages, in bytes */
-    struct site_list rivals;        /* count: waits; amount: time runnable; detail: who had the CPU */
+    VECTOR(struct rival) rivals;
     struct distribution run_queue_delays;
     VECTOR(struct region_site) regions;
     VECTOR(struct stage) stages;

@@ -3,9 +3,8 @@
 #include "summary/site_index.h"
 #include "summary/task_sums.h"
 
-/* One index serves all four lists, and these keep them apart. */
+/* One index serves all three lists, and these keep them apart. */
 enum {
-    TAG_RIVAL,
     TAG_CPU,
     TAG_FAULT,
     TAG_FIRST_WAIT_REASON
@@ -14,12 +13,14 @@ enum {
 struct stack_sums {
     struct results *results;
     struct site_index index;
+    struct table rival_places; /* by pid and name */
 };
 
 struct stack_sums *stack_sums_create(struct results *results)
 {
     struct stack_sums *sums = NEW(struct stack_sums);
     sums->results = results;
+    sums->rival_places = TABLE_OF(uint32_t);
     return sums;
 }
 
@@ -32,15 +33,13 @@ void stack_sums_destroy(struct stack_sums *sums)
     vector_free(&sums->results->fault_sites);
     vector_free(&sums->results->rivals);
     site_index_deinit(&sums->index);
+    table_free(&sums->rival_places);
     free(sums);
 }
 
 static void add_site(struct stack_sums *sums, struct site_list *list, uint8_t tag, struct site site)
 {
-    /* A rival has no stack, so its name takes that place in the key. */
-    struct origin key = site.origin;
-    key.stack = tag == TAG_RIVAL ? site.detail : key.stack;
-    uint32_t place = site_index_place(&sums->index, key, tag, list->count);
+    uint32_t place = site_index_place(&sums->index, site.origin, tag, list->count);
     if (place == list->count) {
         vector_push(list, site);
     } else {
@@ -67,6 +66,23 @@ void stack_sums_add_fault(struct stack_sums *sums, const struct work_fact *work,
              (struct site){origin_of(event->fault.stack, &work->by), 0, event->fault.count, bytes});
 }
 
+static void add_rival(struct stack_sums *sums, const struct span_fact *span, uint64_t weight)
+{
+    __auto_type rivals = &sums->results->rivals;
+    bool added;
+    uint32_t *place =
+        table_insert(&sums->rival_places, (uint64_t)span->other_pid << 32 | span->other_name, &added);
+    if (added) {
+        *place = (uint32_t)rivals->count;
+        vector_push(rivals, (struct rival){{span->other_name, span->other_pid}});
+    }
+    struct rival *rival = &rivals->items[*place];
+    /* An exiting thread is traced no more for its last moments, but it is still a target's. */
+    rival->who.is_traced |= span->other_is_traced;
+    rival->waits += weight;
+    rival->time += (span->end - span->begin) * weight;
+}
+
 void stack_sums_add_wait(struct stack_sums *sums, const struct span_fact *span)
 {
     struct results *results = sums->results;
@@ -77,6 +93,5 @@ void stack_sums_add_wait(struct stack_sums *sums, const struct span_fact *span)
     else if (span->throttled)
         thread_sums_of(results, span->by.thread)->throttled += length;
     else
-        add_site(sums, &results->rivals, TAG_RIVAL,
-                 (struct site){origin_of(0, &span->by), span->other_name, weight, length * weight});
+        add_rival(sums, span, weight);
 }

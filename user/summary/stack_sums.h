@@ -1,6 +1,6 @@
 /*
- * Sums the selected CPU samples, page faults and waits by their origin, in the results' four site lists.
- * Private to this folder.
+ * Sums the selected CPU samples, page faults and waits by their origin, in the results' site lists and
+ * rivals. Private to this folder.
  */
 #pragma once
 

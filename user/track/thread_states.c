@@ -103,9 +103,10 @@ static struct span_fact *enter(const struct thread_states *states, struct thread
     span->state = state;
     span->cpu = cpu;
     span->reason = WAIT_OTHER;
-    span->stack = span->other_name = span->other_tid = 0;
+    span->stack = span->other_name = span->other_tid = span->other_pid = 0;
+    span->cause = WAKE_BY_TASK;
     span->left_in = NULL;
-    span->throttled = false;
+    span->throttled = span->other_is_traced = false;
     return span;
 }
 
@@ -113,6 +114,8 @@ static void name_other(struct span_fact *span, const struct event *event)
 {
     span->other_name = event->sched.other_name;
     span->other_tid = event->sched.other_tid;
+    span->other_pid = event->sched.other_pid;
+    span->other_is_traced = event->sched.other_is_traced;
 }
 
 /* A busy kernel now and then skips a tracepoint's programs, and has no counter that tells of it. */
@@ -161,6 +164,7 @@ void thread_states_wake(const struct thread_states *states, struct thread_entry 
         return;
     const struct tracked_kind *left_in = span->left_in;
     name_other(span, event);
+    span->cause = event->sched.cause <= WAKE_BY_INTERRUPT ? event->sched.cause : WAKE_BY_INTERRUPT;
     enter(states, thread, THREAD_RUNNABLE, event->sched.cpu)->left_in = left_in;
 }
 

@@ -14,16 +14,35 @@ static const struct {
     [CLUE_FAULT] = {"faults", "faults"},
 };
 
+/* The keys of a rival, and of a waker. */
+struct culprit_keys {
+    const char *name, *pid, *tid, *is_traced;
+};
+
+static void add_culprit(json_object *object, const struct results *results, struct culprit who,
+                        struct culprit_keys keys)
+{
+    JSON_ADD(object, keys.name, JSON_IF(who.name, json_string_id(results, who.name)));
+    JSON_ADD(object, keys.pid, JSON_IF(who.pid, JSON_COUNT(who.pid)));
+    JSON_ADD(object, keys.tid, JSON_IF(who.tid, JSON_COUNT(who.tid)));
+    /* An older trace has neither the pid nor this. */
+    JSON_ADD(object, keys.is_traced, JSON_IF(who.pid, JSON_FLAG(who.is_traced)));
+}
+
 static json_object *clue_object(const struct results *results, enum clue_type type, const struct clue *clue)
 {
     json_object *object = type == CLUE_RIVAL ? json_object_new_object() : json_site(results, clue->stack);
     JSON_ADD(object, clue_keys[type].amount, JSON_COUNT(clue->amount));
     if (type == CLUE_RIVAL) {
         JSON_ADD(object, "cpu", JSON_COUNT(clue->detail));
-        JSON_ADD(object, "name", JSON_IF(clue->who, json_string_id(results, clue->who)));
+        add_culprit(object, results, clue->who, (struct culprit_keys){"name", "pid", "tid", "traced"});
     } else if (type == CLUE_WAIT) {
         JSON_ADD(object, "reason", json_text(wait_reason_names[clue->detail]));
-        JSON_ADD(object, "woken_by", JSON_IF(clue->who, json_string_id(results, clue->who)));
+        JSON_ADD(
+            object, "wake_cause",
+            JSON_IF(clue->who.name || clue->cause != WAKE_BY_TASK, json_text(wake_cause_names[clue->cause])));
+        add_culprit(object, results, clue->who,
+                    (struct culprit_keys){"woken_by", "waker_pid", "waker_tid", "waker_traced"});
     }
     return object;
 }

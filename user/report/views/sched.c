@@ -1,9 +1,11 @@
 /* Each thread's time, who kept it from a CPU, and what it waited for. */
+#include "base/table.h"
 #include "report/text/grid.h"
 #include "report/text/histogram.h"
 #include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
+#include "report/views/slow.h"
 
 typedef VECTOR(const struct thread *) thread_list;
 
@@ -76,6 +78,47 @@ static void print_threads(struct page *page, const thread_list *threads, size_t 
         page_line(page, "  %s idle thread%s left out; --thread shows one.", COUNT(idle), PLURAL(idle));
 }
 
+/* A build runs its compiler a thousand times, so the processes of one name share a row. */
+struct rival_row {
+    struct rival sum; /* under the process that took most */
+    size_t other_processes;
+};
+
+typedef VECTOR(struct rival_row) rival_row_list;
+
+static int by_time(const void *left, const void *right)
+{
+    const struct rival *a = &((const struct rival_row *)left)->sum,
+                       *b = &((const struct rival_row *)right)->sum;
+    return COMPARE(b->time, a->time) ?: COMPARE(a->who.name, b->who.name) ?: COMPARE(a->who.pid, b->who.pid);
+}
+
+static rival_row_list rival_rows(const struct results *results)
+{
+    rival_row_list each = {0}, rows = {0};
+    vector_for_each(rival, &results->rivals)
+        vector_push(&each, (struct rival_row){*rival});
+    vector_sort(&each, by_time);
+    struct table places = TABLE_OF(size_t);
+    vector_for_each(one, &each) {
+        bool added;
+        size_t *place =
+            table_insert(&places, (uint64_t)one->sum.who.name << 1 | one->sum.who.is_traced, &added);
+        if (added) {
+            *place = rows.count;
+            vector_push(&rows, *one);
+        } else {
+            rows.items[*place].sum.waits += one->sum.waits;
+            rows.items[*place].sum.time += one->sum.time;
+            rows.items[*place].other_processes++;
+        }
+    }
+    table_free(&places);
+    vector_free(&each);
+    vector_sort(&rows, by_time);
+    return rows;
+}
+
 static void print_rivals(struct page *page)
 {
     const struct results *results = page->results;
@@ -88,16 +131,18 @@ static void print_rivals(struct page *page)
         return;
     page_heading(page, "RUNNABLE FOR %s: WHO HAD THE CPU%s", DURATION(runnable),
                  label_part(page, coverage_of(results, SIGNAL_SCHED)));
-    struct site_list rivals = merge_sites(results, &results->rivals, MERGE_BY_STACK);
+    rival_row_list rivals = rival_rows(results);
     struct grid *grid = grid_open(page, "lrrrl", NULL);
     if (throttled)
         grid_row(grid, "\t%s\t%s\t\tthrottled: the cgroup had used up its CPU quota", DURATION(throttled),
                  PERCENT(throttled, runnable));
     for (size_t i = 0; i < MIN(rivals.count, page->top); i++) {
-        const struct site *rival = &rivals.items[i];
-        grid_row(grid, "\t%s\t%s\t%s wait%s\t%s", DURATION(rival->amount), PERCENT(rival->amount, runnable),
-                 COUNT(rival->count), PLURAL(rival->count),
-                 rival->detail ? page_string(page, rival->detail, 32) : "(nobody: the CPU was leaving idle)");
+        const struct rival *rival = &rivals.items[i].sum;
+        grid_row(grid, "\t%s\t%s\t%s wait%s\t%s%s", DURATION(rival->time), PERCENT(rival->time, runnable),
+                 COUNT(rival->waits), PLURAL(rival->waits),
+                 rival->who.name ? page_string(page, rival->who.name, 32)
+                                 : "(nobody: the CPU was leaving idle)",
+                 slow_view_whose(page, rival->who, rivals.items[i].other_processes));
     }
     grid_close(grid);
     page_more(page, rivals.count);

@@ -15,10 +15,23 @@ static const struct clue *first_clue(const struct step *step, enum clue_type typ
     return step->evidence && step->evidence->clues[type][0].amount ? &step->evidence->clues[type][0] : NULL;
 }
 
+const char *slow_view_whose(struct page *page, struct culprit who, size_t other_processes)
+{
+    if (!who.pid)
+        return "";
+    return page_format(page, " (%spid %u%s)", who.is_traced ? "target, " : "", who.pid,
+                       other_processes ? page_format(page, " and %s more", COUNT(other_processes)) : "");
+}
+
+static const char *culprit_text(struct page *page, struct culprit who)
+{
+    return page_format(page, "\"%s\"%s", page_string(page, who.name, 32), slow_view_whose(page, who, 0));
+}
+
 static const char *rival_text(struct page *page, const struct clue *clue)
 {
-    return clue->who ? page_format(page, "CPU %u ran \"%s\"", clue->detail, page_string(page, clue->who, 32))
-                     : page_format(page, "CPU %u was leaving idle", clue->detail);
+    return clue->who.name ? page_format(page, "CPU %u ran %s", clue->detail, culprit_text(page, clue->who))
+                          : page_format(page, "CPU %u was leaving idle", clue->detail);
 }
 
 static const char *stopped_text(const struct page *page)
@@ -27,14 +40,25 @@ static const char *stopped_text(const struct page *page)
                                                   : "stopped by a signal, a debugger or heapstep";
 }
 
+static const char *wake_text(struct page *page, const struct clue *clue)
+{
+    switch (clue->cause) {
+    case WAKE_BY_TIMEOUT:
+        return ", timed out";
+    case WAKE_BY_INTERRUPT:
+        return ", woken by an interrupt";
+    case WAKE_BY_TASK:
+        break;
+    }
+    return clue->who.name ? page_format(page, ", woken by %s", culprit_text(page, clue->who)) : "";
+}
+
 static const char *wait_text(struct page *page, const struct clue *clue, size_t used)
 {
     if (clue->detail == WAIT_STOPPED)
         return stopped_text(page);
     const char *place = clue->stack ? page_format(page, " in %s", site_label(page, clue->stack, used)) : "";
-    const char *waker =
-        clue->who ? page_format(page, ", woken by \"%s\"", page_string(page, clue->who, 32)) : "";
-    return page_format(page, "%s%s%s", wait_reason_names[clue->detail], place, waker);
+    return page_format(page, "%s%s%s", wait_reason_names[clue->detail], place, wake_text(page, clue));
 }
 
 static const char *reason_text(struct page *page, const struct step *step)
