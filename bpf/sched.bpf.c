@@ -3,6 +3,8 @@
 #include "unwind.bpf.h"
 #include "waker.bpf.h"
 
+#include "abi/sleepers.h"
+
 /*
  * The tracepoint's dispatch and our look-ups, which come before a run's own timing can start. Like a trap,
  * they are slowed by the CPU's mitigations.
@@ -146,10 +148,21 @@ __hidden __noinline void sched_park_end(const struct traced *traced)
     send_for_park(traced, RECORD_SWITCH_IN, 0);
 }
 
+static __always_inline void describe_wait(struct sched_record *record, struct task_struct *task,
+                                          bool has_stopped)
+{
+    const struct user_registers *regs = task_registers(task);
+    record->record.flags |=
+        SCHED_BLOCKED | (has_stopped ? SCHED_STOPPED : 0) | (task_waits_for_io(task) ? SCHED_IO_WAIT : 0);
+    record->syscall = awaited_syscall(task, regs);
+    record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
+}
+
 static __always_inline void switch_out(const struct traced *traced, struct task_struct *task,
                                        struct task_struct *next, bool is_next_traced, __u32 state)
 {
     __u32 flags = traced->process->inherited.flags;
+    traced->thread->has_left_cpu = true;
     traced->thread->is_wait_traced = !traced->thread->is_parked && draws_wait(traced);
     if (!traced->thread->is_wait_traced)
         return;
@@ -164,13 +177,8 @@ static __always_inline void switch_out(const struct traced *traced, struct task_
         return;
     name_other(record, traced->globals, next, is_next_traced);
     record->stack = stack;
-    if (state != TASK_RUNNING) {
-        const struct user_registers *regs = task_registers(task);
-        record->record.flags |=
-            SCHED_BLOCKED | (has_stopped ? SCHED_STOPPED : 0) | (task_waits_for_io(task) ? SCHED_IO_WAIT : 0);
-        record->syscall = awaited_syscall(task, regs);
-        record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
-    }
+    if (state != TASK_RUNNING)
+        describe_wait(record, task, has_stopped);
     record_submit(traced, RING_SCHED, record);
     cost_end(traced, began, COST_SCHED, hook_ns(traced));
 }
@@ -254,5 +262,41 @@ int on_wakeup(__u64 *arguments)
     set_other(record, &waker);
     record_submit(&traced, RING_SCHED, record);
     cost_end(&traced, began, COST_SCHED, hook_ns(&traced));
+    return 0;
+}
+
+static __always_inline void describe_sleeper(struct sleeper *sleeper, const struct traced *traced,
+                                             struct task_struct *task, __u32 state)
+{
+    struct thread *thread = traced->thread;
+    sleeper->switches = task->nvcsw + task->nivcsw;
+    /* It may only be set, as the thread may be waking, and drawing its next wait. */
+    if (!thread->has_left_cpu && !thread->has_first_draw && draws_wait(traced))
+        thread->is_wait_traced = true;
+    thread->has_first_draw = true;
+    sleeper->wait.record.flags = SCHED_OTHER_IDLE | (thread->has_left_cpu ? SLEEPER_ALREADY_SENT : 0) |
+                                 (thread->is_wait_traced ? 0 : SLEEPER_NOT_DRAWN);
+    if (bpf_core_field_exists(task->thread_info.cpu))
+        sleeper->wait.cpu = task->thread_info.cpu;
+    describe_wait(&sleeper->wait, task, is_stopped(task, state));
+    const __u64 *regs = (const __u64 *)task_registers(task);
+#pragma unroll
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        bpf_probe_read_kernel(&sleeper->registers[i], 8, regs + register_index(i));
+}
+
+SEC("iter/task")
+int list_sleepers(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct traced traced;
+    if (!task || !traced_find(&traced, task->pid))
+        return 0;
+    struct sleeper sleeper = {0};
+    record_init(&sleeper.wait.record, traced.thread, RECORD_SWITCH_OUT);
+    __u32 state = task->__state;
+    if (state != TASK_RUNNING && !task_is_on_cpu(task) && has_user_stack(task))
+        describe_sleeper(&sleeper, &traced, task, state);
+    bpf_seq_write(context->meta->seq, &sleeper, sizeof(sleeper));
     return 0;
 }

@@ -42,6 +42,8 @@ struct thread {
     __u64 last_exec;    /* by which the spare hooks know what has been handled */
     __u64 cost_random;  /* picks the runs that are timed */
     struct other_task waker;
+    __u8 has_left_cpu, has_first_draw; /* both are about a wait that began before it was adopted */
+    __u16 padding;
 };
 
 /* Every traced thread, by its id in the first pid namespace. */

@@ -304,6 +304,7 @@ struct sched_entity {
 
 struct thread_info {
     __u64 preempt_count;
+    __u32 cpu;
 };
 
 struct restart_block {
@@ -319,7 +320,7 @@ struct task_struct {
     __u64 self_exec_id;
     unsigned int in_iowait : 1, in_execve : 1, frozen : 1;
     char comm[16];
-    unsigned long min_flt, maj_flt;
+    unsigned long min_flt, maj_flt, nvcsw, nivcsw;
     struct sigpending pending;
     struct restart_block restart_block;
     struct task_struct *group_leader, *real_parent;
@@ -333,7 +334,12 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
 struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
     struct task_struct *task;
 };
 

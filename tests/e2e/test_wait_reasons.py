@@ -78,8 +78,8 @@ def test_a_stop_or_a_freeze_is_a_stop_and_the_restarted_call_keeps_its_reason(cg
     stop_and_continue(target)
     freeze_and_thaw(target, cgroup)
     assert reasons_by_thread(recording.stop()) == {
-        "poll": ["stopped", "poll"] * 2,
-        "futex": ["stopped", "futex"] * 2,
-        "nanosleep": ["stopped", "sleep"] * 2,
+        "poll": ["poll"] + ["stopped", "poll"] * 2,
+        "futex": ["futex"] + ["stopped", "futex"] * 2,
+        "nanosleep": ["sleep"] + ["stopped", "sleep"] * 2,
         "spin": ["stopped"],
     }

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import HEAPSTEP, Process, Workload, heapstep, process_scope, record_live
-from viewing import export, read_ndjson
+from viewing import read_ndjson
 
 WAKERS = Workload("wakers.c")
 ROUNDS = 4
@@ -30,7 +30,7 @@ def recording(request, tmp_path_factory):
         spinner = Process(*pinned, stranger, "-c", "while :; do :; done") if request.param == "busy" else None
         result = record_live(*pinned, WAKERS, HEAPSTEP, options=["--heap", "off", "--step", "request"])
         result.stranger_pid = spinner and spinner.pid
-        result.events = read_ndjson(export(result.trace, "ndjson").read_text())
+        result.events = read_ndjson(heapstep("export", result.trace, "--to", "ndjson", "-o", "-").stdout)
         yield result
 
 

@@ -65,7 +65,7 @@ static void set_register(struct registers *registers, unsigned number, uint64_t 
 static bool load(const struct stack_copy *copy, uint64_t address, uint64_t *value)
 {
     if (copy->size < sizeof(*value) || address - copy->start > copy->size - sizeof(*value))
-        return false;
+        return copy->read_word && copy->read_word(copy->context, address, value);
     memcpy(value, copy->bytes + (address - copy->start), sizeof(*value));
     return true;
 }
@@ -266,8 +266,20 @@ static int compare_to_range(const void *key, const void *item)
     return address < range->start ? -1 : address >= range->end;
 }
 
-static enum step step(const struct stack_copy *copy, uint64_t run_time_address, struct registers *registers)
+static enum step step_by_frame_pointer(const struct stack_copy *copy, struct registers *registers)
 {
+    struct unwind_rule rule = {16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED};
+    return step_by_rule(copy, rule, registers);
+}
+
+static enum step step(const struct stack_copy *copy, uint64_t run_time_address, bool *is_in_jit,
+                      struct registers *registers)
+{
+    /* A JIT's runtime has stubs without unwind rules, which keep the frame pointer as its own code does. */
+    bool was_in_jit = *is_in_jit;
+    *is_in_jit = copy->keeps_frame_pointer && copy->keeps_frame_pointer(copy->context, run_time_address);
+    if (*is_in_jit)
+        return step_by_frame_pointer(copy, registers);
     uint64_t bias = 0;
     struct binary *binary = copy->find_binary(copy->context, run_time_address, &bias);
     if (!binary || !(registers->known & REGISTER_BIT(REGISTER_SP)))
@@ -283,7 +295,10 @@ static enum step step(const struct stack_copy *copy, uint64_t run_time_address, 
         return step_by_cfi(copy, frame, registers);
     known = unwind_inferred_ranges(binary, &count);
     known = count ? bsearch(&address, known, count, sizeof(*known), compare_to_range) : NULL;
-    return known ? step_by_rule(copy, known->rule, registers) : STEP_FAILED;
+    if (known)
+        return step_by_rule(copy, known->rule, registers);
+    *is_in_jit = was_in_jit;
+    return was_in_jit ? step_by_frame_pointer(copy, registers) : STEP_FAILED;
 }
 
 /* The stack grows down, so anything else means a wrong rule; only a signal may have switched stacks. */
@@ -301,10 +316,11 @@ size_t unwind_copy(const struct stack_copy *copy, uint64_t *addresses, size_t ca
     memcpy(registers.values, copy->registers, sizeof(registers.values));
     *is_whole = false;
     size_t depth = 0;
+    bool is_in_jit = false;
     for (uint64_t ip; depth < capacity && get_register(&registers, REGISTER_IP, &ip) && ip;) {
         addresses[depth++] = ip - registers.ip_is_return_address;
         struct registers callee = registers;
-        enum step result = step(copy, addresses[depth - 1], &registers);
+        enum step result = step(copy, addresses[depth - 1], &is_in_jit, &registers);
         *is_whole = result == STEP_OUTERMOST;
         if (result != STEP_MOVED || !is_plausible_caller(&callee, &registers))
             break;

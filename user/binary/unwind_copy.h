@@ -14,6 +14,11 @@ struct stack_copy {
     /* The file mapped at an address, and its load bias; NULL if there is none. */
     struct binary *(*find_binary)(void *context, uint64_t address, uint64_t *bias);
     void *context;
+    /* These two may be NULL. The first reads a word that is not in the copy, from a stack that stands still.
+     */
+    bool (*read_word)(void *context, uint64_t address, uint64_t *value);
+    /* Whether the address is in generated code that is known to keep a frame pointer. */
+    bool (*keeps_frame_pointer)(void *context, uint64_t address);
 };
 
 /*

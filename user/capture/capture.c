@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "capture/loop.h"
+#include "capture/sleepers.h"
 #include "code/file_plans.h"
 #include "code/unwind_rows.h"
 #include "control/launched.h"
@@ -34,6 +35,7 @@ struct capture {
     struct control *control;
     struct decoder *decoder;
     struct loop *loop;
+    uint64_t start_time;                 /* by the records' clock */
     struct trace_info info;              /* zeros until the trace has begun */
     const struct probe_request *request; /* the first target's */
     VECTOR(struct watched_cgroup) cgroups;
@@ -63,7 +65,8 @@ static int begin_trace(struct capture *capture)
     };
     /* Last, so that it is as near as can be to the moment from which events count their time. */
     capture->info.start_epoch_ns = clock_read_ns(CLOCK_REALTIME);
-    return loop_start(capture->loop, &capture->info);
+    capture->start_time = bpf_clock_now();
+    return loop_start(capture->loop, &capture->info, capture->start_time);
 }
 
 /* The verifier and the unwind rows are most of the time to attach, and can have a CPU each. */
@@ -142,6 +145,7 @@ struct candidate {
     pid_t pid;
     uint32_t slot;
     bool is_named; /* by the user, so a failure is an error and not a warning */
+    bool is_adopted;
 };
 
 typedef VECTOR(struct candidate) candidate_list;
@@ -173,6 +177,35 @@ static int prepare_each(const struct capture *capture, const pid_list *pids, siz
     return 0;
 }
 
+static void warn_of_sleepers(const struct capture *capture)
+{
+    sideband_warn(capture->sideband, WARN_STEPS,
+                  "Threads that were already blocked have no stacks, so a hung step may be missed: %s.",
+                  error_message());
+}
+
+/* Their stacks are read before the trace begins, so that this does not count as traced time. */
+static int begin_with_sleepers(struct capture *capture, const candidate_list *adopted)
+{
+    uint32_t period = capture->options.kernel.sched_period;
+    /* Where waits are only sampled, attaching must be cheap, and so only the stacks that are drawn are read.
+     */
+    bool has_steps =
+        period <= 1 && adopted->count && control_matched_groups(capture->control) >> GROUP_FIRST_STEP;
+    if (!period && !has_steps)
+        return begin_trace(capture);
+    GUARD(sleepers_destroy)
+    struct sleepers *sleepers = sleepers_create(capture->kernel, capture->code, has_steps);
+    vector_for_each(process, adopted)
+        if (process->is_adopted && sleepers_add_process(sleepers, process->pid, process->slot) < 0)
+            warn_of_sleepers(capture);
+    uint64_t read_at = bpf_clock_now();
+    TRY(begin_trace(capture));
+    if (sleepers_report(sleepers, capture->loop, MAX(read_at, capture->start_time)) < 0)
+        warn_of_sleepers(capture);
+    return 0;
+}
+
 /*
  * Reads the files of all of them before it traces any, as the rings are not read meanwhile. The first
  * `named_count` are the user's own choice. Unless `late_since` is 0, they should have been traced since then.
@@ -183,11 +216,13 @@ static int add_processes(struct capture *capture, const pid_list *pids, size_t n
     candidate_list candidates = {0};
     int result = prepare_each(capture, pids, named_count, options, &candidates);
     vector_for_each(candidate, &candidates) {
-        if (result < 0)
+        if (result < 0) {
             control_forget(capture->control, candidate->slot);
-        else
-            result =
-                judge_failure(capture, control_adopt(capture->control, candidate->slot), candidate->is_named);
+            continue;
+        }
+        int adoption = control_adopt(capture->control, candidate->slot);
+        candidate->is_adopted = adoption >= 0;
+        result = judge_failure(capture, adoption, candidate->is_named);
     }
     if (result == 0 && candidates.count) {
         capture->request = capture->request ?: options->probes;
@@ -195,9 +230,10 @@ static int add_processes(struct capture *capture, const pid_list *pids, size_t n
     }
     for (size_t i = 0; late_since && result == 0 && i < candidates.count; i++)
         control_report_late(capture->control, candidates.items[i].pid, late_since);
+    if (result == 0)
+        result = begin_with_sleepers(capture, &candidates);
     vector_free(&candidates);
-    TRY(result);
-    return begin_trace(capture);
+    return result;
 }
 
 /* So that a child that BPF has followed by itself is known, and is not adopted a second time. */

@@ -25,6 +25,8 @@ struct loop {
     uint64_t reported_losses[LOSS_CAUSE_COUNT];
     bool may_have_missed_task;
     struct machine_times machine_at_start;
+    VECTOR(struct sched_record) added_waits;
+    size_t next_added_wait;
 };
 
 struct loop *loop_create(struct loop_parts parts, uint32_t poll_ms, uint32_t memory_ms)
@@ -36,14 +38,20 @@ struct loop *loop_create(struct loop_parts parts, uint32_t poll_ms, uint32_t mem
 
 void loop_destroy(struct loop *loop)
 {
+    if (loop)
+        vector_free(&loop->added_waits);
     free(loop);
 }
 
-int loop_start(struct loop *loop, const struct trace_info *info)
+int loop_start(struct loop *loop, const struct trace_info *info, uint64_t time)
 {
-    uint64_t now = bpf_clock_now();
     loop->machine_at_start = proc_machine_times();
-    return decoder_start(loop->parts.decoder, info, now);
+    return decoder_start(loop->parts.decoder, info, time);
+}
+
+void loop_add_wait(struct loop *loop, const struct sched_record *record)
+{
+    vector_push(&loop->added_waits, *record);
 }
 
 void loop_wait(struct loop *loop, int wake_fd, int timeout_ms)
@@ -69,6 +77,17 @@ static void decode(const struct loop *loop, const struct record *record)
         control_forget(loop->parts.control, record->slot % MAX_PROCESSES);
 }
 
+static void decode_added_waits(struct loop *loop, uint64_t before)
+{
+    while (loop->added_waits.count && loop->added_waits.items[loop->next_added_wait].record.time < before) {
+        decode(loop, &loop->added_waits.items[loop->next_added_wait++].record);
+        if (loop->next_added_wait == loop->added_waits.count) {
+            vector_free(&loop->added_waits);
+            loop->next_added_wait = 0;
+        }
+    }
+}
+
 /* Returns the time up to which every record has been decoded. */
 static uint64_t read_rings(struct loop *loop)
 {
@@ -77,8 +96,11 @@ static uint64_t read_rings(struct loop *loop)
     uint64_t complete_until = rings_scan(rings, loop->scan_time, on_scanned, loop);
     loop->is_behind = complete_until < loop->scan_time;
     control_update_probes(loop->parts.control);
-    for (const struct record *record; (record = rings_next(rings, complete_until));)
+    for (const struct record *record; (record = rings_next(rings, complete_until));) {
+        decode_added_waits(loop, record->time);
         decode(loop, record);
+    }
+    decode_added_waits(loop, complete_until);
     return complete_until;
 }
 

@@ -18,8 +18,10 @@ struct loop_parts {
 struct loop *loop_create(struct loop_parts parts, uint32_t poll_ms, uint32_t memory_ms);
 void loop_destroy(struct loop *loop);
 
-/* The trace begins now. */
-int loop_start(struct loop *loop, const struct trace_info *info);
+/* The trace begins at `time`, by the records' clock. */
+int loop_start(struct loop *loop, const struct trace_info *info, uint64_t time);
+/* Adds a record that came through no ring. These must come in time order, and before that time's turn. */
+void loop_add_wait(struct loop *loop, const struct sched_record *record);
 /* Until there is work, `wake_fd` (or -1) is readable or the time is up. */
 void loop_wait(struct loop *loop, int wake_fd, int timeout_ms);
 /* Fails only if the consumer does. */

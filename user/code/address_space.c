@@ -100,12 +100,17 @@ void address_space_list_files(const struct address_space *space, file_list *file
             vector_push(files, mapping->file);
 }
 
+/* A JIT that writes a map for perf keeps frame pointers for it too. */
+bool address_space_keeps_frame_pointer(const struct address_space *space, const struct mapping *mapping)
+{
+    return mapping->kind == CODE_GENERATED && space->perf_map;
+}
+
 static struct code_mapping code_mapping_of(const struct address_space *space, const struct mapping *mapping)
 {
     if (mapping->file)
         return unwind_rows_mapping(mapping->file, mapping->start, mapping->end, mapping->bias);
-    /* A JIT that writes a map for perf keeps frame pointers for it too. */
-    bool has_frame_pointers = mapping->kind == CODE_GENERATED && space->perf_map;
+    bool has_frame_pointers = address_space_keeps_frame_pointer(space, mapping);
     return (struct code_mapping){mapping->start, mapping->end,
                                  .row_count_and_kind =
                                      has_frame_pointers ? MAPPING_FRAME_POINTER : MAPPING_OPAQUE};

@@ -54,6 +54,8 @@ uint64_t address_space_take_discovery(struct address_space *space);
 /* What was at the address while the process had this image, or NULL. It may read the map again to find out.
  */
 const struct mapping *address_space_find(struct address_space *space, uint64_t image, uint64_t address);
+/* Whether the mapping is generated code that is known to keep a frame pointer. */
+bool address_space_keeps_frame_pointer(const struct address_space *space, const struct mapping *mapping);
 /* The names that its JIT has written, or NULL. */
 struct perf_map *address_space_perf_map(const struct address_space *space);
 /* Reads a C string, even from a page that the process has not touched, or a literal once it has exited. */

@@ -5,12 +5,14 @@
 #include "code/namer.h"
 #include "code/stack_records.h"
 #include "code/stacks.h"
+#include "code/step_frames.h"
 #include "code/unwind_rows.h"
 #include "kernel/unwind_tables.h"
 
 struct process_code {
     struct address_space *address_space;
     struct stacks *stacks;
+    const struct probe_request *request;
 };
 
 struct code {
@@ -43,6 +45,14 @@ static const struct probe *look_up_probe(struct code_lookup *self, uint32_t site
     return file_plans_probe_at(code_of(self)->files, site);
 }
 
+static size_t look_up_steps(struct code_lookup *self, uint32_t slot, stack_id stack,
+                            const struct probe **entries, size_t capacity)
+{
+    const struct process_code *process = &code_of(self)->by_slot[slot];
+    return step_frames_find(process->address_space, code_of(self)->stack_naming.catalog, process->request,
+                            stack, entries, capacity);
+}
+
 struct code *code_create(const struct kernel *kernel, struct catalog *catalog, struct sideband *sideband,
                          struct naming_options naming)
 {
@@ -52,8 +62,8 @@ struct code *code_create(const struct kernel *kernel, struct catalog *catalog, s
     code->namer = namer_create(catalog, naming.at_once, naming.symbols_only);
     code->stack_records = stack_records_create();
     code->stack_naming = stack_naming_of(catalog, code->namer, code->stack_records);
-    code->lookup =
-        (struct code_lookup){look_up_stack, look_up_string, look_up_probe, code->stack_naming.in_probes};
+    code->lookup = (struct code_lookup){look_up_stack, look_up_string, look_up_probe,
+                                        code->stack_naming.in_probes, look_up_steps};
     return code;
 }
 
@@ -77,11 +87,12 @@ struct code_lookup *code_lookup(struct code *code)
     return &code->lookup;
 }
 
-struct address_space *code_add_process(struct code *code, uint32_t slot, pid_t pid)
+struct address_space *code_add_process(struct code *code, uint32_t slot, pid_t pid,
+                                       const struct probe_request *request)
 {
     struct address_space *address_space = address_space_create(code->files, code->kernel->unwind, slot, pid);
     code->by_slot[slot] =
-        (struct process_code){address_space, stacks_create(&code->stack_naming, address_space, pid)};
+        (struct process_code){address_space, stacks_create(&code->stack_naming, address_space, pid), request};
     return address_space;
 }
 
@@ -98,6 +109,12 @@ void code_add_stack(struct code *code, const struct stack_record *record, uint64
     /* BPF sends a stack again if it has forgotten that it did. */
     if (!stacks || !stacks_has_resolved(stacks, record->reference))
         stack_records_add(code->stack_records, record, now);
+}
+
+uint64_t code_read_stack(struct code *code, uint32_t slot, pid_t tid, const __u64 registers[REGISTER_COUNT])
+{
+    return stacks_read(code->by_slot[slot].stacks, unwind_tables_image(code->kernel->unwind, slot), tid,
+                       registers);
 }
 
 void code_tidy(struct code *code, uint64_t decoded_until)

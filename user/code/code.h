@@ -24,12 +24,15 @@ struct files *code_files(const struct code *code);
 struct code_lookup *code_lookup(struct code *code);
 
 /* The address space stays ours, and lives until the process is forgotten. */
-struct address_space *code_add_process(struct code *code, uint32_t slot, pid_t pid);
+struct address_space *code_add_process(struct code *code, uint32_t slot, pid_t pid,
+                                       const struct probe_request *request);
 /* After its last record has been decoded. */
 void code_forget_process(struct code *code, uint32_t slot);
 
 /* Keeps a record of RING_STACK, which was scanned at `now`, until another record refers to it. */
 void code_add_stack(struct code *code, const struct stack_record *record, uint64_t now);
+/* Unwinds a sleeping thread from its memory, and returns a reference that a record can carry. */
+uint64_t code_read_stack(struct code *code, uint32_t slot, pid_t tid, const __u64 registers[REGISTER_COUNT]);
 /* Call it often. Takes in what other threads have finished, and frees what is no longer needed. */
 void code_tidy(struct code *code, uint64_t decoded_until);
 /* Waits until every location that has been seen is named. */

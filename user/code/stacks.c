@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "binary/unwind_copy.h"
+#include "target/proc.h"
 
 struct stacks {
     const struct stack_naming *naming;
@@ -70,6 +71,13 @@ static struct binary *find_binary(void *context, uint64_t address, uint64_t *bia
     return file_binary(mapping->file);
 }
 
+static bool keeps_frame_pointer(void *context, uint64_t address)
+{
+    const struct moment *moment = context;
+    const struct mapping *mapping = address_space_find(moment->address_space, moment->image, address);
+    return mapping && address_space_keeps_frame_pointer(moment->address_space, mapping);
+}
+
 /* Puts back the return addresses that return probes had replaced. */
 static void undo_hijacks(struct stack_copy_record *record)
 {
@@ -99,6 +107,7 @@ static void finish_copy(struct moment *moment, struct stack_copy_record *record)
         .size = record->size,
         .find_binary = find_binary,
         .context = moment,
+        .keeps_frame_pointer = keeps_frame_pointer,
     };
     memcpy(copy.registers, record->registers, sizeof(copy.registers));
     bool is_whole = false;
@@ -169,6 +178,46 @@ stack_id stacks_resolve(struct stacks *stacks, uint64_t reference)
     stack_id id = intern(stacks, record);
     if (!(reference & STACK_COPY_BIT))
         *(stack_id *)table_insert(&stacks->resolved, reference, NULL) = id;
+    return id;
+}
+
+/* A sleeping thread's stack is read a page at a time, so that no page is touched that it has not used. */
+struct sleeping_stack {
+    struct moment moment;
+    pid_t tid;
+    uint64_t page; /* the address of `bytes`, or 0 */
+    uint8_t bytes[COPY_PAGE];
+};
+
+static bool read_word(void *context, uint64_t address, uint64_t *value)
+{
+    struct sleeping_stack *stack = CONTAINER_OF(context, struct sleeping_stack, moment);
+    uint64_t offset = address % COPY_PAGE, page = address - offset;
+    if (!page || offset % sizeof(*value))
+        return false;
+    if (page != stack->page)
+        stack->page = proc_read_memory(stack->tid, page, stack->bytes, COPY_PAGE) == COPY_PAGE ? page : 0;
+    if (stack->page)
+        memcpy(value, stack->bytes + offset, sizeof(*value));
+    return stack->page != 0;
+}
+
+uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u64 registers[REGISTER_COUNT])
+{
+    struct sleeping_stack memory = {{stacks->address_space, image}, tid};
+    struct stack_copy copy = {.known_registers = (1ULL << REGISTER_COUNT) - 1,
+                              .find_binary = find_binary,
+                              .context = &memory.moment,
+                              .read_word = read_word,
+                              .keeps_frame_pointer = keeps_frame_pointer};
+    memcpy(copy.registers, registers, sizeof(copy.registers));
+    struct stack_record record = {.record.type = RECORD_STACK, .image = image};
+    bool is_whole = false;
+    record.depth = (uint32_t)unwind_copy(&copy, (uint64_t *)record.addresses, STACK_MAX_DEPTH, &is_whole);
+    record.record.flags = is_whole ? STACK_WHOLE : 0;
+    /* BPF's references all have one of their top two bits set, so the stack's own number can serve as one. */
+    stack_id id = intern(stacks, &record);
+    *(stack_id *)table_insert(&stacks->resolved, id, NULL) = id;
     return id;
 }
 

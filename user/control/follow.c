@@ -39,7 +39,8 @@ void follower_destroy(struct follower *follower)
 
 static void create_parts(struct process *process)
 {
-    process->address_space = code_add_process(process->services->code, process->key.slot, process->pid);
+    process->address_space = code_add_process(process->services->code, process->key.slot, process->pid,
+                                              process->settings.options->probes);
     process->attachments = attachments_create(process);
     process->probing = probing_create();
     process->holds = holds_create();

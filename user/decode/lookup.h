@@ -15,4 +15,7 @@ struct code_lookup {
     const struct probe *(*probe)(struct code_lookup *self, uint32_t site);
     /* The stack of every sample that fell in one of our own probes. */
     stack_id in_probes;
+    /* The entry probe of each call of a step function in the stack, outermost first. Returns how many. */
+    size_t (*steps_in)(struct code_lookup *self, uint32_t slot, stack_id stack, const struct probe **entries,
+                       size_t capacity);
 };

@@ -1,6 +1,7 @@
 #include "decode/pairing.h"
 
 #include "base/table.h"
+#include "decode/earlier_steps.h"
 #include "decode/step_names.h"
 
 enum {
@@ -30,8 +31,9 @@ struct open_step {
 struct thread {
     uint32_t tid;
     uint64_t stack_top;
-    bool has_seen_step;
+    bool has_seen_step, has_shown_stack;
     VECTOR(struct open_step) steps; /* innermost last */
+    earlier_steps earlier;
 };
 
 struct pairing {
@@ -57,6 +59,7 @@ struct pairing *pairing_create(void)
 static void free_thread(struct thread *thread)
 {
     vector_free(&thread->steps);
+    vector_free(&thread->earlier);
     free(thread);
 }
 
@@ -143,6 +146,7 @@ static void end_groups(const struct decoded_process *process, struct thread *thr
     for (size_t i = thread->steps.count; i-- > 0;)
         if (groups >> thread->steps.items[i].group & 1)
             end_step(process, thread, i, &moment, ending);
+    earlier_steps_cut(process, &thread->earlier, &moment, groups);
 }
 
 void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64_t time,
@@ -201,6 +205,23 @@ void pairing_check_frames(const struct decoded_process *process, const struct re
         end_frames_below(process, thread, record, sp);
 }
 
+bool pairing_on_stack(const struct decoded_process *process, const struct record *record, stack_id stack)
+{
+    /* Before the trace begins, a step's end would go unseen. */
+    if (process->description.arrival != ARRIVAL_ADOPTED || record->time < process->decoding->output->start)
+        return false;
+    struct thread *thread = table_find_pointer(&process->pairing->threads, record->tid);
+    if (!thread)
+        return false;
+    bool is_first = !thread->has_shown_stack && !thread->has_seen_step;
+    thread->has_shown_stack = true;
+    if (is_first)
+        earlier_steps_begin(process, &thread->earlier, record, stack, ~process->pairing->dropped_groups);
+    else
+        earlier_steps_review(process, &thread->earlier, record, stack);
+    return is_first && thread->earlier.count;
+}
+
 /*
  * A new call may have the same stack pointer as a step that is still open. Either that step has tail-called
  * this function, and is still running, or it was left by a jump and its frame has been used again.
@@ -245,8 +266,10 @@ static void begin(const struct hit *hit)
     const struct probe *probe = hit->probe;
     struct thread *thread = hit->thread;
     bool is_function = probe->role == ROLE_FUNCTION_BEGIN;
-    if (is_function)
+    if (is_function) {
         end_replaced_frames(hit);
+        earlier_steps_on_entry(hit->process, &thread->earlier, &hit->record->record, probe);
+    }
     thread->has_seen_step = true;
     if (probe->is_outermost_only && has_open_step_of_group(thread, probe->site.group))
         return;
@@ -312,6 +335,8 @@ static void end(const struct hit *hit)
         table_for_each(struct thread *, other, &hit->process->pairing->threads)
             if (*other != thread && end_on(hit, *other))
                 return;
+    if (earlier_steps_on_exit(hit->process, &thread->earlier, &hit->record->record, hit->probe))
+        return;
     /*
      * If this is the thread's first hit, the step began before the trace did. A later exit that has no entry
      * is one that the function shares with another, which has jumped into it.

@@ -25,6 +25,8 @@ void pairing_on_report(const struct decoded_process *process, const struct repor
 void pairing_on_catch(const struct decoded_process *process, const struct address_record *record);
 /* The record's thread is at `sp`, so any function step whose frame was below that has ended abnormally. */
 void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp);
+/* The record's thread has this stack. Returns whether that has begun steps, as in earlier_steps.h. */
+bool pairing_on_stack(const struct decoded_process *process, const struct record *record, stack_id stack);
 void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64_t time,
                      enum step_ending ending);
 /* Cuts the group's open steps in every thread, says that its steps have ended, and ignores its later hits. */

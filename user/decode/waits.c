@@ -3,6 +3,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "abi/sleepers.h"
+#include "decode/pairing.h"
+
 /* From Linux 6.7, and the same on every architecture. */
 #ifndef SYS_futex_wait
 #define SYS_futex_wait 455
@@ -128,9 +131,14 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
 {
     bool is_blocked = record->record.flags & SCHED_BLOCKED;
     stack_id stack = record->stack && is_blocked ? process_stack(process, record->stack) : 0;
+    /* A step's begin shows its thread running, so after one even a wait that has been sent is sent again. */
+    bool has_begun_step = stack && pairing_on_stack(process, &record->record, stack);
+    uint8_t left_out = SLEEPER_NOT_DRAWN | (has_begun_step ? 0 : SLEEPER_ALREADY_SENT);
+    if (type == EVENT_SWITCH_OUT && record->record.flags & left_out)
+        return;
     __auto_type sched = &process_emit(process, &record->record, type)->sched;
     sched->cpu = record->cpu;
-    sched->stack = stack;
+    sched->stack = record->record.flags & SCHED_STOPPED ? 0 : stack;
     sched->throttled = record->record.flags & SCHED_THROTTLED;
     if (!(record->record.flags & SCHED_OTHER_IDLE)) {
         sched->other_tid = record->other_tid;
@@ -138,7 +146,8 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
         sched->other_is_traced = record->record.flags & SCHED_OTHER_TRACED;
         sched->other_name = catalog_add_text(process->decoding->catalog, record->other_name, TASK_NAME_SIZE);
     }
-    sched->cause = (uint8_t)cause_of(record);
+    if (type == EVENT_WAKE)
+        sched->cause = (uint8_t)cause_of(record);
     if (type == EVENT_SWITCH_OUT)
         sched->state = is_blocked ? THREAD_BLOCKED : THREAD_RUNNABLE;
     if (is_blocked)

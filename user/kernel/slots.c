@@ -92,21 +92,27 @@ static int visit_tasks(const struct slots *slots, const struct bpf_link *iterato
     return 0;
 }
 
-int slots_adopt_threads(struct slots *slots, pid_t pid, uint32_t slot, bool is_thorough)
+/* Over the threads of one process, or with a pid of 0 over all of the machine's. */
+static struct bpf_link *attach_iterator(const struct bpf_program *program, pid_t pid)
 {
     /* An initializer would leave the bytes of the larger members undefined, and the kernel checks them. */
     union bpf_iter_link_info scope;
     memset(&scope, 0, sizeof(scope));
-    scope.task.pid = is_thorough ? 0 : (uint32_t)pid;
+    scope.task.pid = (uint32_t)pid;
     /* libbpf checks the padding too, and its own LIBBPF_OPTS leaves that undefined. */
     struct bpf_iter_attach_opts options;
     memset(&options, 0, sizeof(options));
     options.sz = sizeof(options);
     options.link_info = &scope;
     options.link_info_len = sizeof(scope);
+    return bpf_program__attach_iter(program, &options);
+}
+
+int slots_adopt_threads(struct slots *slots, pid_t pid, uint32_t slot, bool is_thorough)
+{
     GUARD(bpf_link__destroy)
     struct bpf_link *iterator =
-        bpf_program__attach_iter(slots->programs->skeleton->progs.adopt_threads, &options);
+        attach_iterator(slots->programs->skeleton->progs.adopt_threads, is_thorough ? 0 : pid);
     return iterator ? visit_tasks(slots, iterator, (uint32_t)pid, slot)
                     : fail_errno("cannot attach a BPF task iterator");
 }
@@ -117,4 +123,29 @@ int slots_release_threads(struct slots *slots, uint32_t slot)
     for (int pass = 0; pass<MAX_RELEASING_PASSES && * count> 0; pass++)
         TRY(visit_tasks(slots, slots->releasing_iterator, slot, slot));
     return 0;
+}
+
+static int read_sleepers(const struct slots *slots, pid_t pid, uint32_t slot, sleeper_list *list)
+{
+    GUARD(bpf_link__destroy)
+    struct bpf_link *iterator = attach_iterator(slots->programs->skeleton->progs.list_sleepers, pid);
+    AUTO_CLOSE int run = iterator ? bpf_iter_create(bpf_link__fd(iterator)) : -1;
+    list->count = 0;
+    /* The kernel's buffer holds whole entries, so a read of whole entries returns whole entries. */
+    struct sleeper batch[64];
+    for (ssize_t size; run >= 0 && (size = read(run, batch, sizeof(batch))) != 0;) {
+        if (size < 0 && errno != EAGAIN && errno != EINTR)
+            return fail_errno("cannot list the target's threads");
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof(*batch); i++)
+            if (batch[i].wait.record.slot == slot)
+                vector_push(list, batch[i]);
+    }
+    return run < 0 ? fail_errno("cannot list the target's threads") : 0;
+}
+
+int slots_list_sleepers(struct slots *slots, pid_t pid, uint32_t slot, sleeper_list *list)
+{
+    TRY(read_sleepers(slots, pid, slot, list));
+    bool has_ended_early = (ssize_t)list->count < slots->programs->processes[slot].thread_count;
+    return has_ended_early ? read_sleepers(slots, 0, slot, list) : 0;
 }

@@ -1,6 +1,8 @@
 /* The kernel's table of traced processes and their threads. abi/probes.h explains slots. */
 #pragma once
 
+#include "abi/sleepers.h"
+#include "base/vector.h"
 #include "kernel/kernel.h"
 
 struct slots *slots_create(const struct programs *programs);
@@ -22,3 +24,13 @@ uint32_t slots_next_ticket(struct slots *slots);
  */
 int slots_adopt_threads(struct slots *slots, pid_t pid, uint32_t slot, bool is_thorough);
 int slots_release_threads(struct slots *slots, uint32_t slot);
+
+typedef VECTOR(struct sleeper) sleeper_list;
+
+static inline void sleeper_list_free(sleeper_list *list)
+{
+    vector_free(list);
+}
+
+/* Fills an empty list with the traced threads of a process, whether they are asleep or not. */
+int slots_list_sleepers(struct slots *slots, pid_t pid, uint32_t slot, sleeper_list *list);

@@ -71,6 +71,13 @@ struct process {
     uint64_t unseen_growth, unseen_heap_peak; /* resident memory grew, and the probes saw only this much */
 };
 
+/* The latest of a thread's waits that had a stack, as far as it lies in the time selected. */
+struct last_wait {
+    uint64_t end, length;
+    stack_id stack; /* 0 if there is none */
+    enum wait_reason reason;
+};
+
 struct thread {
     const struct process *process;
     uint32_t pid, tid;
@@ -80,6 +87,7 @@ struct thread {
     bool selected, has_exited;
     struct times times;
     uint64_t blocked_by_reason[WAIT_REASON_COUNT];
+    struct last_wait last_wait;
     uint64_t throttled, preemptions, samples;
     struct distribution run_queue_delays;
     struct heap_totals heap;
@@ -165,6 +173,7 @@ struct open_step {
     string_id id;
     uint64_t begin, age;
     struct whereabouts last_seen;
+    bool began_earlier; /* `begin` is only when it was first seen, so it is at least that old */
 };
 
 /* A step inside another of its kind adds to the count and the percentiles, but its time is added once. */

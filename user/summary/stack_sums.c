@@ -87,6 +87,9 @@ void stack_sums_add_wait(struct stack_sums *sums, const struct span_fact *span)
 {
     struct results *results = sums->results;
     uint64_t length = span->end - span->begin, weight = MAX(results->info->sched_period, 1);
+    if (span->stack)
+        thread_sums_of(results, span->by.thread)->last_wait =
+            (struct last_wait){span->end, length, span->stack, span->reason};
     if (span->state == THREAD_BLOCKED)
         add_site(sums, &results->off_cpu_sites, (uint8_t)(TAG_FIRST_WAIT_REASON + span->reason),
                  (struct site){origin_of(span->stack, &span->by), span->reason, weight, length * weight});

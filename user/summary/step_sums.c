@@ -1,5 +1,6 @@
 #include "summary/step_sums.h"
 
+#include "event/earlier_step.h"
 #include "summary/evidence.h"
 #include "summary/slow.h"
 #include "summary/task_sums.h"
@@ -172,6 +173,19 @@ static void add_to_kind(struct step_kind *kind, const struct tracked_step *step,
     }
 }
 
+static void add_cut_step(struct step_sums *sums, const struct tracked_step *step,
+                         struct whereabouts last_seen)
+{
+    bool began_earlier = strcmp(catalog_string(sums->results->catalog, step->id), EARLIER_STEP_ID) == 0;
+    /* If its function has just ended, it has been counted as unopened, with all of the time until now. */
+    if (began_earlier && step->kind->unopened &&
+        step->kind->longest_unopened >= step->end - step->thread->process->start)
+        return;
+    struct step_kind *kind = kind_of(sums, step->kind);
+    kind->cut++;
+    slow_rank_open(kind, thread_sums_of(sums->results, step->thread), step, last_seen, began_earlier);
+}
+
 void step_sums_end_step(struct step_sums *sums, const struct tracked_step *step)
 {
     struct slot *slot = slot_of(sums, step);
@@ -185,9 +199,7 @@ void step_sums_end_step(struct step_sums *sums, const struct tracked_step *step)
     if (last_seen.time && step->outer)
         slot_of(sums, step->outer)->last_seen = last_seen;
     if (step->selected && step->ending == STEP_CUT) {
-        kind_of(sums, step->kind)->cut++;
-        slow_rank_open(kind_of(sums, step->kind), thread_sums_of(sums->results, step->thread), step,
-                       last_seen);
+        add_cut_step(sums, step, last_seen);
     } else if (step->selected) {
         struct step_kind *kind = kind_of(sums, step->kind);
         add_to_kind(kind, step, &counted);

@@ -118,12 +118,15 @@ static void name_other(struct span_fact *span, const struct event *event)
     span->other_is_traced = event->sched.other_is_traced;
 }
 
-/* A busy kernel now and then skips a tracepoint's programs, and has no counter that tells of it. */
+/*
+ * A busy kernel now and then skips a tracepoint's programs, and has no counter that tells of it. The events
+ * at time 0 only set up the states that the trace begins with, so nothing is missed among those.
+ */
 static void expect_running(const struct thread_states *states, const struct thread_entry *thread,
                            bool is_running)
 {
     if ((thread->clock.span.state == THREAD_RUNNING) != is_running && thread->clock.has_switched &&
-        sees_every_switch(states) && thread_states_are_followed(thread) &&
+        now_of(states) && sees_every_switch(states) && thread_states_are_followed(thread) &&
         is_work_selected(states->environment, thread))
         coverage_add_missed_switch(states->coverage);
 }

@@ -104,6 +104,7 @@ static json_object *open_step_object(const struct results *results, const struct
     JSON_ADD(object, "tid", JSON_COUNT(step->thread->tid));
     JSON_ADD(object, "begin_ns", JSON_COUNT(step->begin));
     JSON_ADD(object, "age_ns", JSON_COUNT(step->age));
+    JSON_ADD(object, "began_earlier", JSON_FLAG(step->began_earlier));
     JSON_ADD(object, "seen_at_ns", JSON_IF(seen->time, JSON_COUNT(seen->time)));
     JSON_ADD(object, "blocked_on", JSON_IF(seen->is_blocked, json_text(wait_reason_names[seen->reason])));
     return object;

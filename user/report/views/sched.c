@@ -1,5 +1,9 @@
 /* Each thread's time, who kept it from a CPU, and what it waited for. */
+#include "report/views/sched.h"
+
 #include "base/table.h"
+#include "figures/stuck_threads.h"
+#include "report/json/values.h"
 #include "report/text/grid.h"
 #include "report/text/histogram.h"
 #include "report/text/labels.h"
@@ -22,10 +26,14 @@ static int by_demand(const void *left, const void *right)
 
 /*
  * A thread's demand is the time for which it ran or was runnable. It is idle if that is under 1% both of the
- * busiest thread's demand and of its own lifetime, and if all of that lifetime was traced.
+ * busiest thread's demand and of its own lifetime, and if all of that lifetime was traced. One that is stuck
+ * on a lock is not idle.
  */
-static thread_list busy_threads(const struct results *results, size_t *idle)
+static thread_list busy_threads(const struct results *results, const stuck_thread_list *stuck, size_t *idle)
 {
+    AUTO_FREE bool *is_on_lock = xcalloc(results->threads.count, sizeof(bool));
+    vector_for_each(one, stuck)
+        is_on_lock[one->thread->index] = one->is_on_lock;
     thread_list threads = {0};
     uint64_t most = 0;
     vector_for_each(thread, &results->threads)
@@ -34,7 +42,7 @@ static thread_list busy_threads(const struct results *results, size_t *idle)
         const struct thread *thread = *entry;
         bool is_busy =
             demand_of(thread) >= MIN(most, times_wall(&thread->times)) / 100 && (demand_of(thread) || !most);
-        if (thread->selected && (is_busy || thread->times.unknown))
+        if (thread->selected && (is_busy || thread->times.unknown || is_on_lock[thread->index]))
             vector_push(&threads, thread);
         else
             *idle += thread->selected;
@@ -185,6 +193,58 @@ static void print_blocked(struct page *page, const thread_list *threads)
     vector_free(&outside);
 }
 
+/* A place where a few threads wait says more than one where a whole pool does. */
+static int by_rarity(const void *left, const void *right)
+{
+    const struct site *a = left, *b = right;
+    return COMPARE(a->count, b->count) ?: COMPARE(b->amount, a->amount) ?: COMPARE(a->origin.thread, b->origin.thread);
+}
+
+/* A row for each place. Returns whether there was any. */
+static bool print_stuck(struct page *page, const stuck_thread_list *stuck, bool is_on_lock, size_t most)
+{
+    struct site_list waits = {0};
+    vector_for_each(one, stuck) {
+        const struct last_wait *wait = &one->thread->last_wait;
+        if (one->is_on_lock == is_on_lock)
+            vector_push(&waits,
+                        (struct site){{wait->stack, 0, one->thread->index}, wait->reason, 1, wait->length});
+    }
+    if (!waits.count)
+        return false;
+    page_heading(page, "STILL %s WHEN TRACING ENDED: %s thread%s",
+                 is_on_lock ? "WAITING FOR A LOCK" : "BLOCKED", COUNT(waits.count), PLURAL(waits.count));
+    struct site_list places = site_rows(page, &waits);
+    vector_sort(&places, by_rarity);
+    struct grid *grid = grid_open(page, "llrl", NULL);
+    for (const struct site *place = places.items; place < places.items + MIN(places.count, most); place++)
+        grid_row(grid, "\t%s%s\t%s%s\t%s in %s",
+                 label_thread(page, page->results->threads.items[place->origin.thread]),
+                 place->count > 1 ? page_format(page, " and %s more", COUNT(place->count - 1)) : "",
+                 place->count > 1 ? "mean " : "", DURATION(place->amount / place->count),
+                 wait_reason_names[place->detail], site_label(page, place->origin.stack, 56));
+    grid_close(grid);
+    if (places.count > most)
+        page_line(page, "  ... and more; `--view sched --top N` shows them");
+    vector_free(&places);
+    vector_free(&waits);
+    return true;
+}
+
+bool sched_view_print_stuck(struct page *page, size_t most)
+{
+    stuck_thread_list stuck = stuck_threads_find(page->results);
+    size_t left = 0;
+    vector_for_each(thread, &page->results->threads)
+        left += (*thread)->selected && !(*thread)->has_exited;
+    vector_for_each(one, &stuck)
+        left -= !one->thread->has_exited;
+    bool has_printed =
+        print_stuck(page, &stuck, true, most) || (!left && print_stuck(page, &stuck, false, most));
+    vector_free(&stuck);
+    return has_printed;
+}
+
 static void print_delays(struct page *page, const char *whose, const struct distribution *delays)
 {
     if (!delays->count)
@@ -203,13 +263,17 @@ static void print_view(struct page *page)
         return;
     }
     size_t idle = 0;
-    thread_list threads = busy_threads(page->results, &idle);
+    stuck_thread_list stuck = stuck_threads_find(page->results);
+    thread_list threads = busy_threads(page->results, &stuck, &idle);
     print_threads(page, &threads, idle);
     if (page->results->quality.coverage->missed_switches)
         page_line(page, "  Context switches not seen: %s. Each leaves a moment under the wrong state.",
                   COUNT(page->results->quality.coverage->missed_switches));
+    print_stuck(page, &stuck, true, page->top);
     print_rivals(page);
     print_blocked(page, &threads);
+    print_stuck(page, &stuck, false, page->top);
+    vector_free(&stuck);
     if (threads.count > 1)
         print_delays(page, "all threads", &page->results->run_queue_delays);
     for (size_t i = 0; i < MIN(threads.count, page->top); i++)
@@ -219,9 +283,32 @@ static void print_view(struct page *page)
 
 static enum view_hint hint(const struct results *results)
 {
-    (void)results;
-    return HINT_LAST_RESORT;
+    stuck_thread_list stuck = stuck_threads_find(results);
+    bool has_lock_waits = false;
+    vector_for_each(one, &stuck)
+        has_lock_waits |= one->is_on_lock;
+    vector_free(&stuck);
+    return has_lock_waits ? HINT_SLOW_STEPS : HINT_LAST_RESORT;
 }
 
-static const struct report_view view = {.name = "sched", .order = 50, .print = print_view, .hint = hint};
+static void put_json(struct json_stream *stream, const struct results *results)
+{
+    stuck_thread_list stuck = stuck_threads_find(results);
+    json_stream_open(stream, "still_blocked", '[');
+    vector_for_each(one, &stuck) {
+        const struct last_wait *wait = &one->thread->last_wait;
+        json_object *object = json_site(results, wait->stack);
+        JSON_ADD(object, "pid", JSON_COUNT(one->thread->pid));
+        JSON_ADD(object, "tid", JSON_COUNT(one->thread->tid));
+        JSON_ADD(object, "reason", json_text(wait_reason_names[wait->reason]));
+        JSON_ADD(object, "blocked_ns", JSON_COUNT(wait->length));
+        JSON_ADD(object, "on_lock", JSON_FLAG(one->is_on_lock));
+        json_stream_put(stream, NULL, object);
+    }
+    json_stream_close(stream, ']');
+    vector_free(&stuck);
+}
+
+static const struct report_view view = {
+    .name = "sched", .order = 50, .print = print_view, .hint = hint, .put_json = put_json};
 REGISTER(views, view);

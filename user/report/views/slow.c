@@ -134,9 +134,9 @@ static bool is_overdue(const struct open_step *step)
 static void print_open_step(struct page *page, const struct open_step *step)
 {
     const struct whereabouts *seen = &step->last_seen;
-    page_line(page, "  %s #%ju%s%s: open for %s on %s", label_kind(page, step->kind, 40),
+    page_line(page, "  %s #%ju%s%s: open for %s%s on %s", label_kind(page, step->kind, 40),
               (uintmax_t)step->number, step->id ? ", " : "", page_string(page, step->id, 32),
-              DURATION(step->age), label_thread(page, step->thread));
+              step->began_earlier ? "at least " : "", DURATION(step->age), label_thread(page, step->thread));
     const char *place = seen->stack ? page_format(page, " in %s", site_label(page, seen->stack, 30)) : "";
     if (seen->is_blocked)
         page_line(page, "    blocked on %s%s", wait_reason_names[seen->reason], place);
