@@ -18,7 +18,10 @@ TIMED_FINDINGS = {
 FINDINGS = {
     "A growing server": ["RESIDENT GROWTH FROM"],
     "A slow request": [r"\n    id: \d+\n"],
-    "A Halide pipeline": [r"PIPELINE stages: 20 runs", r"\n  heavy +[\d.]+ m?s ±\S+( m?s)? +[\d.]+% +1.00 +20  4.0 MiB\n"],
+    "A Halide pipeline": [
+        r"PIPELINE stages: 20 runs",
+        r"\n  heavy +[\d.]+ m?s ±\S+( m?s)? +[\d.]+% +1.00 +20  4.0 MiB\n",
+    ],
     "A CI budget": [
         r"OVER +live_bytes: 29.3 KiB, \+200.0% .*\n +\+19.5 KiB  cache_put .*\nok +handle:allocations: 200,",
         r"Over budget.\nstatus 1\n",

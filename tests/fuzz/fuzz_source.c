@@ -1,4 +1,5 @@
-/* An ELF file's DWARF: the names, lines and inlined calls of addresses in each function, and the search for steps. */
+/* An ELF file's DWARF: the names, lines and inlined calls of addresses in each function, and the search for
+ * steps. */
 #include "binary/dwarf_functions.h"
 #include "binary/source.h"
 #include "fuzz.h"

@@ -1,6 +1,6 @@
 /*
- * Work that does not come to its end. After ten quick steps, "sleep" and "spin" stay in the eleventh for ever,
- * "crash" dies in it, and "grow" takes memory until it is killed.
+ * Work that does not come to its end. After ten quick steps, "sleep" and "spin" stay in the eleventh for
+ * ever, "crash" dies in it, and "grow" takes memory until it is killed.
  */
 #include <signal.h>
 #include <sys/resource.h>

@@ -32,16 +32,20 @@ static int by_demand(const void *left, const void *right)
 static thread_list busy_threads(const struct results *results, const stuck_thread_list *stuck, size_t *idle)
 {
     AUTO_FREE bool *is_on_lock = xcalloc(results->threads.count, sizeof(bool));
-    vector_for_each(one, stuck)
+    bool has_lock_waits = false;
+    vector_for_each(one, stuck) {
         is_on_lock[one->thread->index] = one->is_on_lock;
+        has_lock_waits |= one->is_on_lock;
+    }
     thread_list threads = {0};
     uint64_t most = 0;
     vector_for_each(thread, &results->threads)
         most = MAX(most, demand_of(*thread));
+    bool none_stands_out = !most && !has_lock_waits;
     vector_for_each(entry, &results->threads) {
         const struct thread *thread = *entry;
-        bool is_busy =
-            demand_of(thread) >= MIN(most, times_wall(&thread->times)) / 100 && (demand_of(thread) || !most);
+        bool is_busy = demand_of(thread) >= MIN(most, times_wall(&thread->times)) / 100 &&
+                       (demand_of(thread) || none_stands_out);
         if (thread->selected && (is_busy || thread->times.unknown || is_on_lock[thread->index]))
             vector_push(&threads, thread);
         else
