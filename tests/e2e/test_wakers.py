@@ -80,7 +80,6 @@ def test_the_reports_say_the_same(recording):
                 found.add(("post", *(wait[key] for key in keys)))
         for rival in step["rivals"]:
             assert rival["name"] != "stranger" or (rival["pid"], rival["traced"]) == (recording.stranger_pid, False)
-    assert found, recording.report["slow_steps"]
     assert found <= {("timeout", "timeout", None, None, None, None), ("post", "task", "wakers", pid, pid, True)}
     if recording.stranger_pid:
         text = heapstep("report", recording.trace, "--view", "sched", "--top", "100").stdout

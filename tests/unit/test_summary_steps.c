@@ -296,6 +296,46 @@ TEST(the_worst_step_of_each_cause_is_explained)
     assert_contains(summary, "stopped    1  worst 15.2 ms, #104  held by heapstep");
 }
 
+/* One slow step of a kind, whose one wait ends as `wake` says. */
+static void wait_in_step(struct scenario *s, uint64_t *serial, const char *kind, struct event wake)
+{
+    for (int i = 0; i < 3; i++) {
+        begin_step(s, ++*serial, kind);
+        if (i == 0) {
+            EMIT(s, SWITCH_OUT, .sched = {.state = THREAD_BLOCKED, .reason = WAIT_POLL});
+            s->now += 10 * MS;
+            scenario_emit(s, wake);
+            EMIT(s, SWITCH_IN);
+        }
+        end_step(s, *serial);
+    }
+}
+
+TEST(a_wait_is_ended_by_a_task_a_timeout_or_an_interrupt)
+{
+    SCENARIO(s);
+    uint64_t serial = 0;
+    struct event wake = {.type = EVENT_WAKE, .sched.cause = WAKE_BY_TIMEOUT};
+    wait_in_step(s, &serial, "timeout", wake);
+    wake.sched.cause = WAKE_BY_INTERRUPT;
+    wait_in_step(s, &serial, "interrupt", wake);
+    wake = (struct event){.type = EVENT_WAKE, .sched = {0, 71, 70, text_id(s, "cron")}};
+    wait_in_step(s, &serial, "stranger", wake);
+    wake.sched.other_is_traced = true;
+    wait_in_step(s, &serial, "own", wake);
+    finish(s);
+    AUTO_FREE char *text = view_text(s, "slow");
+    assert_contains(text, "poll, timed out\n");
+    assert_contains(text, "poll, woken by an interrupt\n");
+    assert_contains(text, "poll, woken by \"cron\" (pid 70)\n");
+    assert_contains(text, "poll, woken by \"cron\" (target, pid 70)\n");
+    assert_reported(s, "/slow_steps/0/waits/0/wake_cause", "\"timeout\"");
+    assert_reported(s, "/slow_steps/1/waits/0/woken_by", "null");
+    assert_reported(s, "/slow_steps/2/waits/0/waker_tid", "71");
+    assert_reported(s, "/slow_steps/2/waits/0/waker_traced", "false");
+    assert_reported(s, "/slow_steps/3/waits/0/waker_traced", "true");
+}
+
 TEST(plans_and_halide_runs_are_summed)
 {
     SCENARIO(s);
@@ -338,6 +378,7 @@ int main(void)
         cmocka_unit_test(times_add_up_whatever_events_are_missing),
         cmocka_unit_test(the_step_filter_keeps_only_that_steps_work),
         cmocka_unit_test(the_worst_step_of_each_cause_is_explained),
+        cmocka_unit_test(a_wait_is_ended_by_a_task_a_timeout_or_an_interrupt),
         cmocka_unit_test(plans_and_halide_runs_are_summed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

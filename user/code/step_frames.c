@@ -58,7 +58,7 @@ struct entry_list {
 static void add_entries(struct entry_list *list, const struct file_plan *plan, const struct symbol *function,
                         uint64_t address)
 {
-    if (!function)
+    if (!plan || !function)
         return;
     vector_for_each(probe, &plan->plan.probes)
         if (probe->role == ROLE_FUNCTION_BEGIN && probe->address - function->address < function->size &&
