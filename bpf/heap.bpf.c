@@ -1,4 +1,5 @@
 /* Allocator calls. A free takes effect at entry and an allocation at return, so time order is causal. */
+#include "heap_calls.bpf.h"
 #include "heap_sampling.bpf.h"
 
 #include "heap_draw.h"
@@ -10,9 +11,9 @@ enum {
 /* By a hash of the address: the thread that freed a block there last, or 0 if one was allocated since. */
 SHARED_ARRAY(freed_by, __u32, 1 << FREED_BY_BITS);
 
-static __always_inline __u32 *freed_by_of(__u64 address)
+static __always_inline __u32 *freed_by_of(const struct hit *hit, __u64 address)
 {
-    return array_at(&freed_by, address * 0x9e3779b97f4a7c15 >> (64 - FREED_BY_BITS));
+    return array_at(&freed_by, (address + domain_of(hit)) * 0x9e3779b97f4a7c15 >> (64 - FREED_BY_BITS));
 }
 
 /* Global, so that the verifier checks it once. */
@@ -21,34 +22,32 @@ __noinline int heap_draw_sample(__u64 size, __u64 interval, __u64 draw)
     return heap_is_drawn(size, interval, draw);
 }
 
-static __always_inline void send_alloc(const struct hit *hit, const struct alloc_record *alloc)
+static __always_inline void send_alloc(const struct traced *traced, __u32 domain,
+                                       const struct alloc_record *alloc)
 {
     struct alloc_record *record =
-        record_begin(&hit->traced, RING_HEAP, RECORD_ALLOC, sizeof(*record), LOSS_HEAP_RING);
+        record_begin(traced, RING_HEAP, RECORD_ALLOC, sizeof(*record), LOSS_HEAP_RING);
     if (!record)
         return;
-    record->record.flags = alloc->record.flags;
+    record->record.flags = alloc->record.flags | domain << RECORD_DOMAIN_SHIFT;
     record->address = alloc->address;
     record->size = alloc->size;
     record->weight = alloc->weight;
     record->stack = alloc->stack;
-    record->sp = hit->regs->sp;
-    record_submit(&hit->traced, RING_HEAP, record);
+    record->sp = alloc->sp;
+    record_submit(traced, RING_HEAP, record);
 }
 
-/* A pending allocation whose frame is gone is forgotten. */
-__hidden __noinline bool heap_is_in_pending_call(const struct hit *hit)
+static __always_inline void send_release(const struct hit *hit, __u64 address)
 {
-    struct pending_call *call = &hit->scratch->alloc;
-    __u64 sp = hit->regs->sp;
-    bool is_inside = sp < call->sp || (sp == call->sp && hit->site_index != call->site);
-    if (is_inside && call->flags & SITE_RETURN_PROBE)
-        is_inside = bpf_get_current_task_btf()->utask->return_instances != 0;
-    else if (is_inside)
-        is_inside = call_is_unfinished(hit->regs, call->sp, call->return_address);
-    if (!is_inside)
-        call->sp = 0;
-    return is_inside;
+    struct release_record *record =
+        record_begin(&hit->traced, RING_HEAP, RECORD_RELEASE, sizeof(*record), LOSS_HEAP_RING);
+    if (!record)
+        return;
+    record->record.flags = domain_of(hit) << RECORD_DOMAIN_SHIFT;
+    record->address = address;
+    record->sp = hit->regs->sp;
+    record_submit(&hit->traced, RING_HEAP, record);
 }
 
 static __always_inline bool read_arguments(const struct hit *hit, struct pending_call *call)
@@ -69,10 +68,10 @@ static __always_inline bool read_arguments(const struct hit *hit, struct pending
 
 __hidden __noinline bool heap_enter(const struct hit *hit)
 {
-    struct pending_call *call = &hit->scratch->alloc;
+    struct pending_call *call = &calls_of(hit)->alloc;
     if (heap_is_in_call(hit))
         return false;
-    hit->scratch->last_free.sp = 0;
+    calls_of(hit)->last_free.sp = 0;
     if (!read_arguments(hit, call)) {
         count_lost(hit->traced.globals, LOSS_UNREADABLE);
         return false;
@@ -85,14 +84,17 @@ __hidden __noinline bool heap_enter(const struct hit *hit)
         !call->interval || heap_draw_sample(call->arguments[ALLOC_SIZE], call->interval, hit->draw);
     call->has_released = old && forget_block(hit, old);
     if (call->has_released)
-        send_address(hit, RING_HEAP, RECORD_RELEASE, old);
+        send_release(hit, old);
     call->flags = hit->site->flags;
     if (call->flags & SITE_LEAF && !call->is_sampled && !call->has_released)
         return false;
     call->sp = hit->regs->sp;
     call->site = hit->site_index;
-    if (!(call->flags & SITE_RETURN_PROBE))
+    call->state = CALL_PRIVATE;
+    if (!(call->flags & SITE_RETURN_PROBE)) {
         call->return_address = return_address_at_entry(hit->regs);
+        heap_calls_share(hit->scratch, hit->traced.thread->slot, domain_of(hit));
+    }
     return true;
 }
 
@@ -167,11 +169,16 @@ static __always_inline void measure_text(const struct hit *hit, struct pending_c
 
 __hidden __noinline void heap_return(const struct hit *hit, __u32 start)
 {
-    struct pending_call *call = &hit->scratch->alloc;
-    if (hit->regs->sp - (start == WALK_FROM_RETURN ? CALL_PUSHES : 0) != call->sp)
-        return;
+    struct pending_call *call = &calls_of(hit)->alloc;
+    __u64 sp = hit->regs->sp - (start == WALK_FROM_RETURN ? CALL_PUSHES : 0);
+    if (sp != call->sp || call->state != CALL_PRIVATE) {
+        bool may_be_shared = sp == call->sp || start == WALK_FROM_CALLER || has_set_calls_aside(hit);
+        if (!may_be_shared || !heap_calls_take(hit->scratch, hit->traced.thread->slot, domain_of(hit), sp))
+            return;
+    }
     call->sp = 0;
-    struct alloc_record alloc = {.address = result_of(hit, call), .weight = call->interval};
+    struct alloc_record alloc = {
+        .address = result_of(hit, call), .weight = call->interval, .sp = hit->regs->sp};
     if (call->flags & SITE_COPIES_TEXT && alloc.address)
         measure_text(hit, call, alloc.address);
     alloc.size = call->arguments[ALLOC_SIZE];
@@ -180,8 +187,9 @@ __hidden __noinline void heap_return(const struct hit *hit, __u32 start)
     if (!alloc.address && (alloc.size || has_refused)) {
         alloc.record.flags = ALLOC_FAILED;
         if (call->has_released && call->flags & SITE_FREES_ON_FAILURE)
-            send_alloc(hit,
-                       &(struct alloc_record){.record.flags = ALLOC_NO_BLOCK}); /* confirms the release */
+            /* This confirms the release. */
+            send_alloc(&hit->traced, domain_of(hit),
+                       &(struct alloc_record){.record.flags = ALLOC_NO_BLOCK, .sp = alloc.sp});
         else if (call->has_released && call->interval)
             remember_sampled(hit, call->arguments[ALLOC_OLD_POINTER]);
     } else if (!alloc.address || !call->is_sampled ||
@@ -190,24 +198,34 @@ __hidden __noinline void heap_return(const struct hit *hit, __u32 start)
         if (!call->has_released)
             return;
     }
-    __u32 *freer = freed_by_of(alloc.address);
+    __u32 *freer = freed_by_of(hit, alloc.address);
     if (freer)
         *freer = 0;
     if (alloc.record.flags != ALLOC_NO_BLOCK)
         alloc.stack = stack_of_current(&hit->traced, &hit->scratch->walk, start);
-    send_alloc(hit, &alloc);
+    send_alloc(&hit->traced, domain_of(hit), &alloc);
 }
 
-/* An allocator's own operator new has thrown. */
+/* An allocator has thrown. Global, so that the verifier checks it once for all domains. */
+__noinline int heap_abandon_in_domain(struct probe_scratch *scratch, __u32 domain, __u64 sp)
+{
+    struct traced traced;
+    if (!scratch || !traced_find_current(&traced) ||
+        !heap_calls_abandon(scratch, traced.thread->slot, domain, sp))
+        return 0;
+    struct pending_call *call = &scratch->domains[domain % MAX_DOMAINS].alloc;
+    struct alloc_record alloc = {
+        .record.flags = ALLOC_FAILED, .size = call->arguments[ALLOC_SIZE], .sp = call->sp};
+    call->sp = 0;
+    alloc.stack = stack_of_current(&traced, &scratch->walk, WALK_FROM_CALLER);
+    send_alloc(&traced, domain, &alloc);
+    return 0;
+}
+
 __hidden __noinline void heap_abandon_call(const struct hit *hit)
 {
-    struct pending_call *call = &hit->scratch->alloc;
-    if (!call->sp || hit->regs->sp < call->sp)
-        return;
-    call->sp = 0;
-    struct alloc_record alloc = {.record.flags = ALLOC_FAILED, .size = call->arguments[ALLOC_SIZE]};
-    alloc.stack = stack_of_current(&hit->traced, &hit->scratch->walk, WALK_FROM_CALLER);
-    send_alloc(hit, &alloc);
+    for (__u32 domain = 0; domain < MAX_DOMAINS; domain++)
+        heap_abandon_in_domain(hit->scratch, domain, hit->regs->sp);
 }
 
 __hidden __noinline void heap_free(const struct hit *hit)
@@ -224,8 +242,8 @@ __hidden __noinline void heap_free(const struct hit *hit)
      * back to its own entry, as a thread's first does in glibc 2.43, leaves the same frame as a new call from
      * the same place. But before a new call, some thread must have allocated that address again.
      */
-    struct pending_call *last = &hit->scratch->last_free;
-    __u32 *freer = freed_by_of(address), tid = hit->traced.thread->tid;
+    struct pending_call *last = &calls_of(hit)->last_free;
+    __u32 *freer = freed_by_of(hit, address), tid = hit->traced.thread->tid;
     if (!freer)
         return;
     if (address == last->arguments[0] && (hit->site_index != last->site || *freer == tid) &&
@@ -245,7 +263,7 @@ __hidden __noinline void heap_free(const struct hit *hit)
 __hidden __noinline void heap_sampled_elsewhere(const struct hit *hit)
 {
     const struct operand *operands = hit->site->operands;
-    struct alloc_record alloc = {.record.flags = ALLOC_WEIGHED};
+    struct alloc_record alloc = {.record.flags = ALLOC_WEIGHED, .sp = hit->regs->sp};
     if (!read_operand(hit, &operands[0], &alloc.address) || !read_operand(hit, &operands[1], &alloc.size) ||
         !read_operand(hit, &operands[2], &alloc.weight)) {
         count_lost(hit->traced.globals, LOSS_UNREADABLE);
@@ -253,6 +271,6 @@ __hidden __noinline void heap_sampled_elsewhere(const struct hit *hit)
         send_address(hit, RING_HEAP, RECORD_FREE, alloc.address);
     } else {
         alloc.stack = stack_of_current(&hit->traced, &hit->scratch->walk, WALK_FROM_HERE);
-        send_alloc(hit, &alloc);
+        send_alloc(&hit->traced, 0, &alloc);
     }
 }

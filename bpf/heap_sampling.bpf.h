@@ -17,7 +17,8 @@ SHARED_ARRAY(sampled_filter, __s64, 1 << SAMPLED_FILTER_BITS);
 
 static __always_inline bool sends_every_free(const struct process_state *process)
 {
-    return !process->inherited.heap_interval || process->inherited.flags & PROCESS_ALL_FREES;
+    return !process->inherited.heap_interval ||
+           process->inherited.flags & (PROCESS_ALL_FREES | PROCESS_HAS_PARENTS_BLOCKS);
 }
 
 static __always_inline bool may_be_sampled(__u64 address)
@@ -38,7 +39,7 @@ static __always_inline bool remember_sampled(const struct hit *hit, __u64 addres
 {
     if (hit->traced.process->inherited.flags & PROCESS_ALL_FREES)
         return true;
-    struct sampled_block block = {.serial = hit->traced.process->serial, .address = address};
+    struct sampled_block block = {heap_key(hit->traced.process->serial, domain_of(hit)), address};
     __u8 present = 1;
     int error = insert_new(&sampled_blocks, &block, &present);
     if (!error)
@@ -52,13 +53,13 @@ static __always_inline bool remember_sampled(const struct hit *hit, __u64 addres
 static __always_inline bool forget_block(const struct hit *hit, __u64 address)
 {
     struct process_state *process = hit->traced.process;
-    if (sends_every_free(process))
+    if (!process->inherited.heap_interval || process->inherited.flags & PROCESS_ALL_FREES)
         return true;
-    struct sampled_block block = {.serial = process->serial, .address = address};
+    struct sampled_block block = {heap_key(process->serial, domain_of(hit)), address};
     /* A look-up takes no lock. */
     if (!may_be_sampled(address) || !bpf_map_lookup_elem(&sampled_blocks, &block) ||
         (int)bpf_map_delete_elem(&sampled_blocks, &block) != 0)
-        return false;
+        return process->inherited.flags & PROCESS_HAS_PARENTS_BLOCKS;
     count_sampled(process, address, -1);
     return true;
 }

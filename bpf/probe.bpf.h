@@ -5,18 +5,31 @@
 
 SHARED_ARRAY(sites, struct probe_site, MAX_SITES);
 
+/* Where an allocator call stands with the table of heap_calls.bpf.h. */
+enum call_state {
+    CALL_PRIVATE, /* only its thread knows of it */
+    CALL_SHARED,
+    CALL_ABANDONED, /* an exception has probably passed through it */
+    CALL_REPLACED   /* it has returned, but the one whose place it took may be still to */
+};
+
 /* A call that has been entered. `sp` is 0 if there is none. */
 struct pending_call {
     __u64 sp, return_address;
     __u64 arguments[4];
     __u64 interval;
-    __u32 site;
-    __u16 flags;
+    __u16 site, flags;
     __u8 is_sampled, has_released;
+    __u8 state, has_replaced;
+};
+
+struct domain_calls {
+    struct pending_call alloc, last_free;
 };
 
 struct probe_scratch {
-    struct pending_call alloc, region, last_free;
+    struct domain_calls domains[MAX_DOMAINS];
+    struct pending_call region;
     __u64 value; /* the result of read_operand_slowly() */
     union {
         struct walk walk;
@@ -76,13 +89,11 @@ __hidden void region_return(const struct hit *hit);
 __hidden void heap_free(const struct hit *hit);
 __hidden void heap_sampled_elsewhere(const struct hit *hit);
 __hidden void heap_abandon_call(const struct hit *hit);
-__hidden bool heap_is_in_pending_call(const struct hit *hit);
 __hidden void step_report(const struct hit *hit);
 
-/* Whether this hit is part of an allocation that the thread has begun. */
-static __always_inline bool heap_is_in_call(const struct hit *hit)
+static __always_inline __u32 domain_of(const struct hit *hit)
 {
-    return hit->scratch->alloc.sp && heap_is_in_pending_call(hit);
+    return hit->site->domain % MAX_DOMAINS;
 }
 
 static __always_inline void send_address(const struct hit *hit, enum ring_kind ring, enum record_type type,
@@ -92,6 +103,7 @@ static __always_inline void send_address(const struct hit *hit, enum ring_kind r
                                                  ring == RING_HEAP ? LOSS_HEAP_RING : LOSS_STEP_RING);
     if (!record)
         return;
+    record->record.flags = domain_of(hit) << RECORD_DOMAIN_SHIFT;
     record->address = address;
     record_submit(&hit->traced, ring, record);
 }

@@ -1,5 +1,12 @@
 /* The C library's mmap, munmap, mremap and brk. They are recorded apart from the heap. */
-#include "probe.bpf.h"
+#include "heap_calls.bpf.h"
+
+/* What another domain maps is no part of the heap, so it counts as the program's. */
+static __always_inline bool is_in_heaps_call(const struct hit *hit)
+{
+    const struct pending_call *call = &hit->scratch->domains[0].alloc;
+    return call->sp - hit->regs->sp < DEEPEST_CALL && call_has_frame(call, hit->regs);
+}
 
 __hidden __noinline bool region_enter(const struct hit *hit)
 {
@@ -12,7 +19,7 @@ __hidden __noinline bool region_enter(const struct hit *hit)
         return false;
     if (hit->site->action == ACTION_BRK)
         call->arguments[0] = bpf_get_current_task_btf()->mm->brk;
-    call->flags = heap_is_in_call(hit) ? REGION_IN_ALLOCATOR : 0;
+    call->flags = is_in_heaps_call(hit) ? REGION_IN_ALLOCATOR : 0;
     call->sp = hit->regs->sp;
     return true;
 }

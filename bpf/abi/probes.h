@@ -105,7 +105,8 @@ enum {
 struct probe_site {
     __u16 action, flags;
     __u16 group;
-    __u16 runtime; /* ACTION_RUNTIME: an enum bpf_runtime */
+    __u8 runtime; /* ACTION_RUNTIME: an enum bpf_runtime */
+    __u8 domain;  /* of an allocator function */
     struct operand operands[SITE_OPERAND_COUNT];
     struct operand skip_if; /* ACTION_REPORT: a hit is ignored when this is not 0 */
 };

@@ -17,6 +17,7 @@
 #pragma once
 
 #include "abi/probes.h"
+#include "abi/stored_enums.h"
 #include "abi/unwind.h"
 
 enum ring_kind {
@@ -109,12 +110,23 @@ enum alloc_flags {
     ALLOC_WEIGHED = 1 << 2,  /* `weight` is the weight, not the sampling interval */
 };
 
+/* The flags of ALLOC, FREE and RELEASE have the number of the domain from this bit up. */
+enum {
+    RECORD_DOMAIN_SHIFT = 5
+};
+
 struct alloc_record {
     struct record record;
     __u64 address, size, weight, stack, sp;
 };
 
-/* FREE, RELEASE, and CATCH, whose address is the stack pointer. */
+/* `sp` is that of the call's entry. Its RECORD_ALLOC has the same, or the one just after the return. */
+struct release_record {
+    struct record record;
+    __u64 address, sp;
+};
+
+/* FREE, and CATCH, whose address is the stack pointer. */
 struct address_record {
     struct record record;
     __u64 address;
@@ -212,6 +224,7 @@ struct stack_copy_record {
     __u8 bytes[];
 };
 
+_Static_assert(MAX_DOMAINS << RECORD_DOMAIN_SHIFT <= 256, "the flags of a record");
 _Static_assert(sizeof(struct record) == 16, "record");
 _Static_assert(sizeof(struct task_record) == 56, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");

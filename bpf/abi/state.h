@@ -19,6 +19,7 @@ enum process_flags {
     PROCESS_ALL_FREES = 1 << 2, /* it was exact before it was sampled, so any block may be known */
     PROCESS_NO_WAIT_STACKS = 1 << 3,
     PROCESS_NO_SCHED = 1 << 4,
+    PROCESS_HAS_PARENTS_BLOCKS = 1 << 5, /* so any block may have been sampled before the fork */
 };
 
 /* Costs are kept for each probe group, and for these. */
@@ -48,6 +49,7 @@ struct process_state {
     __u16 is_unloading;
     __u16 has_freed_heap; /* it has hit a SITE_FREES_HEAP, of which user space warns */
     __s32 thread_count;
+    __u8 has_set_calls_aside[MAX_DOMAINS]; /* see heap_calls.bpf.h */
     __u64 probe_hits;
     __u64 cost_ns[COST_COUNT];
     __s64 sampled_block_count;
@@ -85,9 +87,20 @@ struct globals {
     struct signal_log signals;
 };
 
+/* One domain of one process. */
+static inline __u64 heap_key(__u64 serial, __u32 domain)
+{
+    return serial * MAX_DOMAINS + domain;
+}
+
+static inline __u64 heap_key_serial(__u64 key)
+{
+    return key / MAX_DOMAINS;
+}
+
 /* The key of a live block that was sampled. */
 struct sampled_block {
-    __u64 serial, address;
+    __u64 heap, address;
 };
 
 enum {

@@ -5,6 +5,11 @@
  */
 #pragma once
 
+/* Allocators whose blocks are kept apart; track/views.h explains them. The heap is number 0. */
+enum {
+    MAX_DOMAINS = 8
+};
+
 enum region_change {
     REGION_MAP = 0,
     REGION_UNMAP = 1,
@@ -31,5 +36,7 @@ enum loss_cause {
     LOSS_SAMPLED_TABLE = 8,
     LOSS_NO_SCRATCH = 9,
     LOSS_UNREADABLE = 10, /* an allocator's argument or result could not be read */
+    LOSS_OPEN_CALL =
+        11, /* an allocator call was interrupted, and its return or another call was not counted */
     LOSS_CAUSE_COUNT
 };

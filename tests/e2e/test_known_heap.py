@@ -45,8 +45,11 @@ def test_many_live_blocks_in_a_live_target():
 def test_live_children_are_exact_or_their_gaps_are_reported():
     report = record_live(cases.FORK_EXEC.program).report
     for frame, totals in cases.FORK_EXEC.expected.items():
-        if report["quality"]["exact"] or frame in ("site_before_fork", "site_parent_last"):
+        if frame in ("site_before_fork", "site_parent_last"):
             assert report.totals(frame) == totals
+        elif report["quality"]["exact"]:
+            assert report.totals(frame) == (*totals[:2], 0)
+            assert sum(site["left_at_exit_bytes"] for site in report.sites(frame)) == totals[2]
         else:
             assert report.totals(frame).allocations <= totals[0]
             assert report["quality"]["warnings"]

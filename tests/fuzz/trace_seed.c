@@ -8,7 +8,8 @@ static void emit(struct consumer *consumer, enum event_type type)
     static uint64_t time;
     struct memory_reading reading = {0};
     struct event event = {.time = time += 100, .pid = 7, .tid = 7, .type = type};
-    if (type == EVENT_ALLOC || type == EVENT_FREE) {
+    if (type == EVENT_ALLOC || type == EVENT_FREE || type == EVENT_DOMAIN_ALLOC ||
+        type == EVENT_DOMAIN_FREE) {
         event.heap.address = event.heap.size = event.heap.weight = 64;
         event.heap.stack = 1;
     }

@@ -12,14 +12,20 @@ static struct record_list *two_threads(void **state)
     return *state;
 }
 
+/* Each thread has a stack of its own. */
+static uint64_t sp_of(uint32_t tid)
+{
+    return (uint64_t)tid << 20;
+}
+
 static void enter_realloc(struct record_list *list, uint32_t tid, uint64_t old)
 {
-    FEED(list, address_record, record_of(tid, RECORD_RELEASE, 0), old);
+    FEED(list, release_record, record_of(tid, RECORD_RELEASE, 0), old, sp_of(tid));
 }
 
 static void return_block(struct record_list *list, uint32_t tid, uint64_t address, uint8_t flags)
 {
-    FEED(list, alloc_record, record_of(tid, RECORD_ALLOC, flags), address, .size = 8);
+    FEED(list, alloc_record, record_of(tid, RECORD_ALLOC, flags), address, .size = 8, .sp = sp_of(tid));
 }
 
 TEST(the_old_block_is_freed_only_when_realloc_returns)

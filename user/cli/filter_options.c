@@ -28,6 +28,15 @@ static int add_step(void *settings, const char *value)
     return 0;
 }
 
+static int set_domain(void *settings, const char *value)
+{
+    struct filter *filter = settings;
+    if (filter->domain)
+        return fail(-EINVAL, "give only one; a domain may lie inside another, so they are never added up");
+    filter->domain = xstrdup(value);
+    return 0;
+}
+
 static int check_window(const struct filter *filter)
 {
     if (filter->until && filter->since >= filter->until)
@@ -56,6 +65,7 @@ struct option_group filter_options(struct filter *filter)
         {"pid", 0, "PID[,PID]", "Only these processes", add_pids},
         {"thread", 0, "TID|NAME", "Only this thread; a name may be a glob. Repeatable", add_thread},
         {"step", 0, "KIND", "Only work in this kind of step; may be a glob. Repeatable", add_step},
+        {"domain", 0, "NAME", "Show this allocator's blocks in place of the heap's", set_domain},
         {"since", 0, "TIME", "Only from this long after the trace's start", set_since},
         {"until", 0, "TIME", "Only up to this long after the trace's start", set_until},
         {NULL},

@@ -13,6 +13,13 @@ struct processes {
     struct process *by_slot[MAX_PROCESSES];
 };
 
+/* BPF keeps the sampled blocks by process, so it cannot tell which of a child's frees are of its parent's. */
+static bool may_have_sampled_parent(const struct process *process)
+{
+    return process->arrival == ARRIVAL_FORKED && process->program_since == process->birth_time &&
+           process->settings.options->heap.precision == PRECISION_SAMPLED;
+}
+
 void process_apply_settings(const struct process *process)
 {
     const struct process_settings *settings = &process->settings;
@@ -20,12 +27,23 @@ void process_apply_settings(const struct process *process)
     uint32_t flags = (settings->is_held ? PROCESS_HELD : 0) |
                      (options->ignore_children ? PROCESS_IGNORE_CHILDREN : 0) |
                      (options->heap.precision == PRECISION_EXACT ? PROCESS_ALL_FREES : 0) |
+                     (may_have_sampled_parent(process) ? PROCESS_HAS_PARENTS_BLOCKS : 0) |
                      (settings->sched != SCHED_WITH_STACKS ? PROCESS_NO_WAIT_STACKS : 0) |
                      (settings->sched == SCHED_NOT_TRACED ? PROCESS_NO_SCHED : 0);
     __atomic_store_n(&process->state->inherited.flags, flags, __ATOMIC_SEQ_CST);
     /* It stays when the heap is dropped, or the last few hits would look exact. */
     if (settings->heap_precision == PRECISION_SAMPLED)
         process->state->inherited.heap_interval = options->heap.interval;
+}
+
+/* 0 for the standard allocators', and for a number that none has. */
+static string_id name_domain(const struct process *process, unsigned index)
+{
+    const struct probe_request *request = process->settings.options->probes;
+    const char *name = request ? probe_request_domains(request).names[index] : NULL;
+    return name && strcmp(name, STANDARD_DOMAIN_NAME) != 0
+               ? catalog_add_string(process->services->catalog, name)
+               : 0;
 }
 
 static heap_description describe_heap(const struct process *process, const struct process_settings *settings)
@@ -40,6 +58,7 @@ static heap_description describe_heap(const struct process *process, const struc
         .interval = has_our_interval ? settings->options->heap.interval : 0,
         .over_budget =
             settings->heap_precision < settings->options->heap.precision && (!source || source->is_governed),
+        .domain = mode == HEAP_PRELOAD ? 0 : name_domain(process, 0),
     };
 }
 
@@ -73,6 +92,8 @@ void process_describe(const struct process *process)
         .dropped_groups = process->settings.dropped_groups,
         .sources = process_step_sources(process),
     };
+    for (unsigned index = 0; index < MAX_DOMAINS; index++)
+        description.domains[index] = name_domain(process, index);
     memcpy(description.name, process->name, sizeof(description.name));
     sideband_add_description(process->services->sideband, process->key, process->program_since, &description);
 }

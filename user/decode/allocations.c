@@ -4,13 +4,19 @@
 
 #include "decode/pairing.h"
 
+enum {
+    /* Every allocation is compared with each, so those whose ends were lost must not pile up. */
+    MAX_PENDING_REALLOCS = 1024,
+    RETURN_ADDRESS_SIZE = 8
+};
+
 struct pending_realloc {
-    uint32_t tid;
-    uint64_t old_address;
+    uint32_t tid, domain;
+    uint64_t old_address, sp;
 };
 
 struct allocations {
-    VECTOR(struct pending_realloc) reallocs; /* at most one for each thread */
+    VECTOR(struct pending_realloc) reallocs;
 };
 
 struct allocations *allocations_create(void)
@@ -31,6 +37,26 @@ static struct event *emit(const struct decoded_process *process, const struct re
     return output_emit(process->decoding->output, record->time, type, process->heap_pid, record->tid);
 }
 
+static uint32_t domain_of(const struct record *record)
+{
+    return record->flags >> RECORD_DOMAIN_SHIFT;
+}
+
+/* The first type is for the heap, and the second for any other domain. */
+static struct event *emit_block(const struct decoded_process *process, const struct record *record,
+                                enum event_type type, enum event_type other_type)
+{
+    uint32_t domain = domain_of(record);
+    struct event *event = emit(process, record, domain ? other_type : type);
+    event->heap.domain = domain ? process->description.domains[domain] : 0;
+    return event;
+}
+
+static void emit_free(const struct decoded_process *process, const struct record *record, uint64_t address)
+{
+    emit_block(process, record, EVENT_FREE, EVENT_DOMAIN_FREE)->heap.address = address;
+}
+
 static void remove_realloc(struct allocations *allocations, size_t index)
 {
     allocations->reallocs.items[index] = allocations->reallocs.items[--allocations->reallocs.count];
@@ -39,7 +65,9 @@ static void remove_realloc(struct allocations *allocations, size_t index)
 static void confirm_free(const struct decoded_process *process, size_t index, uint64_t time)
 {
     const struct pending_realloc *call = &process->allocations->reallocs.items[index];
-    emit(process, &(struct record){time, call->tid}, EVENT_FREE)->heap.address = call->old_address;
+    emit_free(process,
+              &(struct record){time, call->tid, .flags = (uint8_t)(call->domain << RECORD_DOMAIN_SHIFT)},
+              call->old_address);
     remove_realloc(process->allocations, index);
 }
 
@@ -50,23 +78,32 @@ void allocations_forget_thread(struct allocations *allocations, uint32_t tid)
             remove_realloc(allocations, i);
 }
 
-void allocations_on_release(const struct decoded_process *process, const struct address_record *record)
+void allocations_on_release(const struct decoded_process *process, const struct release_record *record)
 {
-    struct allocations *allocations = process->allocations;
-    for (size_t i = allocations->reallocs.count; i-- > 0;)
-        if (allocations->reallocs.items[i].tid == record->record.tid)
+    __auto_type reallocs = &process->allocations->reallocs;
+    struct pending_realloc call = {record->record.tid, domain_of(&record->record), record->address,
+                                   record->sp};
+    for (size_t i = reallocs->count; i-- > 0;)
+        if (reallocs->items[i].domain == call.domain && reallocs->items[i].sp == call.sp)
             confirm_free(process, i, record->record.time);
-    vector_push(&allocations->reallocs, (struct pending_realloc){record->record.tid, record->address});
+    if (reallocs->count == MAX_PENDING_REALLOCS)
+        confirm_free(process, 0, record->record.time);
+    vector_push(reallocs, call);
 }
 
 static void settle_reallocs(const struct decoded_process *process, const struct alloc_record *record)
 {
     struct allocations *allocations = process->allocations;
     for (size_t i = allocations->reallocs.count; i-- > 0;) {
-        bool is_own = allocations->reallocs.items[i].tid == record->record.tid;
+        struct pending_realloc *call = &allocations->reallocs.items[i];
+        if (call->domain != domain_of(&record->record))
+            continue;
+        bool is_own = record->sp - call->sp <= RETURN_ADDRESS_SIZE;
+        if (is_own)
+            call->tid = record->record.tid;
         if (is_own && record->record.flags & ALLOC_FAILED)
             remove_realloc(allocations, i);
-        else if (is_own || allocations->reallocs.items[i].old_address == record->address)
+        else if (is_own || call->old_address == record->address)
             confirm_free(process, i, record->record.time);
     }
 }
@@ -90,7 +127,9 @@ void allocations_on_alloc(const struct decoded_process *process, const struct al
         return;
     stack_id stack = process_stack(process, record->stack);
     bool has_failed = record->record.flags & ALLOC_FAILED;
-    struct event *event = emit(process, &record->record, has_failed ? EVENT_ALLOC_FAILED : EVENT_ALLOC);
+    struct event *event =
+        has_failed ? emit_block(process, &record->record, EVENT_ALLOC_FAILED, EVENT_DOMAIN_ALLOC_FAILED)
+                   : emit_block(process, &record->record, EVENT_ALLOC, EVENT_DOMAIN_ALLOC);
     event->heap.address = record->address;
     event->heap.size = record->size;
     event->heap.weight = has_failed ? 0 : weight_of(record);
@@ -99,7 +138,7 @@ void allocations_on_alloc(const struct decoded_process *process, const struct al
 
 void allocations_on_free(const struct decoded_process *process, const struct address_record *record)
 {
-    emit(process, &record->record, EVENT_FREE)->heap.address = record->address;
+    emit_free(process, &record->record, record->address);
 }
 
 void allocations_on_region(const struct decoded_process *process, const struct region_record *record)

@@ -140,14 +140,25 @@ static bool is_before_trace(const struct decoder *decoder, const struct record *
             type == RECORD_SAMPLE || type == RECORD_FAULT);
 }
 
+/* A child of vfork works on its parent's heap, and any other child on a copy of it. */
+static void start_thread(const struct decoder *decoder, struct decoded_process *process,
+                         const struct task_record *record)
+{
+    uint8_t flags = record->record.flags;
+    const struct decoded_process *parent =
+        flags & (TASK_FIRST | TASK_SHARES_VM) ? decoder->by_slot[record->value % MAX_PROCESSES] : NULL;
+    if (parent && !(flags & TASK_SHARES_VM))
+        process->description.heap.copied_from = parent->heap_pid;
+    tasks_on_start(process, record, flags & TASK_SHARES_VM ? parent : NULL);
+}
+
 static void decode(struct decoder *decoder, struct decoded_process *process, const struct record *record)
 {
     const void *whole = record;
     const struct task_record *task = whole;
     switch ((enum record_type)record->type) {
     case RECORD_THREAD_START:
-        tasks_on_start(process, task,
-                       record->flags & TASK_SHARES_VM ? decoder->by_slot[task->value % MAX_PROCESSES] : NULL);
+        start_thread(decoder, process, task);
         break;
     case RECORD_THREAD_NAME:
         tasks_on_name(process, task);

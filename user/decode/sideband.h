@@ -44,6 +44,7 @@ struct process_description {
     char name[TASK_NAME_SIZE];
     heap_description heap;
     string_id allocator;
+    string_id domains[MAX_DOMAINS]; /* by the numbers that records have */
     bool has_sched_ended;
     uint64_t dropped_groups;
     const struct step_sources *sources;

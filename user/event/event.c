@@ -47,6 +47,7 @@ const char *const loss_cause_names[] = {
     [LOSS_SAMPLED_TABLE] = "too many sampled blocks",
     [LOSS_NO_SCRATCH] = "no kernel memory for a thread",
     [LOSS_UNREADABLE] = "unreadable argument",
+    [LOSS_OPEN_CALL] = "interrupted allocator call",
     NULL,
 };
 

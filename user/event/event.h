@@ -27,6 +27,14 @@ enum heap_mode {
     HEAP_AUTO = 4
 };
 
+/* The domain of the standard allocator functions. */
+#define STANDARD_DOMAIN_NAME "malloc"
+
+static inline const char *domain_name(const struct catalog *catalog, string_id name)
+{
+    return name ? catalog_string(catalog, name) : STANDARD_DOMAIN_NAME;
+}
+
 enum step_scope {
     STEP_SCOPE_THREAD = 0,
     STEP_SCOPE_PROCESS = 1

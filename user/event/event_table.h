@@ -52,6 +52,7 @@ PAYLOAD(struct {
     uint64_t address, size;
     uint64_t weight; /* the bytes that the block stands for: `size`, unless it was sampled */
     stack_id stack;
+    string_id domain; /* of the three types that have one */
 } heap)
 
 /* Allocations and frees are nearly all of a trace, so trace/heap_model.h codes them in its own columns. */
@@ -69,6 +70,26 @@ EVENT(EVENT_FREE, 2, "free", EVENTS_HEAP,
       ALWAYS_NULL("lifetime_ns"))
 
 EVENT(EVENT_ALLOC_FAILED, 3, "alloc_failed", EVENTS_HEAP,
+      NUMBER(1, heap.size, "size"),
+      STACK(2, heap.stack, "stack"))
+
+/*
+ * The same three, of a domain beside the heap. They are types of their own, so that neither a script nor an
+ * older version adds them to the heap. The first two have a heap model of their own.
+ */
+EVENT(EVENT_DOMAIN_ALLOC, 33, "domain_alloc", EVENTS_HEAP,
+      STRING(6, heap.domain, "domain"),
+      NUMBER(NO_COLUMN, heap.size, "size"),
+      NUMBER(NO_COLUMN, heap.weight, "weight"),
+      ADDRESS(NO_COLUMN, heap.address, "address"),
+      STACK(NO_COLUMN, heap.stack, "stack"))
+
+EVENT(EVENT_DOMAIN_FREE, 34, "domain_free", EVENTS_HEAP,
+      STRING(6, heap.domain, "domain"),
+      ADDRESS(NO_COLUMN, heap.address, "address"))
+
+EVENT(EVENT_DOMAIN_ALLOC_FAILED, 35, "domain_alloc_failed", EVENTS_HEAP,
+      STRING(6, heap.domain, "domain"),
       NUMBER(1, heap.size, "size"),
       STACK(2, heap.stack, "stack"))
 
@@ -235,7 +256,7 @@ EVENT(EVENT_PROCESS_START, 13, "process_start", EVENTS_PROCESS,
       NUMBER(2, process.parent_pid, "parent_pid"),
       FLAG(4, process.was_running, "was_running"))
 
-/* The heap is gone, but the blocks that were live until then stay counted as live. The same holds at exit. */
+/* Its heap is gone, as at an exit, though its children may still have copies of the blocks. */
 EVENT(EVENT_PROCESS_EXEC, 14, "process_exec", EVENTS_PROCESS,
       STRING(1, process.name, "name"))
 
@@ -304,6 +325,8 @@ PAYLOAD(struct {
     uint64_t interval; /* mean bytes between samples; 0 if unknown */
     uint8_t mode;      /* enum heap_mode */
     bool over_budget;  /* `--heap auto` chose this mode to stay within --max-overhead */
+    string_id domain; /* the heap's name, or 0 for STANDARD_DOMAIN_NAME */
+    uint32_t copied_from; /* the pid of the process of whose heap it has just got a copy, by a fork; or 0 */
 } heap_mode)
 
 FORMULA(has_interval, event->heap_mode.interval != 0)
@@ -312,7 +335,9 @@ FORMULA(has_interval, event->heap_mode.interval != 0)
 EVENT(EVENT_HEAP_MODE, 23, "heap_mode", EVENTS_QUALITY,
       ENUM(2, heap_mode.mode, "mode", heap_mode_names),
       NUMBER(1, heap_mode.interval, "interval", IF(has_interval)),
-      FLAG(3, heap_mode.over_budget, "over_budget"))
+      FLAG(3, heap_mode.over_budget, "over_budget"),
+      STRING(4, heap_mode.domain, NO_KEY),
+      NUMBER(5, heap_mode.copied_from, NO_KEY))
 
 PAYLOAD(struct {
     uint64_t count; /* since the last loss of this cause */

@@ -294,6 +294,7 @@ static int on_event(struct observer *self, const struct event *event, const stru
     struct event_lines *lines = lines_of(self);
     bool is_waited_for = event->type == EVENT_FREE && lines->free.name && lines->free.time == event->time;
     if (is_waited_for) {
+        lines->free.pid = event->pid;
         lines->free.tid = event->tid;
         lines->free.by = *by;
     }

@@ -183,7 +183,7 @@ static int freed(struct observer *observer, const struct block_fact *block)
 
 static int abandoned(struct observer *observer, const struct block_fact *block)
 {
-    return release(observer, block, false);
+    return block->outlives_free ? 0 : release(observer, block, false);
 }
 
 static char *valid_string(const struct step_stats *stats, string_id id)
@@ -213,7 +213,10 @@ static void pack_times(const struct step_stats *stats, const struct tracked_step
 
 static void pack_memory(struct step_stats *stats, const struct tracked_step *step, struct node *node)
 {
-    AUTO_FREE char *allocator = valid_string(stats, node->process->allocator);
+    const char *domain = stats->results->filter->domain;
+    AUTO_FREE char *allocator = domain && strcmp(domain, STANDARD_DOMAIN_NAME) != 0
+                                    ? text_valid_utf8(domain)
+                                    : valid_string(stats, node->process->allocator);
     Tensorflow__AllocatorMemoryUsed memory = TENSORFLOW__ALLOCATOR_MEMORY_USED__INIT;
     memory.allocator_name = *allocator ? allocator : "unknown";
     memory.total_bytes = (int64_t)step->allocated_bytes;

@@ -41,11 +41,19 @@ struct figure figure_live_bytes(struct figure_coverage coverage, const struct he
     return estimate(coverage, (double)heap->live_bytes, heap->live_variance, (double)coverage.interval);
 }
 
+struct figure figure_left_bytes(struct figure_coverage coverage, const struct heap_totals *heap)
+{
+    return estimate(coverage, (double)heap->left.bytes, heap->left.variance, (double)coverage.interval);
+}
+
+struct figure figure_peak_of_domain(struct figure_coverage coverage, const struct heap_results *domain)
+{
+    return estimate(coverage, (double)domain->peak_bytes, domain->peak_variance, (double)coverage.interval);
+}
+
 struct figure figure_peak_bytes(const struct results *results)
 {
-    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
-    return estimate(coverage, (double)results->heap.peak_bytes, results->heap.peak_variance,
-                    (double)coverage.interval);
+    return figure_peak_of_domain(coverage_of(results, SIGNAL_HEAP), &results->heap);
 }
 
 struct figure figure_heap_bytes(struct figure_coverage coverage, double bytes)

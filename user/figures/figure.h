@@ -28,7 +28,10 @@ static inline bool figure_is_known(struct figure figure)
 struct figure figure_allocations(struct figure_coverage coverage, const struct heap_totals *heap);
 struct figure figure_allocated_bytes(struct figure_coverage coverage, const struct heap_totals *heap);
 struct figure figure_live_bytes(struct figure_coverage coverage, const struct heap_totals *heap);
+/* What was never freed by processes that have exited or called exec. */
+struct figure figure_left_bytes(struct figure_coverage coverage, const struct heap_totals *heap);
 struct figure figure_peak_bytes(const struct results *results);
+struct figure figure_peak_of_domain(struct figure_coverage coverage, const struct heap_results *domain);
 /* For a sum whose variance was not kept. Its error is the most that it can be, that of small blocks only. */
 struct figure figure_heap_bytes(struct figure_coverage coverage, double bytes);
 

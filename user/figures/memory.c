@@ -12,6 +12,12 @@ int heap_sites_by_live(const void *left, const void *right)
     return break_tie(COMPARE(b->heap.live_bytes, a->heap.live_bytes), a, b);
 }
 
+int heap_sites_by_left(const void *left, const void *right)
+{
+    const struct heap_site *a = left, *b = right;
+    return break_tie(COMPARE(b->heap.left.bytes, a->heap.left.bytes), a, b);
+}
+
 int heap_sites_by_allocated(const void *left, const void *right)
 {
     return break_tie(0, left, right);
@@ -27,6 +33,15 @@ int heap_sites_by_short_lived(const void *left, const void *right)
 {
     const struct heap_site *a = left, *b = right;
     return break_tie(COMPARE(b->short_lived, a->short_lived), a, b);
+}
+
+struct figure_coverage coverage_of_domain(const struct results *results, const struct heap_results *domain)
+{
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    coverage.is_measured |= domain->totals.allocations > 0;
+    coverage.is_sampled |= domain->totals.allocated_variance > 0;
+    coverage.has_losses |= domain->missed_frees != 0;
+    return coverage;
 }
 
 struct growth_figures growth_figures_of(const struct results *results, const struct process *process,

@@ -5,9 +5,13 @@
 
 /* For vector_sort() on struct heap_site. The largest comes first, and ties always fall the same way. */
 int heap_sites_by_live(const void *left, const void *right);
+int heap_sites_by_left(const void *left, const void *right);
 int heap_sites_by_allocated(const void *left, const void *right);
 int heap_sites_by_peak(const void *left, const void *right);
 int heap_sites_by_short_lived(const void *left, const void *right);
+
+/* All domains are probed together, so each has the heap's coverage, but for what its own blocks show. */
+struct figure_coverage coverage_of_domain(const struct results *results, const struct heap_results *domain);
 
 /* The parts of a growth that depend on whether the heap was measured. If not, its share is unexplained. */
 struct growth_figures {

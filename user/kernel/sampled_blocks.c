@@ -43,7 +43,7 @@ static void delete_dead(const struct sampled_blocks *blocks, struct sampled_bloc
 {
     uint32_t dead = 0;
     for (uint32_t i = 0; i < count; i++)
-        if (table_find(&blocks->dead_serials, keys[i].serial))
+        if (table_find(&blocks->dead_serials, heap_key_serial(keys[i].heap)))
             keys[dead++] = keys[i];
     /* This leaves in `dead` how many it has deleted. */
     bpf_map_delete_batch(blocks->map, keys, &dead, NULL);

@@ -26,7 +26,8 @@ static int merge_last_probe(struct planner *planner)
     const struct probe *earlier = find_heap_probe(planner, last->file_offset, others);
     if (!earlier)
         return 0;
-    if (earlier->site.action != ACTION_ALLOC_RETURN || last->site.action != ACTION_ALLOC_RETURN)
+    if (earlier->site.action != ACTION_ALLOC_RETURN || last->site.action != ACTION_ALLOC_RETURN ||
+        earlier->site.domain != last->site.domain)
         return fail(-EEXIST, "it shares its code with %s, which is probed already", earlier->name);
     planner_truncate(planner, others);
     return 0;
@@ -36,9 +37,9 @@ static int add_exits(struct planner *planner, const exit_placements *exits, cons
 {
     vector_for_each(exit, exits) {
         if (exit->is_tail_jump)
-            return fail(-ENOTSUP,
-                        "it ends by jumping to code that cannot be followed, and an exception might "
-                        "pass through a return probe; name the function that it jumps to instead");
+            return fail(-ENOTSUP, "it ends by jumping to code that cannot be followed, and an exception or a "
+                                  "switch of fibers might "
+                                  "pass through a return probe; name the function that it jumps to instead");
     }
     vector_for_each(exit, exits) {
         struct probe *probe = planner_add(planner, exit->address, ACTION_ALLOC_RETURN, name);
@@ -138,6 +139,32 @@ static bool only_passes_on(struct planner *planner, const struct symbol *functio
     return passes_on;
 }
 
+static bool has_any(struct binary *binary, const char *const *names)
+{
+    for (; *names; names++)
+        if (binary_imports(binary, *names) || binary_find_symbol(binary, *names))
+            return true;
+    return false;
+}
+
+static bool has_exceptions(struct binary *binary)
+{
+    return has_any(binary, (const char *const[]){"__gxx_personality_v0", "__cxa_throw",
+                                                 "_Unwind_RaiseException", "_Znwm", "_Znam", NULL});
+}
+
+/*
+ * The kernel takes a thread's return probes to lie on one stack. If a function yields to another fiber while
+ * it has one, the process can be killed when it returns.
+ */
+static bool has_fibers(struct binary *binary)
+{
+    /* A C library defines these whether or not they are used. */
+    return !text_starts_with(binary_soname(binary), "libc.") &&
+           has_any(binary, (const char *const[]){"makecontext", "swapcontext", "make_fcontext",
+                                                 "jump_fcontext", NULL});
+}
+
 /* A name promises nothing: a program may define a malloc that throws, to enforce a limit. */
 static int try_standard_function(struct planner *planner, enum allocator_family family,
                                  const struct allocator_function *function, const char *name)
@@ -149,7 +176,9 @@ static int try_standard_function(struct planner *planner, enum allocator_family 
         return try_function(planner, function, name);
     enum throwing throwing = throwing_of(planner->binary, function->symbol);
     /* jemalloc calls hooks of its own, from C. Probes on its exits would cost several times as much. */
-    if (throwing == THROWING_NO_SIGN || (throwing == THROWING_BY_CALLBACK && family == FAMILY_JEMALLOC))
+    bool is_plain =
+        throwing == THROWING_NO_SIGN || (throwing == THROWING_BY_CALLBACK && family == FAMILY_JEMALLOC);
+    if (is_plain && !(family == FAMILY_OTHER && has_fibers(planner->binary)))
         return try_function(planner, function, name);
     struct allocator_function wary = *function;
     wary.can_throw = true;
@@ -159,7 +188,8 @@ static int try_standard_function(struct planner *planner, enum allocator_family 
     if (only_passes_on(planner, function->symbol))
         return 0;
     /* The sanitizers' allocators, for example, call through pointers and end in jumps, but never throw. */
-    bool is_doubtful = throwing == THROWING_SEEN || binary_imports(planner->binary, "__cxa_throw");
+    bool is_doubtful =
+        !is_plain && (throwing == THROWING_SEEN || binary_imports(planner->binary, "__cxa_throw"));
     return is_doubtful ? result : try_function(planner, function, name);
 }
 
@@ -182,16 +212,6 @@ void plan_standard_allocators(struct planner *planner)
     vector_free(&functions);
 }
 
-static bool has_exceptions(struct binary *binary)
-{
-    static const char *const signs[] = {"__gxx_personality_v0", "__cxa_throw", "_Unwind_RaiseException",
-                                        "_Znwm", "_Znam"};
-    for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
-        if (binary_imports(binary, signs[i]) || binary_find_symbol(binary, signs[i]))
-            return true;
-    return false;
-}
-
 /*
  * Nothing is known about what may unwind through a custom allocator, so it gets probes on its exits. A return
  * probe is the last resort, for C code that ends in a jump, such as `return malloc(size);`.
@@ -205,7 +225,7 @@ static int try_custom_function(struct planner *planner, const struct match *matc
                     "the compiler may have changed the arguments of %s; check them, and give that full name",
                     match->symbol->name);
     int result = try_function(planner, &function, match->name);
-    if (result != -ENOTSUP || has_exceptions(planner->binary) ||
+    if (result != -ENOTSUP || has_exceptions(planner->binary) || has_fibers(planner->binary) ||
         throwing_of(planner->binary, match->symbol) == THROWING_SEEN)
         return result;
     function.can_throw = false;
@@ -219,7 +239,7 @@ void plan_allocator_spec(struct planner *planner, const struct allocator_spec *s
     vector_for_each(match, &found) {
         if (try_custom_function(planner, match, spec) < 0)
             warn_unprobed(planner, match->name);
-        else if (!planner->plan->allocator && !spec->signature.is_free)
+        else if (!planner->plan->allocator && !planner->domain && !spec->signature.is_free)
             planner->plan->allocator = xstrdup(match->name);
     }
 }

@@ -121,12 +121,21 @@ static int check_preset(const struct preset_choice *choice, struct files files)
 
 static int check_allocator_roles(const struct probe_request *request)
 {
-    bool allocates = probe_request_has_standard_allocators(request);
+    bool allocates[MAX_DOMAINS] = {probe_request_has_standard_allocators(request)};
     vector_for_each(spec, &request->allocators)
-        allocates |= !spec->signature.is_free;
-    return allocates ? 0
-                     : fail(-EINVAL, "--allocator names only a free; add the function that allocates, as in "
-                                     "malloc:FUNC, or add --allocator standard");
+        allocates[probe_request_domain_of(request, spec)] |= !spec->signature.is_free;
+    vector_for_each(spec, &request->allocators) {
+        if (allocates[probe_request_domain_of(request, spec)])
+            continue;
+        return spec->domain
+                   ? fail(-EINVAL,
+                          "the domain %s has only a free; add the function that allocates, as in "
+                          "malloc:FUNC,domain=%s",
+                          spec->domain, spec->domain)
+                   : fail(-EINVAL, "--allocator names only a free; add the function that allocates, as in "
+                                   "malloc:FUNC, or add --allocator standard");
+    }
+    return 0;
 }
 
 /* Notes the first thing that is missing, and goes on: an error that no further file can mend comes first. */

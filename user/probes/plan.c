@@ -5,13 +5,16 @@
 
 static void plan_heap(struct planner *planner, const struct probe_request *request)
 {
-    vector_for_each(spec, &request->allocators)
-        plan_allocator_spec(planner, spec);
-    /* An arena's blocks lie inside one from malloc, so counting both would count the memory twice. */
+    size_t others = planner->plan->probes.count;
+    vector_for_each(spec, &request->allocators) {
+        struct planner custom = *planner;
+        custom.domain = probe_request_domain_of(request, spec);
+        plan_allocator_spec(&custom, spec);
+    }
     if (!probe_request_has_standard_allocators(request))
         return;
     /* If the user has named this file's allocator, it is hidden no more. */
-    if (!planner->plan->allocator)
+    if (planner->plan->probes.count == others)
         plan_hidden_allocators(planner);
     plan_standard_allocators(planner);
 }

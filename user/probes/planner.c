@@ -34,6 +34,7 @@ struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_
     probe->file_offset = file_offset;
     probe->site.action = action;
     probe->site.group = planner->group;
+    probe->site.domain = planner->domain;
     if (action == ACTION_RUNTIME)
         probe->site.runtime = planner->runtime->tracer->number;
     probe->name = xstrdup(name);

@@ -19,6 +19,7 @@ struct planner {
     unsigned group;
     const struct runtime *runtime; /* whose group it is, or NULL */
     unsigned pair_count;
+    unsigned domain; /* of allocator functions */
 };
 
 PRINTF_LIKE(2) void planner_warn(struct planner *planner, const char *format, ...);

@@ -32,6 +32,14 @@ int probe_request_runtime_choice(const struct probe_request *request, const stru
 /* False if the functions of --allocator replace them. */
 bool probe_request_has_standard_allocators(const struct probe_request *request);
 
+/* By number, with the heap first. The names belong to the request. */
+struct domain_names {
+    const char *names[MAX_DOMAINS];
+    unsigned count;
+};
+
+struct domain_names probe_request_domains(const struct probe_request *request);
+
 /*
  * Fails, suggesting near names, if a --step, --allocator or --preset would do nothing in these files. The
  * result is -ENOENT only if further files could mend all that is wrong.

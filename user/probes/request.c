@@ -1,6 +1,7 @@
 #include "probes/request.h"
 
 #include "base/units.h"
+#include "probes/allocator_catalog.h"
 
 struct probe_request *probe_request_create(void)
 {
@@ -81,6 +82,65 @@ int probe_request_set_step_scope(struct probe_request *request, const char *scop
     return 0;
 }
 
+/* Whoever names a standard function beside the standard allocators only tells where its arguments are. */
+static const char *given_domain(const struct probe_request *request, const struct allocator_spec *spec)
+{
+    bool is_standard =
+        request->keeps_standard_allocators && allocator_catalog_has_c_name(spec->pattern.function);
+    return spec->domain ?: is_standard ? STANDARD_DOMAIN_NAME : NULL;
+}
+
+/* The specs without a domain are one allocator, which is named after its first function that allocates. */
+static const char *default_domain(const struct probe_request *request)
+{
+    vector_for_each(spec, &request->allocators)
+        if (!given_domain(request, spec) && !spec->signature.is_free)
+            return spec->pattern.function;
+    return NULL;
+}
+
+static unsigned find_or_add_domain(struct domain_names *domains, const char *name)
+{
+    unsigned index = 0;
+    while (index < domains->count && strcmp(domains->names[index], name) != 0)
+        index++;
+    if (index == domains->count && index < MAX_DOMAINS)
+        domains->names[domains->count++] = name;
+    return index;
+}
+
+struct domain_names probe_request_domains(const struct probe_request *request)
+{
+    struct domain_names domains = {0};
+    if (probe_request_has_standard_allocators(request))
+        find_or_add_domain(&domains, STANDARD_DOMAIN_NAME);
+    const char *unnamed = default_domain(request);
+    if (unnamed)
+        find_or_add_domain(&domains, unnamed);
+    vector_for_each(spec, &request->allocators)
+        if (spec->domain)
+            find_or_add_domain(&domains, spec->domain);
+    return domains;
+}
+
+unsigned probe_request_domain_of(const struct probe_request *request, const struct allocator_spec *spec)
+{
+    struct domain_names domains = probe_request_domains(request);
+    const char *name = given_domain(request, spec) ?: default_domain(request);
+    /* A free that no allocating function goes with frees the heap's blocks. */
+    return name ? find_or_add_domain(&domains, name) : 0;
+}
+
+/* Room is kept for the two domains that need no name: the standard allocators, and the specs without one. */
+static int check_domain_count(const struct probe_request *request)
+{
+    struct domain_names named = {0};
+    vector_for_each(spec, &request->allocators)
+        if (spec->domain && find_or_add_domain(&named, spec->domain) >= MAX_DOMAINS - 2)
+            return fail(-E2BIG, "at most %d domains can be named", MAX_DOMAINS - 2);
+    return 0;
+}
+
 int probe_request_add_allocator(struct probe_request *request, const char *spec)
 {
     if (strcmp(spec, "standard") == 0) {
@@ -90,7 +150,10 @@ int probe_request_add_allocator(struct probe_request *request, const char *spec)
     struct allocator_spec allocator;
     TRY(allocator_spec_parse(spec, &allocator));
     vector_push(&request->allocators, allocator);
-    return 0;
+    int result = check_domain_count(request);
+    if (result < 0)
+        allocator_spec_deinit(&request->allocators.items[--request->allocators.count]);
+    return result;
 }
 
 bool probe_request_has_standard_allocators(const struct probe_request *request)

@@ -18,3 +18,6 @@ struct probe_request {
     /* Every known preset. Their groups come first, in this order; then those of the steps. */
     VECTOR(struct preset_choice) presets;
 };
+
+/* The number of the domain that the spec's functions belong to. */
+unsigned probe_request_domain_of(const struct probe_request *request, const struct allocator_spec *spec);

@@ -86,7 +86,10 @@ static int parse_place(const char *name, const char *value, struct allocator_sig
     while (place < ARRAY_SIZE(names) && strcmp(name, names[place]) != 0)
         place++;
     if (place == ARRAY_SIZE(names))
-        return fail(-EINVAL, "'%s' is not a place; the places are size, count, ptr and out", name);
+        return fail(-EINVAL,
+                    "'%s' is not a place; the places are size, count, ptr and out, and domain=NAME names the "
+                    "allocator",
+                    name);
     if (signature->is_free && place != ALLOC_OLD_POINTER)
         return fail(-EINVAL, "a free takes only ptr, not %s", name);
 
@@ -118,15 +121,24 @@ int allocator_spec_parse(const char *text, struct allocator_spec *spec)
     const char *rest = text;
     TRY(parse_role(&rest, &spec->signature));
     AUTO_FREE char *function = xstrdup(rest);
-    for (char *name, *value; cut_last_place(function, &name, &value);)
-        TRY(parse_place(name, value, &spec->signature));
+    const char *domain = NULL;
+    for (char *name, *value; cut_last_place(function, &name, &value);) {
+        if (strcmp(name, "domain") == 0)
+            domain = value;
+        else
+            TRY(parse_place(name, value, &spec->signature));
+    }
+    if (domain && !*domain)
+        return fail(-EINVAL, "a domain needs a name, as in domain=arena");
     TRY(pattern_parse(function, &spec->pattern));
+    spec->domain = domain ? xstrdup(domain) : NULL;
     spec->option = xasprintf("--allocator %s", text);
     return 0;
 }
 
 void allocator_spec_deinit(struct allocator_spec *spec)
 {
+    free(spec->domain);
     free(spec->option);
     pattern_deinit(&spec->pattern);
 }

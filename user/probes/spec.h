@@ -43,6 +43,7 @@ struct allocator_spec {
     char *option; /* "--allocator TEXT" */
     struct pattern pattern;
     struct allocator_signature signature;
+    char *domain; /* NULL if it names none */
 };
 
 int allocator_spec_parse(const char *text, struct allocator_spec *spec);

@@ -5,7 +5,25 @@
 #include "event/event.h"
 #include "summary/histogram.h"
 
-/* In a sampled trace these are weighted estimates, which is why the counts are not whole. */
+/* A number of blocks, with their bytes and the variance of those. */
+struct heap_share {
+    uint64_t bytes;
+    double blocks, variance;
+};
+
+static inline void heap_share_add(struct heap_share *sum, struct heap_share share)
+{
+    *sum = (struct heap_share){sum->bytes + share.bytes, sum->blocks + share.blocks,
+                               sum->variance + share.variance};
+}
+
+/*
+ * In a sampled trace these are weighted estimates, which is why the counts are not whole.
+ *
+ * A block is *live* while some running process has it. If it was never freed, then it is *left* when the last
+ * of those exits or calls exec. That memory is gone, so it is no part of the heap of a service that runs on.
+ * But once everything has exited, what was left is all that there is to ask about, and it counts as live too.
+ */
 struct heap_totals {
     /*
      * The types alternate so that the compiler does not update two members with one vector instruction. Such
@@ -17,6 +35,7 @@ struct heap_totals {
     uint64_t live_bytes;
     double allocated_variance, live_variance; /* of the two byte figures; 0 if exact */
     double allocations_variance;
+    struct heap_share left;
 };
 
 /* Sites. A site holds the sums for one origin, which is a stack on one thread in one kind of step. */
@@ -38,9 +57,15 @@ struct heap_site {
 
 #define SHORT_LIFE_NS 100000
 
+/* Of one domain. results.heap is the one that the filter names, or else the heap itself. */
 struct heap_results {
+    const char *domain;    /* NULL if the trace has none of the name that the filter gives */
+    const char *backed_by; /* the domain in whose blocks these lie, or NULL if none was seen to */
+    bool is_beside_heap;
+    bool counts_left_as_live;
     struct heap_totals totals;
     double frees;
+    uint64_t freed_bytes;
     uint64_t unknown_frees, failed;
     uint64_t missed_frees;  /* an address was handed out again while its block was live */
     uint64_t current_bytes; /* live in processes that still run */
@@ -48,4 +73,5 @@ struct heap_results {
     double peak_variance;
     struct log2_histogram sizes, lifetimes;
     VECTOR(struct heap_site) sites;
+    VECTOR(const struct heap_results *) others; /* in results.heap, unless the filter names a domain */
 };

@@ -4,13 +4,20 @@
 #include "summary/site_index.h"
 #include "summary/task_sums.h"
 
+/* What it takes to fill in one domain's results. */
+struct ledger {
+    struct heap_results *heap;
+    struct site_index index;
+    VECTOR(uint32_t) site_by_origin; /* places in heap->sites, by track's number of the origin */
+    uint64_t peak_number;            /* counts the times that the heap has reached a new peak */
+    double current_variance;         /* of the bytes that are live in processes that still run */
+};
+
 struct heap_sums {
     struct results *results;
     struct memory_series *series;
-    struct site_index index;
-    VECTOR(uint32_t) site_by_origin; /* places in results.heap.sites, by track's number of the origin */
-    uint64_t peak_number;            /* counts the times that the heap has reached a new peak */
-    double current_variance;         /* of the bytes that are live in processes that still run */
+    struct ledger selected, others[MAX_DOMAINS];
+    struct heap_results other_results[MAX_DOMAINS];
 };
 
 struct heap_sums *heap_sums_create(struct results *results, struct memory_series *series)
@@ -18,34 +25,39 @@ struct heap_sums *heap_sums_create(struct results *results, struct memory_series
     struct heap_sums *sums = NEW(struct heap_sums);
     sums->results = results;
     sums->series = series;
+    sums->selected.heap = &results->heap;
+    for (size_t i = 0; i < MAX_DOMAINS; i++)
+        sums->others[i].heap = &sums->other_results[i];
     return sums;
+}
+
+static void ledger_deinit(struct ledger *ledger)
+{
+    vector_free(&ledger->heap->sites);
+    vector_free(&ledger->heap->others);
+    vector_free(&ledger->site_by_origin);
+    site_index_deinit(&ledger->index);
 }
 
 void heap_sums_destroy(struct heap_sums *sums)
 {
     if (!sums)
         return;
-    vector_free(&sums->results->heap.sites);
-    vector_free(&sums->site_by_origin);
-    site_index_deinit(&sums->index);
+    ledger_deinit(&sums->selected);
+    for (size_t i = 0; i < MAX_DOMAINS; i++)
+        ledger_deinit(&sums->others[i]);
     free(sums);
 }
 
-/* What one block adds to the totals. */
-struct share {
-    uint64_t bytes;
-    double blocks, variance;
-};
-
 /* A block sampled with probability size/weight adds weight * (weight - size) to the variance of a sum. */
-static inline struct share share_of(const struct block_fact *block)
+static inline struct heap_share share_of(const struct block_fact *block)
 {
     uint64_t weight = block->weight, size = block->size;
-    return (struct share){weight, block->count,
-                          weight > size && size ? (double)weight * (double)(weight - size) : 0};
+    return (struct heap_share){weight, block->count,
+                               weight > size && size ? (double)weight * (double)(weight - size) : 0};
 }
 
-static inline void count_allocation(struct heap_totals *totals, struct share share)
+static inline void count_allocation(struct heap_totals *totals, struct heap_share share)
 {
     totals->allocations += share.blocks;
     totals->live_blocks += share.blocks;
@@ -58,7 +70,7 @@ static inline void count_allocation(struct heap_totals *totals, struct share sha
     }
 }
 
-static inline void count_free(struct heap_totals *totals, struct share share)
+static inline void count_free(struct heap_totals *totals, struct heap_share share)
 {
     totals->live_blocks -= share.blocks;
     totals->live_bytes -= share.bytes;
@@ -66,100 +78,222 @@ static inline void count_free(struct heap_totals *totals, struct share share)
         totals->live_variance = totals->live_bytes ? MAX(totals->live_variance - share.variance, 0) : 0;
 }
 
+static void count_as_live(struct heap_totals *totals, struct heap_share share)
+{
+    totals->live_blocks += share.blocks;
+    totals->live_bytes += share.bytes;
+    totals->live_variance += share.variance;
+}
+
+static void count_abandoned(const struct heap_results *heap, struct heap_totals *totals,
+                            const struct block_fact *block)
+{
+    if (!block->outlives_free)
+        heap_share_add(&totals->left, share_of(block));
+    if (block->outlives_free || !heap->counts_left_as_live)
+        count_free(totals, share_of(block));
+}
+
+/* The sites of one domain */
+
 /*
  * Visiting every site at each new peak would be far too slow. But a site that has not changed since the
  * latest peak still has the bytes that it had then. So it saves them just before it next changes.
  */
-static inline void save_bytes_at_peak(const struct heap_sums *sums, struct heap_site *site)
+static inline void save_bytes_at_peak(const struct ledger *ledger, struct heap_site *site)
 {
-    if (site->peak_number != sums->peak_number) {
-        site->peak_number = sums->peak_number;
+    if (site->peak_number != ledger->peak_number) {
+        site->peak_number = ledger->peak_number;
         site->bytes_at_peak = site->current_bytes;
     }
 }
 
-static inline struct heap_site *site_to_change(const struct heap_sums *sums, const struct block_fact *block)
+static inline struct heap_site *site_to_change(const struct ledger *ledger, const struct block_fact *block)
 {
-    struct heap_site *site = &sums->results->heap.sites.items[sums->site_by_origin.items[block->origin]];
-    save_bytes_at_peak(sums, site);
+    struct heap_site *site = &ledger->heap->sites.items[ledger->site_by_origin.items[block->origin]];
+    save_bytes_at_peak(ledger, site);
     return site;
 }
 
 /* Track drops idle origins, so one that is new to it may have a site here already. */
-__attribute__((noinline)) static void link_origin(struct heap_sums *sums, const struct block_fact *block)
+__attribute__((noinline)) static void link_origin(struct ledger *ledger, const struct block_fact *block)
 {
-    __auto_type sites = &sums->results->heap.sites;
+    __auto_type sites = &ledger->heap->sites;
     struct origin origin = origin_of(block->stack, &block->by);
-    uint32_t place = site_index_place(&sums->index, origin, 0, sites->count);
+    uint32_t place = site_index_place(&ledger->index, origin, 0, sites->count);
     if (place == sites->count)
         vector_push(sites, (struct heap_site){.origin = origin});
-    while (sums->site_by_origin.count <= block->origin)
-        vector_push(&sums->site_by_origin, 0);
-    sums->site_by_origin.items[block->origin] = place;
+    while (ledger->site_by_origin.count <= block->origin)
+        vector_push(&ledger->site_by_origin, 0);
+    ledger->site_by_origin.items[block->origin] = place;
+}
+
+__attribute__((always_inline)) static inline void
+enter_allocation(struct ledger *ledger, const struct block_fact *block, struct heap_share share)
+{
+    struct heap_results *heap = ledger->heap;
+    if (block->is_new_origin)
+        link_origin(ledger, block);
+    struct heap_site *site = site_to_change(ledger, block);
+    site->current_bytes += share.bytes;
+    site->block_count++;
+    count_allocation(&site->heap, share);
+    heap->sizes.counts[log2_bucket(block->size)] += share.blocks;
+    ledger->current_variance += share.variance;
+    if (block->total_live_bytes > heap->peak_bytes) {
+        heap->peak_variance = ledger->current_variance;
+        heap->peak_bytes = block->total_live_bytes;
+        heap->peak_time = block->time;
+        ledger->peak_number++;
+    }
+}
+
+__attribute__((always_inline)) static inline void
+enter_free(struct ledger *ledger, const struct block_fact *block, struct heap_share share)
+{
+    struct heap_results *heap = ledger->heap;
+    struct heap_site *site = site_to_change(ledger, block);
+    if (!block->outlives_free) {
+        site->current_bytes -= share.bytes;
+        ledger->current_variance -= share.variance;
+        count_free(&site->heap, share);
+    }
+    heap->frees += share.blocks;
+    heap->freed_bytes += share.bytes;
+    uint64_t lifetime = block->time - block->allocated_at;
+    heap->lifetimes.counts[log2_bucket(lifetime)] += share.blocks;
+    if (lifetime < SHORT_LIFE_NS)
+        site->short_lived += share.blocks;
+}
+
+static void enter_abandoned(struct ledger *ledger, const struct block_fact *block)
+{
+    struct heap_site *site = site_to_change(ledger, block);
+    site->current_bytes -= block->weight;
+    ledger->current_variance -= share_of(block).variance;
+    count_abandoned(ledger->heap, &site->heap, block);
+}
+
+/* The facts. A block counts for the process that allocated it, whichever has it now. */
+
+static inline struct heap_totals *totals_of_process(const struct heap_sums *sums,
+                                                    const struct block_fact *block)
+{
+    return &process_sums_of(sums->results, block->by.thread->process)->heap;
 }
 
 void heap_sums_allocate(struct heap_sums *sums, const struct block_fact *block)
 {
-    struct results *results = sums->results;
-    if (block->is_new_origin)
-        link_origin(sums, block);
-    struct share share = share_of(block);
-    struct heap_site *site = site_to_change(sums, block);
-    site->current_bytes += share.bytes;
-    site->block_count++;
-    count_allocation(&site->heap, share);
-    count_allocation(&process_sums_of(results, block->by.thread->process)->heap, share);
-    results->heap.sizes.counts[log2_bucket(block->size)] += share.blocks;
-    sums->current_variance += share.variance;
-    if (block->total_live_bytes > results->heap.peak_bytes) {
-        results->heap.peak_variance = sums->current_variance;
-        results->heap.peak_bytes = block->total_live_bytes;
-        results->heap.peak_time = block->time;
-        sums->peak_number++;
-    }
+    struct heap_share share = share_of(block);
+    enter_allocation(&sums->selected, block, share);
+    count_allocation(totals_of_process(sums, block), share);
     memory_series_set_heap(sums->series, block->time, block->total_live_bytes);
 }
 
 void heap_sums_free(struct heap_sums *sums, const struct block_fact *block)
 {
-    struct results *results = sums->results;
-    struct share share = share_of(block);
-    struct heap_site *site = site_to_change(sums, block);
-    site->current_bytes -= share.bytes;
-    sums->current_variance -= share.variance;
-    count_free(&site->heap, share);
-    count_free(&process_sums_of(results, block->by.thread->process)->heap, share);
-    results->heap.frees += share.blocks;
-    uint64_t lifetime = block->time - block->allocated_at;
-    results->heap.lifetimes.counts[log2_bucket(lifetime)] += share.blocks;
-    if (lifetime < SHORT_LIFE_NS)
-        site->short_lived += share.blocks;
+    struct heap_share share = share_of(block);
+    enter_free(&sums->selected, block, share);
+    if (!block->outlives_free)
+        count_free(totals_of_process(sums, block), share);
     memory_series_set_heap(sums->series, block->time, block->total_live_bytes);
 }
 
 void heap_sums_abandon(struct heap_sums *sums, const struct block_fact *block)
 {
-    site_to_change(sums, block)->current_bytes -= block->weight;
-    sums->current_variance -= share_of(block).variance;
+    enter_abandoned(&sums->selected, block);
+    count_abandoned(sums->selected.heap, totals_of_process(sums, block), block);
     memory_series_set_heap(sums->series, block->time, block->total_live_bytes);
+}
+
+void heap_sums_allocate_other(struct heap_sums *sums, const struct block_fact *block)
+{
+    enter_allocation(&sums->others[block->domain], block, share_of(block));
+}
+
+void heap_sums_free_other(struct heap_sums *sums, const struct block_fact *block)
+{
+    enter_free(&sums->others[block->domain], block, share_of(block));
+}
+
+void heap_sums_abandon_other(struct heap_sums *sums, const struct block_fact *block)
+{
+    enter_abandoned(&sums->others[block->domain], block);
+}
+
+/* Refreshing */
+
+static bool has_all_exited(const struct results *results)
+{
+    const struct trace_coverage *coverage = results->quality.coverage;
+    if (coverage->has_end && coverage->end_reason == END_TARGET_EXITED && !results->filter->until)
+        return true;
+    vector_for_each(process, &results->processes)
+        if ((*process)->selected && !(*process)->has_exited)
+            return false;
+    return true;
+}
+
+/* In a live view the answer can change either way, since a cgroup can be empty for a while. */
+static void recount_left(const struct heap_results *heap, struct heap_totals *totals, bool as_live)
+{
+    if (as_live && !heap->counts_left_as_live)
+        count_as_live(totals, totals->left);
+    else if (!as_live && heap->counts_left_as_live)
+        count_free(totals, totals->left);
+}
+
+static void refresh_sites(struct ledger *ledger, bool counts_left_as_live)
+{
+    struct heap_results *heap = ledger->heap;
+    heap->totals = (struct heap_totals){0};
+    vector_for_each(site, &heap->sites) {
+        save_bytes_at_peak(ledger, site);
+        recount_left(heap, &site->heap, counts_left_as_live);
+        heap_totals_add(&heap->totals, &site->heap);
+    }
+    heap->counts_left_as_live = counts_left_as_live;
+}
+
+static void copy_domain(struct heap_results *heap, const struct tracked_domain *domain,
+                        const struct catalog *catalog)
+{
+    heap->domain = domain_name(catalog, domain->name);
+    heap->backed_by = domain->backing ? domain_name(catalog, domain->backing->name) : NULL;
+    heap->is_beside_heap = domain->index != 0;
+    heap->failed = domain->counts.failed;
+    heap->unknown_frees = domain->counts.unknown_frees;
+    heap->missed_frees = domain->counts.missed_frees;
+    heap->current_bytes = domain->counts.live_bytes;
+}
+
+static void refresh_domains(struct heap_sums *sums, const struct track *track, bool counts_left_as_live)
+{
+    struct results *results = sums->results;
+    results->heap.domain = NULL;
+    results->heap.others.count = 0;
+    const struct tracked_domain *domain;
+    for (uint32_t index = 0; (domain = track_domain(track, index)); index++) {
+        struct ledger *ledger = domain->selected ? &sums->selected : &sums->others[index];
+        copy_domain(ledger->heap, domain, results->catalog);
+        refresh_sites(ledger, counts_left_as_live);
+        if (!domain->selected && !results->filter->domain)
+            vector_push(&results->heap.others, ledger->heap);
+    }
 }
 
 void heap_sums_refresh(struct heap_sums *sums, const struct track *track)
 {
     struct results *results = sums->results;
-    results->heap.failed = track_heap_counts(track)->failed;
-    results->heap.unknown_frees = track_heap_counts(track)->unknown_frees;
-    results->heap.current_bytes = track_heap_counts(track)->live_bytes;
-    results->heap.missed_frees = track_coverage(track)->missed_frees;
-    results->heap.totals = (struct heap_totals){0};
+    bool counts_left_as_live = has_all_exited(results);
     vector_for_each(process, &results->processes)
-        heap_totals_add(&results->heap.totals, &(*process)->heap);
+        recount_left(&results->heap, &(*process)->heap, counts_left_as_live);
+    refresh_domains(sums, track, counts_left_as_live);
     vector_for_each(thread, &results->threads)
         (*thread)->heap = (struct heap_totals){0};
     vector_for_each(kind, &results->kinds)
         (*kind)->heap = (struct heap_totals){0};
     vector_for_each(site, &results->heap.sites) {
-        save_bytes_at_peak(sums, site);
         heap_totals_add(&results->threads.items[site->origin.thread]->heap, &site->heap);
         heap_totals_add(&results->kinds.items[site->origin.kind]->heap, &site->heap);
     }

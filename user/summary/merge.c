@@ -74,11 +74,11 @@ static uint32_t place_of(struct merger *merger, stack_id stack, uint32_t detail,
     return *place;
 }
 
-static heap_site_list merge_heap(const struct results *results, struct merger initial)
+static heap_site_list merge_heap(const struct heap_results *heap, struct merger initial)
 {
     AUTO(merger_deinit) struct merger merger = initial;
     heap_site_list merged = {0};
-    vector_for_each(site, &results->heap.sites) {
+    vector_for_each(site, &heap->sites) {
         uint32_t place = place_of(&merger, site->origin.stack, 0, merged.count);
         if (place >= merged.count) {
             vector_push(&merged, *site);
@@ -118,7 +118,12 @@ static struct site_list merge_list(const struct site_list *sites, struct merger 
 
 heap_site_list merge_heap_sites(const struct results *results, enum merge_key key)
 {
-    return merge_heap(results, merger_init(results, key, NULL, 0));
+    return merge_heap(&results->heap, merger_init(results, key, NULL, 0));
+}
+
+heap_site_list merge_domain_sites(const struct results *results, const struct heap_results *domain)
+{
+    return merge_heap(domain, merger_init(results, MERGE_BY_STACK, NULL, 0));
 }
 
 struct site_list merge_sites(const struct results *results, const struct site_list *sites, enum merge_key key)
@@ -128,7 +133,7 @@ struct site_list merge_sites(const struct results *results, const struct site_li
 
 heap_site_list merge_heap_sites_spelt(const struct results *results, stack_speller *spell, size_t width)
 {
-    return merge_heap(results, merger_init(results, MERGE_BY_LINE, spell, width));
+    return merge_heap(&results->heap, merger_init(results, MERGE_BY_LINE, spell, width));
 }
 
 struct site_list merge_sites_spelt(const struct results *results, const struct site_list *sites,
@@ -146,4 +151,5 @@ void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals)
     sum->allocated_variance += totals->allocated_variance;
     sum->allocations_variance += totals->allocations_variance;
     sum->live_variance += totals->live_variance;
+    heap_share_add(&sum->left, totals->left);
 }

@@ -15,6 +15,8 @@ enum merge_key {
 
 /* In the order first seen. A merged site's origin is that of its first part. */
 heap_site_list merge_heap_sites(const struct results *results, enum merge_key key);
+/* The same by stack, for any domain. */
+heap_site_list merge_domain_sites(const struct results *results, const struct heap_results *domain);
 /* Largest amount first. Sites with different details stay apart. */
 struct site_list merge_sites(const struct results *results, const struct site_list *sites,
                              enum merge_key key);

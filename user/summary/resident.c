@@ -81,6 +81,11 @@ static int64_t bytes_of(uint64_t kib)
     return (int64_t)(MIN(kib, UINT64_C(1) << 46) * 1024);
 }
 
+static int64_t signed_bytes(uint64_t bytes)
+{
+    return (int64_t)MIN(bytes, UINT64_C(1) << 60);
+}
+
 /* When the list is full, every other reading goes, and later ones are spaced to match. */
 static void keep_reading(struct process *sums, struct history *history)
 {
@@ -181,22 +186,18 @@ static void look_for_unseen_heap(const struct snapshot *snapshot, const struct g
     const struct tracked_process *process = snapshot->process;
     struct process *sums = snapshot->sums;
     int64_t anonymous = growth->total - growth->files;
-    bool saw_little = snapshot->heap_peak + snapshot->block_overhead < anonymous / 4;
+    int64_t heap_peak = snapshot->heap_peak - signed_bytes(process->heap.inherited_bytes);
+    bool saw_little = heap_peak + snapshot->block_overhead < anonymous / 4;
     bool is_elsewhere = growth->mappings + growth->unexplained > anonymous / 2 ||
                         process->heap.allocated_bytes < (uint64_t)anonymous / 4;
     if (process->coverage.heap.precision != PRECISION_NONE && anonymous >= NOTABLE && saw_little &&
         is_elsewhere && (uint64_t)anonymous > sums->unseen_growth) {
         sums->unseen_growth = (uint64_t)anonymous;
-        sums->unseen_heap_peak = (uint64_t)snapshot->heap_peak;
-    } else if (snapshot->heap_peak >= (int64_t)sums->unseen_growth) {
+        sums->unseen_heap_peak = (uint64_t)heap_peak;
+    } else if (heap_peak >= (int64_t)sums->unseen_growth) {
         /* The heap has since outgrown it, as when a large buffer was still on its way out of calloc. */
         sums->unseen_growth = sums->unseen_heap_peak = 0;
     }
-}
-
-static int64_t signed_bytes(uint64_t bytes)
-{
-    return (int64_t)MIN(bytes, UINT64_C(1) << 60);
 }
 
 static struct snapshot snapshot_of(struct resident *resident, const struct tracked_process *process)

@@ -1,6 +1,10 @@
 /* Owns the results and the parts that fill them in, and hands each fact to the parts that it concerns. */
 #include "summary/summary.h"
 
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/text.h"
 #include "summary/heap_sums.h"
 #include "summary/history.h"
 #include "summary/memory_series.h"
@@ -83,6 +87,24 @@ static int on_freed(struct observer *self, const struct block_fact *block)
 static int on_abandoned(struct observer *self, const struct block_fact *block)
 {
     heap_sums_abandon(summary_of(self)->heap, block);
+    return 0;
+}
+
+static int on_other_allocated(struct observer *self, const struct block_fact *block)
+{
+    heap_sums_allocate_other(summary_of(self)->heap, block);
+    return 0;
+}
+
+static int on_other_freed(struct observer *self, const struct block_fact *block)
+{
+    heap_sums_free_other(summary_of(self)->heap, block);
+    return 0;
+}
+
+static int on_other_abandoned(struct observer *self, const struct block_fact *block)
+{
+    heap_sums_abandon_other(summary_of(self)->heap, block);
     return 0;
 }
 
@@ -246,6 +268,9 @@ static const struct observer callbacks = {
     .allocated = on_allocated,
     .freed = on_freed,
     .abandoned = on_abandoned,
+    .other_allocated = on_other_allocated,
+    .other_freed = on_other_freed,
+    .other_abandoned = on_other_abandoned,
     .step = on_step,
     .span = on_span,
     .time = on_time,
@@ -322,7 +347,24 @@ void summary_mark_damaged(struct summary *summary, const char *reason)
     summary->damage = xstrdup(reason);
 }
 
+/* Zeros would pass for a measurement, so a name that the trace lacks is an error. */
+static int check_domain(const struct summary *summary)
+{
+    const struct results *results = &summary->results;
+    if (results->heap.domain || !results->filter->domain)
+        return 0;
+    char names[512] = "";
+    const struct tracked_domain *domain;
+    for (uint32_t index = 0; (domain = track_domain(summary->track, index)); index++)
+        snprintf(names + strlen(names), sizeof(names) - strlen(names), "%s%s", index ? ", " : "",
+                 domain_name(results->catalog, domain->name));
+    AUTO_FREE char *printable = text_printable(names);
+    return fail(-ENOENT, "the trace has no call in a domain named '%s'; it has %s", results->filter->domain,
+                printable);
+}
+
 int summary_finish(struct summary *summary)
 {
-    return track_finish(summary->track);
+    TRY(track_finish(summary->track));
+    return check_domain(summary);
 }

@@ -22,7 +22,10 @@ struct consumer *summary_consumer(struct summary *summary);
 const struct results *summary_results(const struct summary *summary);
 /* For live views: brings the results up to the latest event. */
 void summary_refresh(struct summary *summary);
-/* Call it once, after the last event. It finishes the track, and fails only if another observer does. */
+/*
+ * Call it once, after the last event. It finishes the track, and fails only if another observer does, or if
+ * the filter names a domain that the trace lacks.
+ */
 int summary_finish(struct summary *summary);
 
 /*

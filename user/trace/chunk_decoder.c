@@ -15,7 +15,7 @@ struct chunk_decoder {
     uint64_t last_values[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
     bool is_open[TRACE_MAX_TYPES];
     uint8_t zeros[TRACE_MAX_CHUNK_EVENTS]; /* what a column that was left out holds */
-    struct heap_model heap;
+    struct heap_model heap, other_domains;
     struct catalog_counts known;
     struct skipped_events skipped;
     struct event_state state;
@@ -112,7 +112,22 @@ static int get_fields(struct chunk_decoder *decoder, enum event_type type, void 
     return malformed ? fail_malformed() : is_known;
 }
 
-/* Reads the rest of an event that the heap model does not code. Returns 0 if it is to be skipped. */
+static int check_stack(const struct chunk_decoder *decoder, const struct event *event)
+{
+    return event->heap.stack < decoder->known.stacks
+               ? 1
+               : damaged("an allocation refers to a stack that is not there");
+}
+
+static int get_block_of_domain(struct chunk_decoder *decoder, struct event *event)
+{
+    bool malformed = false;
+    (event->type == EVENT_DOMAIN_ALLOC ? heap_model_get_alloc : heap_model_get_free)(
+        &decoder->other_domains, event, decoder->columns[event->type], &malformed);
+    return malformed ? fail_malformed() : check_stack(decoder, event);
+}
+
+/* Reads the rest of an event that is not of the two commonest types. Returns 0 if it is to be skipped. */
 __attribute__((noinline)) static int get_other(struct chunk_decoder *decoder, struct event *event,
                                                struct memory_reading *reading)
 {
@@ -124,6 +139,8 @@ __attribute__((noinline)) static int get_other(struct chunk_decoder *decoder, st
     if (type == EVENT_END && decoder->remaining > 1)
         return fail_after_end();
     decoder->has_ended = type == EVENT_END;
+    if (type == EVENT_DOMAIN_ALLOC || type == EVENT_DOMAIN_FREE)
+        TRY(get_block_of_domain(decoder, event));
     if (type != EVENT_MEMORY)
         return get_fields(decoder, type, event);
     event->memory = reading;
@@ -156,9 +173,7 @@ static int get_event(struct chunk_decoder *decoder, struct event_state *state, s
     if (type == EVENT_ALLOC) {
         TRY(begin_event(decoder, state, EVENT_ALLOC, event));
         heap_model_get_alloc(&decoder->heap, event, decoder->columns[EVENT_ALLOC], &state->malformed);
-        return event->heap.stack < decoder->known.stacks
-                   ? 1
-                   : damaged("an allocation refers to a stack that is not there");
+        return check_stack(decoder, event);
     }
     if (type == EVENT_FREE) {
         TRY(begin_event(decoder, state, EVENT_FREE, event));

@@ -6,7 +6,7 @@
 struct chunk_encoder {
     struct column columns[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
     uint64_t last_values[TRACE_MAX_TYPES][TRACE_MAX_FIELDS];
-    struct heap_model heap;
+    struct heap_model heap, other_domains;
     uint64_t time;
     uint32_t pid, tid, count;
 };
@@ -48,6 +48,15 @@ static void put_fields(struct chunk_encoder *encoder, const struct event *event)
     }
 }
 
+static void put_other(struct chunk_encoder *encoder, const struct event *event, struct column *columns)
+{
+    if (event->type == EVENT_DOMAIN_ALLOC)
+        heap_model_put_alloc(&encoder->other_domains, event, columns);
+    else if (event->type == EVENT_DOMAIN_FREE)
+        heap_model_put_free(&encoder->other_domains, event, columns);
+    put_fields(encoder, event);
+}
+
 static void put_tag(struct chunk_encoder *encoder, const struct event *event)
 {
     struct column *shared = encoder->columns[0];
@@ -78,7 +87,7 @@ int chunk_encoder_add(struct chunk_encoder *encoder, const struct event *event)
     else if (event->type == EVENT_FREE)
         heap_model_put_free(&encoder->heap, event, columns);
     else
-        put_fields(encoder, event);
+        put_other(encoder, event, columns);
     encoder->count++;
     return 0;
 }

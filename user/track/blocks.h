@@ -1,7 +1,7 @@
 /*
- * The live blocks of one process, by address. A chained table over a dense pool: a block costs 40 bytes
- * and at most 8 for its buckets, and growing never holds two copies. All zeros is an empty table. Private
- * to this folder.
+ * The live blocks of one layer of a heap, by address. A chained table over a dense pool: a block costs 40
+ * bytes and at most 8 for its buckets, and growing never holds two copies. All zeros is an empty table.
+ * Private to this folder.
  */
 #pragma once
 
@@ -10,10 +10,11 @@
 
 struct block {
     uint64_t address, time, serial;
-    uint64_t size : 63;
-    uint64_t is_weighted : 1; /* few blocks are, so their weights are kept aside */
-    uint32_t origin;          /* see origins.h */
-    uint32_t next;            /* private */
+    uint64_t size : 62;
+    uint64_t outlives_free : 1; /* as in struct block_fact */
+    uint64_t is_weighted : 1;   /* few blocks are, so their weights are kept aside */
+    uint32_t origin;            /* see origins.h */
+    uint32_t next;              /* private */
 };
 
 struct blocks {
@@ -94,8 +95,25 @@ static inline uint64_t blocks_weight(const struct blocks *blocks, const struct b
     return block->is_weighted ? *(uint64_t *)table_find(&blocks->weights, block->address) : block->size;
 }
 
+static inline void blocks_add_copy(struct blocks *blocks, const struct block *block, uint64_t weight)
+{
+    struct block *copy = blocks_add(blocks, block->address, block->size, weight);
+    uint32_t next = copy->next;
+    *copy = *block;
+    copy->next = next;
+}
+
+/* NULL if there is none at `address`. */
+static inline struct block *blocks_find(const struct blocks *blocks, uint64_t address)
+{
+    uint32_t index = blocks->count ? *blocks_bucket(blocks, address) : 0;
+    while (index && blocks->pool[index].address != address)
+        index = blocks->pool[index].next;
+    return index ? &blocks->pool[index] : NULL;
+}
+
 /* Removes the block at `address`, or returns NULL. The block can be read until the next change. */
-static inline const struct block *blocks_take(struct blocks *blocks, uint64_t address, uint64_t *weight)
+static inline struct block *blocks_take(struct blocks *blocks, uint64_t address, uint64_t *weight)
 {
     /* Allocators like to hand out the address that was freed last. That needs no walk to be found absent. */
     if (!blocks->count || (blocks->has_just_taken && blocks->just_taken == address))

@@ -121,6 +121,7 @@ static void mark_signals_hit_by(struct trace_coverage *trace, enum loss_cause ca
     case LOSS_HEAP_RING:
     case LOSS_SAMPLED_TABLE:
     case LOSS_UNREADABLE:
+    case LOSS_OPEN_CALL:
         trace->heap.has_losses = true;
         break;
     case LOSS_STEP_RING:

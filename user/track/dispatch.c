@@ -10,6 +10,7 @@ struct dispatcher {
     /* Whose the present event is. A handler sets one of these, or neither. */
     const struct thread_entry *thread;
     struct attribution by;
+    const struct tracked_domain *domain; /* of the latest event that named one */
 };
 
 /* Takes the event in, and returns whether the filter selects it. */
@@ -72,18 +73,35 @@ static inline struct thread_entry *running(const struct dispatcher *self, struct
 
 static bool on_alloc(struct dispatcher *self, const struct event *event)
 {
-    return live_heap_allocate(self->parts.heap, running(self, live_thread_of(self, event)), event);
+    return live_heap_allocate(self->parts.heap, 0, running(self, live_thread_of(self, event)), event);
 }
 
 /* Capture infers some frees, such as that of a realloc, so a free does not show that its thread runs. */
 static bool on_free(struct dispatcher *self, const struct event *event)
 {
-    return live_heap_free(self->parts.heap, thread_of(self, event), event);
+    return live_heap_free(self->parts.heap, 0, thread_of(self, event), event);
 }
 
 static bool on_alloc_failed(struct dispatcher *self, const struct event *event)
 {
-    return live_heap_count_failure(self->parts.heap, running(self, thread_of(self, event)));
+    return live_heap_count_failure(self->parts.heap, 0, running(self, thread_of(self, event)));
+}
+
+static bool on_domain_alloc(struct dispatcher *self, const struct event *event)
+{
+    return live_heap_allocate(self->parts.heap, self->domain->index,
+                              running(self, live_thread_of(self, event)), event);
+}
+
+static bool on_domain_free(struct dispatcher *self, const struct event *event)
+{
+    return live_heap_free(self->parts.heap, self->domain->index, thread_of(self, event), event);
+}
+
+static bool on_domain_alloc_failed(struct dispatcher *self, const struct event *event)
+{
+    return live_heap_count_failure(self->parts.heap, self->domain->index,
+                                   running(self, thread_of(self, event)));
 }
 
 static bool on_step_begin(struct dispatcher *self, const struct event *event)
@@ -261,7 +279,16 @@ static bool on_allocator(struct dispatcher *self, const struct event *event)
 
 static bool on_heap_mode(struct dispatcher *self, const struct event *event)
 {
-    struct tracked_process *process = &process_of(self, event)->view;
+    struct process_entry *entry = process_of(self, event);
+    struct tracked_process *process = &entry->view;
+    uint32_t parent_pid = event->heap_mode.copied_from;
+    struct process_entry *parent = parent_pid ? task_table_find_process(self->parts.tasks, parent_pid) : NULL;
+    if (parent)
+        live_heap_inherit(entry, parent);
+    if (event->heap_mode.mode != HEAP_OFF)
+        live_heap_name(self->parts.heap, event->heap_mode.domain);
+    if (!process->selected)
+        return false;
     struct coverage_change change =
         coverage_set_heap_mode(self->parts.coverage, &process->coverage, event, now_of(self));
     NOTIFY(self->environment, process_changed, process);
@@ -352,6 +379,20 @@ static bool for_process(struct dispatcher *self, const struct event *event, even
            handle(self, event);
 }
 
+/* A selected block may be inherited by a process that is not selected, so every life is followed. */
+static bool for_family(struct dispatcher *self, const struct event *event, event_handler *handle)
+{
+    return !self->is_past_until && handle(self, event) &&
+           filter_selects_pid(self->environment->stream.filter, event->pid);
+}
+
+/* The trace has the domain even if the filter leaves out all of its events. */
+static bool for_domain(struct dispatcher *self, const struct event *event, event_handler *handle)
+{
+    self->domain = live_heap_domain_named(self->parts.heap, event->heap.domain);
+    return self->domain && for_thread(self, event, handle);
+}
+
 /* A loss is reported some time after it happened, so the filter's times must hide nothing of this sort. */
 static bool for_trace(struct dispatcher *self, const struct event *event, event_handler *handle)
 {
@@ -369,6 +410,12 @@ static inline bool route(struct dispatcher *self, const struct event *event)
         return for_thread(self, event, on_free);
     case EVENT_ALLOC_FAILED:
         return for_thread(self, event, on_alloc_failed);
+    case EVENT_DOMAIN_ALLOC:
+        return for_domain(self, event, on_domain_alloc);
+    case EVENT_DOMAIN_FREE:
+        return for_domain(self, event, on_domain_free);
+    case EVENT_DOMAIN_ALLOC_FAILED:
+        return for_domain(self, event, on_domain_alloc_failed);
     case EVENT_STEP_BEGIN:
         return for_thread(self, event, on_step_begin);
     case EVENT_STEP_END:
@@ -394,11 +441,11 @@ static inline bool route(struct dispatcher *self, const struct event *event)
     case EVENT_THREAD_EXIT:
         return for_thread(self, event, on_thread_exit);
     case EVENT_PROCESS_START:
-        return for_process(self, event, on_process_start);
+        return for_family(self, event, on_process_start);
     case EVENT_PROCESS_EXEC:
-        return for_process(self, event, on_process_exec);
+        return for_family(self, event, on_process_exec);
     case EVENT_PROCESS_EXIT:
-        return for_process(self, event, on_process_exit);
+        return for_family(self, event, on_process_exit);
     case EVENT_MEMORY:
         return for_process(self, event, on_memory);
     case EVENT_STAGE:
@@ -408,7 +455,7 @@ static inline bool route(struct dispatcher *self, const struct event *event)
     case EVENT_ALLOCATOR:
         return for_process(self, event, on_allocator);
     case EVENT_HEAP_MODE:
-        return for_process(self, event, on_heap_mode);
+        return for_family(self, event, on_heap_mode);
     case EVENT_SCHED_END:
         return for_process(self, event, on_sched_end);
     case EVENT_STEPS_END:
@@ -436,6 +483,13 @@ static void report(struct dispatcher *self, const struct event *event)
     if (!self->by.kind)
         self->by = self->thread ? attribution_of(self->environment, self->thread)
                                 : (struct attribution){.kind = self->environment->no_step};
+    struct event as_heaps;
+    if (event->type >= EVENT_DOMAIN_ALLOC && event->type <= EVENT_DOMAIN_ALLOC_FAILED &&
+        self->domain->selected) {
+        as_heaps = *event;
+        as_heaps.type = event->type - EVENT_DOMAIN_ALLOC + EVENT_ALLOC;
+        event = &as_heaps;
+    }
     NOTIFY(self->environment, event, event, &self->by);
 }
 
@@ -451,14 +505,14 @@ prefetch_blocks(const struct dispatcher *self, const struct event *event, const 
         LINKS = 3,
         EVENTS_PER_LINK = 6
     };
-    const struct blocks *blocks = self->last_thread ? &self->last_thread->process->blocks : NULL;
-    if (!blocks || blocks->count < LARGE_HEAP || end - event <= (ptrdiff_t)LINKS * EVENTS_PER_LINK)
+    const struct heap_layer *top = self->last_thread ? self->last_thread->process->heaps[0] : NULL;
+    if (!top || top->blocks.count < LARGE_HEAP || end - event <= (ptrdiff_t)LINKS * EVENTS_PER_LINK)
         return;
 #pragma GCC unroll 3
     for (int links = LINKS - 1; links >= 0; links--) {
         event += EVENTS_PER_LINK;
         if (event->type == EVENT_ALLOC || event->type == EVENT_FREE)
-            blocks_prefetch(blocks, event->heap.address, links);
+            blocks_prefetch(&top->blocks, event->heap.address, links);
     }
 }
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "track/blocks.h"
 #include "track/environment.h"
+#include "track/heap_layers.h"
 
 /*
  * A line of work in which steps nest. Open steps belong to a context, and a thread works for the innermost
@@ -60,7 +60,7 @@ struct process_entry {
     /* open_steps.c */
     struct step_entry *shared_step; /* the innermost of process scope */
     /* live_heap.c */
-    struct blocks blocks;
+    struct heap_layer *heaps[MAX_DOMAINS]; /* the top layer in each domain, or NULL */
 };
 
 /* The innermost step of the context that the thread runs, or NULL. */

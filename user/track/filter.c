@@ -10,6 +10,8 @@ void filter_deinit(struct filter *filter)
         free(*pattern);
     vector_for_each(pattern, &filter->steps)
         free(*pattern);
+    free(filter->domain);
+    filter->domain = NULL;
     vector_free(&filter->pids);
     vector_free(&filter->threads);
     vector_free(&filter->steps);
@@ -18,7 +20,7 @@ void filter_deinit(struct filter *filter)
 bool filter_is_empty(const struct filter *filter)
 {
     return !filter->pids.count && !filter->threads.count && !filter->steps.count && !filter->since &&
-           !filter->until;
+           !filter->until && !filter->domain;
 }
 
 /* Names like `operator[]` or `f(char*)` must match themselves. */

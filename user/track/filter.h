@@ -1,7 +1,7 @@
 /*
  * Which part of a trace to look at. All zeros selects everything. Work is selected if it matches every
  * field that is set, and any item of a list. An allocation is selected where and when it was made; its
- * free then counts on whatever thread and in whatever step it happens, up to `until`.
+ * free then counts in whatever process, thread and step it happens, up to `until`.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct filter {
     VECTOR(char *) threads; /* ids, or names, which may be globs */
     VECTOR(char *) steps;   /* kinds of the innermost open step, which may be globs */
     uint64_t since, until;  /* from the trace's start; `until` 0 is its end */
+    char *domain;           /* the one that stands in for the heap, or NULL */
 };
 
 void filter_deinit(struct filter *filter);

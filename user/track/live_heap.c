@@ -1,15 +1,29 @@
 #include "track/live_heap.h"
 
+#include "base/guard.h"
+#include "track/domains.h"
 #include "track/origins.h"
 
 /* The origin of a block that the filter left out. */
 #define UNSELECTED UINT32_MAX
 
+#define TELL(heap, domain, callback, fact)                                                                   \
+    do {                                                                                                     \
+        if ((domain)->view.selected)                                                                         \
+            NOTIFY((heap)->environment, callback, fact);                                                     \
+        else                                                                                                 \
+            NOTIFY((heap)->environment, other_##callback, fact);                                             \
+    } while (0)
+
+/* The functions for each allocation and free have a copy for the heap, in which the domain is a constant. */
+#define HOT __attribute__((always_inline)) static inline
+
 struct live_heap {
     const struct environment *environment;
     struct trace_coverage *coverage;
     const struct open_steps *steps;
-    struct heap_counts counts;
+    bool has_had_blocks;
+    struct domains domains;
     struct origins origins;
 };
 
@@ -20,6 +34,7 @@ struct live_heap *live_heap_create(const struct environment *environment, struct
     heap->environment = environment;
     heap->coverage = coverage;
     heap->steps = steps;
+    domains_init(&heap->domains, &environment->stream);
     return heap;
 }
 
@@ -33,7 +48,26 @@ void live_heap_destroy(struct live_heap *heap)
 
 const struct heap_counts *live_heap_counts(const struct live_heap *heap)
 {
-    return &heap->counts;
+    static const struct heap_counts none;
+    const struct tracked_domain *selected = domains_selected(&heap->domains);
+    return selected ? &selected->counts : &none;
+}
+
+const struct tracked_domain *live_heap_domain(const struct live_heap *heap, uint32_t index)
+{
+    return index < heap->domains.count ? &heap->domains.entries[index].view : NULL;
+}
+
+const struct tracked_domain *live_heap_domain_named(struct live_heap *heap, string_id name)
+{
+    const struct domain_entry *domain = domains_named(&heap->domains, name);
+    return domain ? &domain->view : NULL;
+}
+
+void live_heap_name(struct live_heap *heap, string_id name)
+{
+    if (!heap->has_had_blocks)
+        domains_name_heap(&heap->domains, name);
 }
 
 static inline bool stands_for_others(uint64_t size, uint64_t weight)
@@ -41,8 +75,8 @@ static inline bool stands_for_others(uint64_t size, uint64_t weight)
     return weight > size && size;
 }
 
-static inline void describe(const struct live_heap *heap, const struct block *block, uint64_t weight,
-                            struct block_fact *fact)
+static inline void describe(const struct live_heap *heap, uint32_t index, const struct block *block,
+                            uint64_t weight, struct block_fact *fact)
 {
     uint64_t size = block->size;
     fact->time = heap->environment->stream.now;
@@ -54,7 +88,9 @@ static inline void describe(const struct live_heap *heap, const struct block *bl
     fact->origin = block->origin;
     fact->is_new_origin = false;
     fact->selected = block->origin != UNSELECTED;
-    fact->total_live_bytes = heap->counts.live_bytes;
+    fact->outlives_free = block->outlives_free;
+    fact->domain = (uint8_t)index;
+    fact->total_live_bytes = heap->domains.entries[index].view.counts.live_bytes;
     if (fact->selected) {
         const struct origin_entry *origin = &heap->origins.entries.items[block->origin];
         fact->by = (struct attribution){&origin->thread->view, origin->kind, block->serial};
@@ -65,39 +101,123 @@ static inline void describe(const struct live_heap *heap, const struct block *bl
     }
 }
 
-/* Frees */
-
-/* The block has already left its process's table. */
-__attribute__((always_inline)) static inline void
-count_free(struct live_heap *heap, struct thread_entry *thread, const struct block *block, uint64_t weight)
+static inline bool is_reported(const struct live_heap *heap, uint32_t index,
+                               const struct thread_entry *thread)
 {
-    thread->process->view.heap.live_bytes -= weight;
-    thread->process->view.heap.live_blocks--;
-    if (block->origin == UNSELECTED)
+    return heap->domains.entries[index].is_reported && is_work_selected(heap->environment, thread);
+}
+
+/* Frees. In each of these, the block has already left the process's table. */
+
+static inline void leave_process(struct process_entry *process, uint32_t index, uint64_t weight)
+{
+    if (index)
         return;
-    heap->counts.live_bytes -= weight;
-    struct step_entry *step = block->serial ? open_steps_find(heap->steps, thread, block->serial) : NULL;
+    process->view.heap.live_bytes -= weight;
+    process->view.heap.live_blocks--;
+}
+
+/* `thread` is the one that frees it, or NULL. */
+HOT void tell_of_free(struct live_heap *heap, uint32_t index, const struct thread_entry *thread,
+                      const struct block *block, uint64_t weight)
+{
+    const struct domain_entry *domain = &heap->domains.entries[index];
+    struct step_entry *step =
+        block->serial && domain->view.selected ? open_steps_find(heap->steps, thread, block->serial) : NULL;
     if (step)
         step->view.live_bytes -= weight;
     struct block_fact fact;
-    describe(heap, block, weight, &fact);
-    NOTIFY(heap->environment, freed, &fact);
+    describe(heap, index, block, weight, &fact);
+    TELL(heap, domain, freed, &fact);
+}
+
+static void abandon(struct live_heap *heap, uint32_t index, const struct block *block, uint64_t weight)
+{
+    struct domain_entry *domain = &heap->domains.entries[index];
+    if (block->origin == UNSELECTED)
+        return;
+    domain->view.counts.live_bytes -= weight;
+    struct block_fact fact;
+    describe(heap, index, block, weight, &fact);
+    TELL(heap, domain, abandoned, &fact);
     origins_remove_block(&heap->origins, block->origin);
 }
 
-bool live_heap_free(struct live_heap *heap, struct thread_entry *thread, const struct event *event)
+/* No process has the block any more. */
+HOT void free_last_copy(struct live_heap *heap, uint32_t index, const struct thread_entry *thread,
+                        const struct block *block, uint64_t weight)
+{
+    if (__builtin_expect(block->outlives_free, false)) {
+        abandon(heap, index, block, weight);
+    } else if (block->origin != UNSELECTED) {
+        heap->domains.entries[index].view.counts.live_bytes -= weight;
+        tell_of_free(heap, index, thread, block, weight);
+        origins_remove_block(&heap->origins, block->origin);
+    }
+}
+
+static bool count_unknown_free(struct live_heap *heap, uint32_t index, const struct thread_entry *thread)
+{
+    if (thread->process->view.coverage.heap.precision == PRECISION_SAMPLED ||
+        !is_reported(heap, index, thread))
+        return false;
+    heap->domains.entries[index].view.counts.unknown_frees++;
+    return true;
+}
+
+/*
+ * Of all the frees of a block's copies, one counts as its free: its owner's, or else the last. So a child
+ * cannot make up for what its parent leaks, and a parent that frees everything has leaked nothing.
+ */
+__attribute__((noinline)) static bool free_shared(struct live_heap *heap, uint32_t index,
+                                                  struct thread_entry *thread, uint64_t address)
+{
+    struct heap_layer *top = thread->process->heaps[index];
+    struct shared_block shared = top ? heap_layer_free_shared(top, address) : (struct shared_block){0};
+    struct block *block = shared.block;
+    if (!block)
+        return count_unknown_free(heap, index, thread);
+    leave_process(thread->process, index, shared.weight);
+    bool counts = !block->outlives_free && (shared.is_owners || shared.is_gone);
+    if (shared.is_gone) {
+        free_last_copy(heap, index, thread, block, shared.weight);
+    } else if (counts) {
+        block->outlives_free = true;
+        if (block->origin != UNSELECTED)
+            tell_of_free(heap, index, thread, block, shared.weight);
+    }
+    return counts ? block->origin != UNSELECTED : count_unknown_free(heap, index, thread);
+}
+
+HOT bool free_in(struct live_heap *heap, uint32_t index, struct thread_entry *thread, uint64_t address)
 {
     uint64_t weight;
-    const struct block *block = blocks_take(&thread->process->blocks, event->heap.address, &weight);
-    if (block) {
-        count_free(heap, thread, block, weight);
-        return block->origin != UNSELECTED;
-    }
-    if (thread->process->view.coverage.heap.precision == PRECISION_SAMPLED ||
-        !is_work_selected(heap->environment, thread))
-        return false;
-    heap->counts.unknown_frees++;
-    return true;
+    struct heap_layer *top = thread->process->heaps[index];
+    const struct block *block = top ? blocks_take(&top->blocks, address, &weight) : NULL;
+    if (!block)
+        return free_shared(heap, index, thread, address);
+    leave_process(thread->process, index, weight);
+    free_last_copy(heap, index, thread, block, weight);
+    return block->outlives_free ? count_unknown_free(heap, index, thread) : block->origin != UNSELECTED;
+}
+
+bool live_heap_free(struct live_heap *heap, uint32_t domain, struct thread_entry *thread,
+                    const struct event *event)
+{
+    return domain ? free_in(heap, domain, thread, event->heap.address)
+                  : free_in(heap, 0, thread, event->heap.address);
+}
+
+/* The allocator has handed the address out again, so the block was freed and we missed it. */
+__attribute__((noinline)) static void count_missed_free(struct live_heap *heap, uint32_t index,
+                                                        const struct thread_entry *thread,
+                                                        const struct block *block, uint64_t weight)
+{
+    struct tracked_domain *domain = &heap->domains.entries[index].view;
+    domain->counts.missed_frees++;
+    if (domain->selected)
+        coverage_add_missed_free(heap->coverage);
+    free_last_copy(heap, index, thread, block, weight);
 }
 
 /* Allocations */
@@ -119,23 +239,25 @@ static inline void count_in_process(struct process_heap *heap, uint64_t weight)
 }
 
 /* Gives a selected block its origin and its step, and reports it. */
-static inline void attribute_block(struct live_heap *heap, struct thread_entry *thread, struct block *block,
-                                   uint64_t weight, stack_id stack)
+HOT void attribute_block(struct live_heap *heap, uint32_t index, struct thread_entry *thread,
+                         struct block *block, uint64_t weight, stack_id stack)
 {
+    struct domain_entry *domain = &heap->domains.entries[index];
     struct attribution by = attribution_of(heap->environment, thread);
     bool is_new_origin = false, is_weighted = stands_for_others(block->size, weight);
-    block->origin = origins_add_block(&heap->origins, thread, by.kind, stack, &is_new_origin);
+    block->origin = origins_add_block(&heap->origins, (struct origin_entry){thread, by.kind, stack, index},
+                                      &is_new_origin);
     block->serial = by.serial;
-    heap->counts.live_bytes += weight;
+    domain->view.counts.live_bytes += weight;
     /* Only the first block, and a weighted one, can tell the coverage anything new. */
-    if (is_new_origin || is_weighted)
+    if ((is_new_origin || is_weighted) && domain->view.selected)
         coverage_add_block(heap->coverage, block->size, weight);
     struct block_fact fact;
-    describe(heap, block, weight, &fact);
+    describe(heap, index, block, weight, &fact);
     fact.is_new_origin = is_new_origin;
-    if (current_step(thread))
+    if (current_step(thread) && domain->view.selected)
         count_in_step(&current_step(thread)->view, &fact);
-    NOTIFY(heap->environment, allocated, &fact);
+    TELL(heap, domain, allocated, &fact);
 }
 
 /* No address space is this large. The limit keeps a damaged trace from overflowing observers' signed sums. */
@@ -144,33 +266,46 @@ static inline uint64_t plausible(uint64_t bytes)
     return MIN(bytes, UINT64_C(1) << 56);
 }
 
-bool live_heap_allocate(struct live_heap *heap, struct thread_entry *thread, const struct event *event)
+HOT bool allocate_in(struct live_heap *heap, uint32_t index, struct thread_entry *thread,
+                     const struct event *event)
 {
     struct process_entry *process = thread->process;
     if (!process->view.selected)
         return false;
-    uint64_t old_weight, weight = plausible(event->heap.weight);
-    const struct block *old = blocks_take(&process->blocks, event->heap.address, &old_weight);
-    /* If the allocator has handed the address out again, then the old block was freed and we missed it. */
-    if (old) {
-        coverage_add_missed_free(heap->coverage);
-        count_free(heap, thread, old, old_weight);
+    if (__builtin_expect(!process->heaps[index], false)) {
+        process->heaps[index] = NEW(struct heap_layer);
+        heap->has_had_blocks = true;
     }
-    struct block *block =
-        blocks_add(&process->blocks, event->heap.address, plausible(event->heap.size), weight);
+    struct blocks *blocks = &process->heaps[index]->blocks;
+    uint64_t old_weight, weight = plausible(event->heap.weight);
+    const struct block *old = blocks_take(blocks, event->heap.address, &old_weight);
+    if (old) {
+        leave_process(process, index, old_weight);
+        count_missed_free(heap, index, thread, old, old_weight);
+    }
+    struct block *block = blocks_add(blocks, event->heap.address, plausible(event->heap.size), weight);
     block->time = heap->environment->stream.now;
     block->origin = UNSELECTED;
-    count_in_process(&process->view.heap, weight);
-    if (!is_work_selected(heap->environment, thread))
+    if (index)
+        domains_find_backing(&heap->domains, &heap->domains.entries[index], process, block);
+    else
+        count_in_process(&process->view.heap, weight);
+    if (!is_reported(heap, index, thread))
         return false;
-    attribute_block(heap, thread, block, weight, event->heap.stack);
+    attribute_block(heap, index, thread, block, weight, event->heap.stack);
     return true;
 }
 
-bool live_heap_count_failure(struct live_heap *heap, const struct thread_entry *thread)
+bool live_heap_allocate(struct live_heap *heap, uint32_t domain, struct thread_entry *thread,
+                        const struct event *event)
 {
-    bool selected = is_work_selected(heap->environment, thread);
-    heap->counts.failed += selected;
+    return domain ? allocate_in(heap, domain, thread, event) : allocate_in(heap, 0, thread, event);
+}
+
+bool live_heap_count_failure(struct live_heap *heap, uint32_t domain, const struct thread_entry *thread)
+{
+    bool selected = is_reported(heap, domain, thread);
+    heap->domains.entries[domain].view.counts.failed += selected;
     return selected;
 }
 
@@ -184,22 +319,46 @@ void live_heap_on_thread_exit(struct live_heap *heap, struct thread_entry *threa
 bool live_heap_next_block(const struct live_heap *heap, const struct process_entry *process,
                           struct block_cursor *cursor, struct block_fact *fact)
 {
-    const struct block *block = blocks_next(&process->blocks, cursor);
+    uint64_t weight;
+    const struct block *block = heap_layer_next(process->heaps[0], cursor, &weight);
     if (block)
-        describe(heap, block, blocks_weight(&process->blocks, block), fact);
+        describe(heap, 0, block, weight, fact);
     return block != NULL;
+}
+
+void live_heap_inherit(struct process_entry *child, struct process_entry *parent)
+{
+    /* Only a damaged trace gives a process a second heap. */
+    for (uint32_t index = 0; index < MAX_DOMAINS; index++)
+        if (child->heaps[index] || child->view.has_exited)
+            return;
+    for (uint32_t index = 0; index < MAX_DOMAINS; index++)
+        child->heaps[index] = parent->heaps[index] ? heap_layer_fork(parent->heaps[index]) : NULL;
+    uint64_t bytes = parent->view.heap.live_bytes;
+    child->view.heap = (struct process_heap){.live_bytes = bytes,
+                                             .peak_bytes = bytes,
+                                             .inherited_bytes = bytes,
+                                             .live_blocks = parent->view.heap.live_blocks};
+}
+
+struct ending {
+    struct block_listener listener;
+    struct live_heap *heap;
+    uint32_t domain;
+};
+
+static void on_gone(struct block_listener *self, const struct block *block, uint64_t weight, bool is_reused)
+{
+    const struct ending *ending = CONTAINER_OF(self, struct ending, listener);
+    if (is_reused)
+        count_missed_free(ending->heap, ending->domain, NULL, block, weight);
+    else
+        abandon(ending->heap, ending->domain, block, weight);
 }
 
 void live_heap_abandon(struct live_heap *heap, struct process_entry *process)
 {
-    struct block_fact fact;
-    for (struct block_cursor cursor = {0}; live_heap_next_block(heap, process, &cursor, &fact);) {
-        if (!fact.selected)
-            continue;
-        fact.total_live_bytes = heap->counts.live_bytes -= fact.weight;
-        NOTIFY(heap->environment, abandoned, &fact);
-        origins_remove_block(&heap->origins, fact.origin);
-    }
-    blocks_clear(&process->blocks);
+    for (uint32_t index = 0; index < MAX_DOMAINS; index++)
+        heap_layer_destroy(TAKE(process->heaps[index]), &(struct ending){{on_gone}, heap, index}.listener);
     process->view.heap = (struct process_heap){0};
 }

@@ -32,7 +32,11 @@ struct block_fact {
      */
     uint32_t origin;
     bool is_new_origin;
-    bool selected;             /* false only from track_next_block(), and then the stack and `by` are zeros */
+    bool selected; /* false only from track_next_block(), and then the stack and `by` are zeros */
+    /* It has been freed, but a process that inherited it had it still. So it is live until it is abandoned.
+     */
+    bool outlives_free;
+    uint8_t domain;            /* its index */
     uint64_t total_live_bytes; /* heap_counts.live_bytes, after this */
 };
 
@@ -84,7 +88,7 @@ struct observer {
     /*
      * Every selected event, after the facts that come from it. The filter's steps and times do not hide the
      * events that name processes and threads or tell of quality. The begin and the end of a step are
-     * attributed to that step.
+     * attributed to that step. The selected domain's events come with the heap's types.
      */
     int (*event)(struct observer *self, const struct event *event, const struct attribution *by);
 
@@ -106,11 +110,19 @@ struct observer {
     /* There is a new reading in `process->memory`. */
     int (*memory)(struct observer *self, const struct tracked_process *process, bool selected);
 
+    /* These three are only of the selected domain, and so is what steps count. */
     int (*allocated)(struct observer *self, const struct block_fact *block);
-    /* Only blocks that `allocated` was told of, so the two sum to the live bytes. */
+    /* Only blocks that `allocated` was told of, and each once, however many processes free their copies. */
     int (*freed)(struct observer *self, const struct block_fact *block);
-    /* It was still live when its process exited or called exec. That is not a free. */
+    /*
+     * The last process that had it has exited or called exec, which is not a free. This also comes when one
+     * that outlives its free is finally gone.
+     */
     int (*abandoned)(struct observer *self, const struct block_fact *block);
+    /* The same for the domains beside the heap, unless the filter names a domain. */
+    int (*other_allocated)(struct observer *self, const struct block_fact *block);
+    int (*other_freed)(struct observer *self, const struct block_fact *block);
+    int (*other_abandoned)(struct observer *self, const struct block_fact *block);
 
     /* A step has ended. Inner steps come first. Those still open at the end come too, as STEP_CUT. */
     int (*step)(struct observer *self, const struct tracked_step *step);

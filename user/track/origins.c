@@ -9,7 +9,7 @@ enum {
 
 static uint64_t key_of(const struct origin_entry *origin)
 {
-    return (uint64_t)origin->kind->index << 32 | origin->stack;
+    return (uint64_t)origin->domain << 56 | (uint64_t)origin->kind->index << 32 | origin->stack;
 }
 
 void origins_deinit(struct origins *origins)

@@ -1,9 +1,10 @@
 /*
  * Where live blocks came from. Private to this folder.
  *
- * An origin is a stack, a thread and a kind of step. A block stores only its origin's number, which keeps it
- * small, and the origin counts its live blocks. An origin without any is idle. Most idle origins soon get
- * another block, so they are dropped only when their thread exits, or all at once when there are too many.
+ * An origin is a stack, a thread, a kind of step and a domain. A block stores only its origin's number, which
+ * keeps it small, and the origin counts its live blocks. An origin without any is idle. Most idle origins
+ * soon get another block, so they are dropped only when their thread exits, or all at once when there are too
+ * many.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct origin_entry {
     struct thread_entry *thread; /* to which it holds a reference; NULL if the number is not in use */
     const struct tracked_kind *kind;
     stack_id stack;
-    uint32_t live_blocks;
+    uint32_t domain, live_blocks;
 };
 
 /* All zeros is an empty set. The members are here only so that the common paths can be inlined. */
@@ -32,14 +33,14 @@ void origins_drop(struct origins *origins, uint32_t number);
 void origins_on_thread_exit(struct origins *origins, struct thread_entry *thread);
 
 /* Returns the number of the new block's origin, and sets `is_new` if that has only now been added. */
-static inline uint32_t origins_add_block(struct origins *origins, struct thread_entry *thread,
-                                         const struct tracked_kind *kind, stack_id stack, bool *is_new)
+static inline uint32_t origins_add_block(struct origins *origins, struct origin_entry origin, bool *is_new)
 {
-    uint32_t *recent = &origins->recent[stack % ARRAY_SIZE(origins->recent)];
+    uint32_t *recent = &origins->recent[origin.stack % ARRAY_SIZE(origins->recent)];
     const struct origin_entry *guess =
         *recent < origins->entries.count ? &origins->entries.items[*recent] : NULL;
-    if (!guess || guess->stack != stack || guess->thread != thread || guess->kind != kind)
-        *recent = origins_find_or_add(origins, (struct origin_entry){thread, kind, stack}, is_new);
+    if (!guess || guess->stack != origin.stack || guess->thread != origin.thread ||
+        guess->kind != origin.kind || guess->domain != origin.domain)
+        *recent = origins_find_or_add(origins, origin, is_new);
     origins->entries.items[*recent].live_blocks++;
     return *recent;
 }

@@ -21,7 +21,8 @@ static void release_process(struct process_entry *process)
 {
     if (--process->references)
         return;
-    blocks_clear(&process->blocks);
+    for (size_t domain = 0; domain < MAX_DOMAINS; domain++)
+        heap_layer_destroy(process->heaps[domain], NULL);
     vector_free(&process->threads);
     free(process);
 }

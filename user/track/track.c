@@ -1,8 +1,8 @@
 /*
  * Owns track's parts, and shows their state. A part calls only those that are listed after it:
  *
- *   dispatch, task_lifecycle, live_heap, origins, open_steps, thread_states, step_kinds, task_table,
- *   coverage, cost, blocks, filter
+ *   dispatch, task_lifecycle, live_heap, domains, origins, open_steps, thread_states, step_kinds,
+ *   task_table, coverage, cost, heap_layers, blocks, filter
  */
 #include "track/track.h"
 
@@ -142,6 +142,11 @@ const struct tracing_cost *track_cost(const struct track *track)
 const struct heap_counts *track_heap_counts(const struct track *track)
 {
     return live_heap_counts(track->heap);
+}
+
+const struct tracked_domain *track_domain(const struct track *track, uint32_t index)
+{
+    return live_heap_domain(track->heap, index);
 }
 
 const struct tracked_kind *track_kind(const struct track *track, uint32_t index)

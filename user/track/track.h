@@ -36,14 +36,21 @@ int track_finish(struct track *track);
 const struct event_stream *track_stream(const struct track *track);
 const struct trace_coverage *track_coverage(const struct track *track);
 const struct tracing_cost *track_cost(const struct track *track);
-const struct heap_counts *track_heap_counts(const struct track *track);
+/* Domains are numbered from 0 without holes. Past the last, this returns NULL. */
+const struct tracked_domain *track_domain(const struct track *track, uint32_t index);
 /* Kinds are numbered from 0 without holes. Past the last, this returns NULL. */
 const struct tracked_kind *track_kind(const struct track *track, uint32_t index);
+
+/* Those of the selected domain, or zeros if none is so far. */
+const struct heap_counts *track_heap_counts(const struct track *track);
 
 /* The latest process with this pid, or NULL. The view is valid at least until the process has exited. */
 const struct tracked_process *track_find_process(const struct track *track, uint32_t pid);
 
-/* These two list what lasts in a process now. Start with a zeroed cursor, and feed no event meanwhile. */
+/*
+ * These two list what lasts in a process now. Start with a zeroed cursor, and feed no event meanwhile. The
+ * blocks are the heap's, inherited ones too, and never another domain's.
+ */
 bool track_next_block(const struct track *track, const struct tracked_process *process,
                       struct block_cursor *cursor, struct block_fact *block);
 /* The span that each thread is in, as if it ended now. */

@@ -21,9 +21,13 @@ struct event_stream {
     bool is_finished;
 };
 
-/* The heap of a process's present program, which lasts until exec or exit. The filter does not narrow it. */
+/*
+ * The heap of a process's present program, which lasts until exec or exit. It includes what the process has
+ * inherited, and no other domain. The filter does not narrow it.
+ */
 struct process_heap {
     uint64_t live_bytes, peak_bytes, allocated_bytes; /* weighted, if the heap is sampled */
+    uint64_t inherited_bytes;                         /* what was live when it was forked */
     uint32_t live_blocks;                             /* those that were seen, so never weighted */
 };
 
@@ -90,15 +94,30 @@ struct tracked_step {
     int64_t resident_growth_kib;
 };
 
-/* Over all selected processes. */
+/* Of one domain, over all selected processes. */
 struct heap_counts {
-    uint64_t live_bytes;    /* of the selected blocks, in processes that still run */
+    uint64_t live_bytes;    /* of the selected blocks that some running process has, each once */
     uint64_t failed;        /* allocator calls that returned no block */
     uint64_t unknown_frees; /* of blocks that were never seen, where sampling does not explain that */
+    uint64_t missed_frees;  /* an address was handed out again while its block was live */
+};
+
+/*
+ * An allocator with addresses of its own. An arena's blocks lie inside one from malloc, and its first may
+ * even have the same address, so a block is known by its domain and its address, and no two domains are ever
+ * added up. The first domain is the heap. Domains last as long as the track.
+ */
+struct tracked_domain {
+    uint32_t index;
+    string_id name; /* read it with domain_name() */
+    bool selected;  /* true of one domain at most: the one that the filter names, or else the heap */
+    const struct tracked_domain *backing; /* in whose blocks its own have been seen to lie, or NULL */
+    struct heap_counts counts;
 };
 
 /* A place among the live blocks of a process. All zeros is the start. */
 struct block_cursor {
+    const void *layer;
     uint64_t bucket;
     uint32_t next;
 };

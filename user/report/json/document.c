@@ -8,14 +8,17 @@
 #include "report/view.h"
 #include "summary/merge.h"
 
-static void put_heap_sites(struct json_stream *stream, const struct results *results)
+static void put_heap_sites(struct json_stream *stream, const struct results *results,
+                           const struct heap_results *heap)
 {
-    heap_site_list sites = merge_heap_sites(results, MERGE_BY_STACK);
+    struct figure_coverage coverage = coverage_of_domain(results, heap);
+    heap_site_list sites = merge_domain_sites(results, heap);
     vector_sort(&sites, heap_sites_by_live);
     json_stream_open(stream, "sites", '[');
     vector_for_each(site, &sites) {
         json_object *object = json_site(results, site->origin.stack);
-        json_add_heap(object, coverage_of(results, SIGNAL_HEAP), &site->heap);
+        json_add_heap(object, coverage, &site->heap);
+        json_add_figure(object, "left_at_exit_bytes", figure_left_bytes(coverage, &site->heap));
         JSON_ADD(object, "live_blocks", json_number(site->heap.live_blocks));
         JSON_ADD(object, "bytes_at_peak", JSON_COUNT(site->bytes_at_peak));
         JSON_ADD(object, "short_lived", json_number(site->short_lived));
@@ -25,25 +28,41 @@ static void put_heap_sites(struct json_stream *stream, const struct results *res
     vector_free(&sites);
 }
 
-static void put_heap(struct json_stream *stream, const struct results *results)
+/* `key` is NULL in the list of domains. */
+static void put_heap(struct json_stream *stream, const char *key, const struct results *results,
+                     const struct heap_results *heap)
 {
-    const struct heap_totals *totals = &results->heap.totals;
-    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    const struct heap_totals *totals = &heap->totals;
+    struct figure_coverage coverage = coverage_of_domain(results, heap);
     bool has_heap = coverage.is_measured, sees_all = has_heap && !coverage.is_sampled;
     json_object *figures = json_object_new_object();
+    JSON_ADD(figures, "name", JSON_IF(heap->domain, json_text(heap->domain)));
+    JSON_ADD(figures, "backed_by", JSON_IF(heap->backed_by, json_text(heap->backed_by)));
     json_add_heap(figures, coverage, totals);
-    JSON_ADD(figures, "frees", JSON_IF(has_heap, json_number(results->heap.frees)));
-    JSON_ADD(figures, "unknown_frees", JSON_IF(sees_all, JSON_COUNT(results->heap.unknown_frees)));
-    JSON_ADD(figures, "missed_frees", JSON_IF(has_heap, JSON_COUNT(results->heap.missed_frees)));
-    JSON_ADD(figures, "failed", JSON_IF(sees_all, JSON_COUNT(results->heap.failed)));
-    json_add_figure(figures, "peak_bytes", figure_peak_bytes(results));
-    JSON_ADD(figures, "peak_at_ns", JSON_IF(has_heap, JSON_COUNT(results->heap.peak_time)));
+    json_add_figure(figures, "left_at_exit_bytes", figure_left_bytes(coverage, totals));
+    JSON_ADD(figures, "left_at_exit_is_live", JSON_FLAG(heap->counts_left_as_live));
+    JSON_ADD(figures, "frees", JSON_IF(has_heap, json_number(heap->frees)));
+    JSON_ADD(figures, "unknown_frees", JSON_IF(sees_all, JSON_COUNT(heap->unknown_frees)));
+    JSON_ADD(figures, "missed_frees", JSON_IF(has_heap, JSON_COUNT(heap->missed_frees)));
+    JSON_ADD(figures, "failed", JSON_IF(sees_all, JSON_COUNT(heap->failed)));
+    json_add_figure(figures, "peak_bytes", figure_peak_of_domain(coverage, heap));
+    JSON_ADD(figures, "peak_at_ns", JSON_IF(has_heap, JSON_COUNT(heap->peak_time)));
     JSON_ADD(figures, "live_blocks", JSON_IF(has_heap, json_number(totals->live_blocks)));
     json_add_partial(figures, coverage);
-    json_stream_open(stream, "heap", '{');
+    json_stream_open(stream, key, '{');
     json_stream_put_members(stream, figures);
-    put_heap_sites(stream, results);
+    put_heap_sites(stream, results, heap);
     json_stream_close(stream, '}');
+}
+
+static void put_domains(struct json_stream *stream, const struct results *results)
+{
+    json_stream_open(stream, "domains", '[');
+    if (results->heap.is_beside_heap)
+        put_heap(stream, NULL, results, &results->heap);
+    vector_for_each(domain, &results->heap.others)
+        put_heap(stream, NULL, results, *domain);
+    json_stream_close(stream, ']');
 }
 
 static void put_regions(struct json_stream *stream, const struct results *results)
@@ -104,7 +123,8 @@ int json_document_write(FILE *out, const struct results *results)
     json_stream_put(stream, "duration_ns", JSON_COUNT(results->end - results->begin));
     json_stream_put(stream, "start_epoch_ns", JSON_COUNT(results->info->start_epoch_ns));
     json_quality_put(stream, "quality", results);
-    put_heap(stream, results);
+    put_heap(stream, "heap", results, &results->heap);
+    put_domains(stream, results);
     put_regions(stream, results);
     json_tasks_put(stream, results);
     json_stream_put(stream, "runnable_p99_ns",

@@ -60,6 +60,7 @@ static json_object *process_object(const struct results *results, const struct p
     JSON_ADD(object, "killed_by", JSON_IF(*killer.text, json_text(killer.text)));
     struct figure_coverage heap = coverage_of_process(results, SIGNAL_HEAP, process);
     json_add_heap(object, heap, &process->heap);
+    json_add_figure(object, "left_at_exit_bytes", figure_left_bytes(heap, &process->heap));
     json_add_partial(object, heap);
     JSON_ADD(object, "memory", memory_object(process->has_memory ? &process->last.memory : NULL));
     JSON_ADD(object, "readings", readings);

@@ -8,18 +8,54 @@
 #include "report/text/sites.h"
 #include "report/view.h"
 
+enum {
+    DOMAIN_WIDTH = 60
+};
+
+const char *heap_view_domain_label(struct page *page)
+{
+    const struct heap_results *heap = &page->results->heap;
+    return heap->is_beside_heap ? page_format(page, " of %s", page_text(page, heap->domain, DOMAIN_WIDTH))
+                                : "";
+}
+
+bool heap_view_has_left(const struct results *results)
+{
+    return results->heap.totals.left.bytes && !results->heap.counts_left_as_live;
+}
+
+void heap_view_print_domains(struct page *page)
+{
+    vector_for_each(entry, &page->results->heap.others) {
+        const struct heap_results *domain = *entry;
+        struct figure_coverage coverage = coverage_of_domain(page->results, domain);
+        page_line(page, "  --domain %s%s: live %s%s, peak %s; %s allocation%s%s",
+                  page_text(page, domain->domain, DOMAIN_WIDTH),
+                  domain->backed_by
+                      ? page_format(page, " (inside %s)", page_text(page, domain->backed_by, DOMAIN_WIDTH))
+                      : "",
+                  ESTIMATE(figure_live_bytes(coverage, &domain->totals)), label_part(page, coverage),
+                  ESTIMATE(figure_peak_of_domain(coverage, domain)),
+                  format_estimate(UNIT_COUNT, figure_allocations(coverage, &domain->totals)).text,
+                  PLURAL(domain->totals.allocations),
+                  domain->missed_frees
+                      ? page_format(page, "; not exact: %s frees missed", COUNT(domain->missed_frees))
+                      : "");
+    }
+}
+
 static void print_totals(struct page *page)
 {
     const struct results *results = page->results;
     const struct heap_totals *heap = &results->heap.totals;
     struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
-    page_heading(page, "HEAP%s", label_part(page, coverage));
+    page_heading(page, "HEAP%s%s", heap_view_domain_label(page), label_part(page, coverage));
     struct grid *grid = grid_open(page, "llrl", NULL);
     grid_row(grid, "\tallocated\t%s\tin %s calls%s", ESTIMATE(figure_allocated_bytes(coverage, heap)),
              format_estimate(UNIT_COUNT, figure_allocations(coverage, heap)).text,
              coverage.is_sampled ? "" : page_format(page, "; %s failed", COUNT(results->heap.failed)));
     grid_row(grid, "\tfreed\t%s\tin %s calls%s",
-             ESTIMATE(figure_heap_bytes(coverage, (double)(heap->allocated_bytes - heap->live_bytes))),
+             ESTIMATE(figure_heap_bytes(coverage, (double)results->heap.freed_bytes)),
              COUNT(results->heap.frees),
              results->heap.unknown_frees
                  ? page_format(page, "; %s more freed blocks from before the trace or a fork",
@@ -27,9 +63,13 @@ static void print_totals(struct page *page)
                  : "");
     grid_row(grid, "\tlive\t%s\tin %s blocks", ESTIMATE(figure_live_bytes(coverage, heap)),
              COUNT(heap->live_blocks));
+    if (heap_view_has_left(results))
+        grid_row(grid, "\tleft at exit\t%s\tin %s blocks, which are gone with their processes",
+                 ESTIMATE(figure_left_bytes(coverage, heap)), COUNT(heap->left.blocks));
     grid_row(grid, "\tpeak\t%s\tat %s", ESTIMATE(figure_peak_bytes(results)),
              DURATION(results->heap.peak_time));
     grid_close(grid);
+    heap_view_print_domains(page);
 }
 
 static void print_live(struct page *page, heap_site_list *sites)
@@ -51,6 +91,24 @@ static void print_live(struct page *page, heap_site_list *sites)
                   PLURAL(heap->live_blocks), COUNT(heap->allocations));
         site_print_stack(page, sites->items[i].origin.stack, "      ");
     }
+    page_more(page, count);
+}
+
+static void print_left(struct page *page, heap_site_list *sites)
+{
+    if (!heap_view_has_left(page->results))
+        return;
+    vector_sort(sites, heap_sites_by_left);
+    struct figure_coverage coverage = coverage_of(page->results, SIGNAL_HEAP);
+    page_heading(page, "LEFT AT EXIT (not freed, but gone with an exit or exec)%s",
+                 label_part(page, coverage));
+    struct grid *grid = grid_open(page, "lrrl", "\tBYTES\tBLOCKS\tSITE");
+    size_t count = 0;
+    vector_for_each(site, sites)
+        if (site->heap.left.bytes && count++ < page->top)
+            grid_row(grid, "\t%s\t%s\t%s", ESTIMATE(figure_left_bytes(coverage, &site->heap)),
+                     COUNT(site->heap.left.blocks), site_row_label(page, site->origin.stack));
+    grid_close(grid);
     page_more(page, count);
 }
 
@@ -114,6 +172,7 @@ static void print_view(struct page *page)
     const struct results *results = page->results;
     if (!signal_is_measured(results, SIGNAL_HEAP)) {
         page_heading(page, "The heap was not measured. `--view rss` shows where memory grew.");
+        heap_view_print_domains(page);
         return;
     }
     print_totals(page);
@@ -124,6 +183,7 @@ static void print_view(struct page *page)
     vector_free(&sites);
     sites = site_heap_rows(page);
     heap_view_print_peak(page);
+    print_left(page, &sites);
     print_allocated(page, &sites);
     print_short_lived(page, &sites);
     vector_free(&sites);

@@ -6,6 +6,7 @@
 #include "report/text/sites.h"
 #include "report/view.h"
 #include "report/views/cpu.h"
+#include "report/views/heap.h"
 #include "report/views/rss.h"
 #include "report/views/slow.h"
 #include "report/views/steps.h"
@@ -79,6 +80,8 @@ static void print_heap_sites(struct page *page)
     heap_site_list sites = site_heap_rows(page);
     /* If nearly all was freed, the rest is the C library's, and the sites that allocated most say more. */
     bool show_live = results->heap.totals.live_bytes >= MIN(results->heap.peak_bytes / 20 + 1, 64 << 10);
+    /* But under this heading, what exited workers allocated would be taken for the service's own. */
+    show_live |= heap_view_has_left(results);
     vector_sort(&sites, show_live ? heap_sites_by_live : heap_sites_by_allocated);
     struct grid *grid = grid_open(page, "lrrl", NULL);
     for (size_t i = 0; i < MIN(sites.count, (size_t)SITE_ROWS); i++) {
@@ -112,15 +115,20 @@ static void print_memory(struct page *page)
     const struct heap_totals *heap = &results->heap.totals;
     struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     if (coverage.is_measured) {
-        page_heading(page, "LIVE HEAP %s%s, peak %s; %s allocation%s; %s",
+        page_heading(page, "LIVE HEAP%s %s%s, peak %s; %s allocation%s; %s", heap_view_domain_label(page),
                      ESTIMATE(figure_live_bytes(coverage, heap)), label_part(page, coverage),
                      ESTIMATE(figure_peak_bytes(results)),
                      format_estimate(UNIT_COUNT, figure_allocations(coverage, heap)).text,
                      PLURAL(heap->allocations), resident_text(page));
         print_heap_sites(page);
+        if (heap_view_has_left(results))
+            page_line(page,
+                      "  Not counted: %s that processes left at exit or exec, which is gone from memory",
+                      ESTIMATE(figure_left_bytes(coverage, heap)));
     } else {
         page_heading(page, "HEAP not measured; %s", resident_text(page));
     }
+    heap_view_print_domains(page);
     if (!coverage.is_measured || coverage.is_cut || coverage.has_unseen)
         print_fault_sites(page, 2);
     const struct process *fragmented = most_fragmented(results);
