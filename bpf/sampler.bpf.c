@@ -47,6 +47,7 @@ int on_cpu_clock(struct bpf_perf_event_data *context)
     if (!record)
         return 0;
     record->record.flags = mode;
+    record->sp = has_user_stack(task) && mode != CPU_PROBE ? task_registers(task)->sp : 0;
     record->stack = stack;
     record_submit(&traced, RING_SCHED, record);
     /* A timer interrupt costs about as much as a stepped probe: each traps and returns twice. */
@@ -67,6 +68,7 @@ int on_page_fault(struct bpf_perf_event_data *context)
         return 0;
     record->stack = stack;
     record->address = context->addr;
+    record->sp = task_registers(bpf_get_current_task_btf())->sp;
     record_submit(&traced, RING_SCHED, record);
     cost_end(&traced, began, COST_SAMPLER, 0);
     return 0;

@@ -154,6 +154,7 @@ static __always_inline void describe_wait(struct sched_record *record, struct ta
     const struct user_registers *regs = task_registers(task);
     record->record.flags |=
         SCHED_BLOCKED | (has_stopped ? SCHED_STOPPED : 0) | (task_waits_for_io(task) ? SCHED_IO_WAIT : 0);
+    record->sp = has_user_stack(task) ? regs->sp : 0;
     record->syscall = awaited_syscall(task, regs);
     record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
 }

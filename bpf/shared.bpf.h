@@ -41,6 +41,7 @@ struct thread {
     __u64 throttled_ns; /* of its cgroups, when it last became runnable */
     __u64 last_exec;    /* by which the spare hooks know what has been handled */
     __u64 cost_random;  /* picks the runs that are timed */
+    __u64 cost_ns;
     struct other_task waker;
     __u8 has_left_cpu, has_first_draw; /* both are about a wait that began before it was adopted */
     __u16 padding;
@@ -313,8 +314,13 @@ static __always_inline void cost_end_of_many(const struct traced *traced, __u64 
         return;
     /* A run that was preempted took longer, but not of this thread's CPU time. */
     __u64 spent = bpf_ktime_get_ns() - began, most = 64ULL * traced->globals->traps.emulated;
-    __sync_fetch_and_add(&traced->process->cost_ns[account],
-                         ((spent < most ? spent : most) + kernel_ns) * runs);
+    __u64 refilling = account < COST_SCHED ? traced->globals->traps.refilling * runs : 0;
+    __u64 cost = ((spent < most ? spent : most) + kernel_ns) * runs + refilling;
+    __sync_fetch_and_add(&traced->process->cost_ns[account], cost);
+    __sync_fetch_and_add(&traced->process->refilling_ns, refilling);
+    /* Two threads may race here, but the loser's next run puts that right. */
+    if ((traced->thread->cost_ns += cost) > traced->process->busiest_ns)
+        traced->process->busiest_ns = traced->thread->cost_ns;
     __sync_fetch_and_add(&traced->process->probe_hits, runs);
 }
 

@@ -171,6 +171,7 @@ enum sched_flags {
 struct sched_record {
     struct record record;
     __u64 stack;
+    __u64 sp; /* of a thread that blocks; 0 if it has none */
     __u32 other_tid;
     __u16 cpu;
     __s16 syscall;   /* -1 outside one */
@@ -183,6 +184,7 @@ struct sched_record {
 struct sample_record {
     struct record record;
     __u64 stack, address;
+    __u64 sp; /* 0 if the thread has none, or is in a probe */
 };
 
 /* The runtime gives meaning to the flags, and to whatever follows. */
@@ -228,4 +230,4 @@ _Static_assert(MAX_DOMAINS << RECORD_DOMAIN_SHIFT <= 256, "the flags of a record
 _Static_assert(sizeof(struct record) == 16, "record");
 _Static_assert(sizeof(struct task_record) == 56, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");
-_Static_assert(sizeof(struct sched_record) == 56, "sched_record");
+_Static_assert(sizeof(struct sched_record) == 64, "sched_record");

@@ -52,6 +52,8 @@ struct process_state {
     __u8 has_set_calls_aside[MAX_DOMAINS]; /* see heap_calls.bpf.h */
     __u64 probe_hits;
     __u64 cost_ns[COST_COUNT];
+    __u64 refilling_ns; /* the part of those that is trap_costs.refilling */
+    __u64 busiest_ns;   /* the most of them that any one thread has had */
     __s64 sampled_block_count;
     struct hold_state hold;
 };
@@ -59,6 +61,7 @@ struct process_state {
 /* What the kernel's own part of each kind of hit costs, in nanoseconds. */
 struct trap_costs {
     __u32 emulated, stepped, long_nop, return_probe;
+    __u32 refilling, padding; /* what the program's own code loses after any of them */
 };
 
 /* When each signal was last sent, by its number less one. */

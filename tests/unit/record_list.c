@@ -113,8 +113,7 @@ struct process_key record_list_start_process(struct record_list *list, enum arri
     struct process_key key = {SLOT, record_list_clock()};
     sideband_add_description(
         list->sideband, key, record_list_clock(),
-        &(struct process_description){
-            .pid = PID, .arrival = arrival, .sources = sideband_step_sources(list->sideband, NULL)});
+        &(struct process_description){.pid = PID, .arrival = arrival, .sources = &list->sources});
     for (uint32_t i = 0; i < thread_count; i++)
         FEED(list, task_record, record_of(PID + i, RECORD_THREAD_START, 0));
     record_list_events(list);

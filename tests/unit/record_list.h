@@ -15,6 +15,7 @@ struct record_list {
     struct sideband *sideband;
     struct decoder *decoder;
     struct probe probes[MAX_PROBES]; /* by site */
+    struct step_sources sources;
     /* Private. */
     struct trace_info info;
     struct code_lookup lookup;

@@ -166,11 +166,12 @@ static struct event wild_event(unsigned *seed, string_id name, stack_id stack, s
     else if (event.type == EVENT_PLAN)
         event.plan = (__typeof__(event.plan)){a, name, name};
     else if (event.type <= EVENT_SWITCH_IN)
-        event.sched = (__typeof__(event.sched)){pick, pick, name, stack, pick % 3, pick % 10, pick % 7 == 0};
+        event.sched = (__typeof__(event.sched)){pick,     pick,      pick,          name,     stack,
+                                                pick % 3, pick % 10, pick % 7 == 0, pick % 3, pick % 2};
     else if (event.type == EVENT_SAMPLE)
         event.sample = (__typeof__(event.sample)){stack, name, name, (uint32_t)a, pick % 4};
     else if (event.type == EVENT_FAULT)
-        event.fault = (__typeof__(event.fault)){a, (uint32_t)b, stack};
+        event.fault = (__typeof__(event.fault)){a, pick % 2 ? c : 0, (uint32_t)b, stack};
     else if (event.type <= EVENT_THREAD_EXIT || event.type == EVENT_WARNING)
         event.process.name = name;
     else if (event.type == EVENT_MEMORY)

@@ -120,6 +120,10 @@ static void report_cost(const struct loop *loop)
 {
     struct cost_totals totals = control_costs(loop->parts.control);
     struct machine_times now = proc_machine_times(), start = loop->machine_at_start;
+    sideband_add_event(
+        loop->parts.sideband,
+        (struct event){.type = EVENT_COST_PARTS,
+                       .cost_parts = {totals.hook_ns, totals.refilling_ns, totals.busiest_ns}});
     struct event event = {.type = EVENT_COST};
     /* The probes' time is an estimate, and cannot have been all of the CPU time. */
     event.cost.probe_ns = MIN(totals.probe_ns, totals.target_cpu_ns - totals.target_cpu_ns / 200);

@@ -22,8 +22,7 @@ struct recording *recording_create(void)
         .sample_hz = UNSET,
         .probes = probe_request_create(),
         .capture = {.starts_with_target = true, .kernel = {.sched_period = 1, .fault_period = FAULT_PERIOD}},
-        .target = {.heap.interval = DEFAULT_HEAP_INTERVAL,
-                   .budget = {DEFAULT_MAX_OVERHEAD, .setting = "--max-overhead", .way_round = "--heap off"}},
+        .target = {.heap.interval = DEFAULT_HEAP_INTERVAL, .budget = {DEFAULT_MAX_OVERHEAD}},
         .launch = {.hold = true},
     };
     return recording;
@@ -258,7 +257,8 @@ struct option_group recording_options(struct recording *recording)
         {"heap", 0, "MODE", "exact (for a command), auto (live), sampled, preload or off", set_heap},
         {"heap-interval", 0, "SIZE", "Mean bytes between heap samples (512k)", set_heap_interval},
         {"max-overhead", 0, "PERCENT", "What auto may add to the target's CPU time (10)", set_max_overhead},
-        {"allocator", 0, "SPEC", "ROLE:[LIB:]FUNC[,size|count|ptr|out=EXPR]; repeatable", add_allocator},
+        {"allocator", 0, "SPEC", "ROLE:[LIB:]FUNC[,size|count|ptr|out=EXPR][,domain=NAME]; repeatable",
+         add_allocator},
         {"sched", 0, "on|off", "Follow the scheduler (on)", set_sched},
         {"frequency", 'F', "HZ", "CPU samples a second (997 for a command, 99 live); 0 is off",
          set_frequency},

@@ -1,5 +1,7 @@
 #include "control/budget.h"
 
+#include <math.h>
+
 #include "control/cost.h"
 #include "control/governor.h"
 #include "control/heap_choice.h"
@@ -19,53 +21,38 @@ void budget_destroy(struct budget *budget)
     free(budget);
 }
 
-static void warn_of_waits(const struct process *process, const char *what_was, const char *pronoun)
-{
-    const struct budget_options *budget = &process->settings.options->budget;
-    AUTO_FREE char *remedy = budget->way_round
-                                 ? xasprintf("raise %s, or use %s,", budget->setting, budget->way_round)
-                                 : xasprintf("raise %s", budget->setting);
-    sideband_warn(process->services->sideband, WARN_ONLY,
-                  "%s waits so often that %s dropped to stay within %g%%; %s to keep %s.", process->name,
-                  what_was, budget->max_overhead_percent, remedy, pronoun);
-}
-
-static void warn_of_group(const struct process *process, unsigned group)
-{
-    const struct target_options *options = process->settings.options;
-    sideband_warn(process->services->sideband, WARN_ONLY,
-                  "The probes of %s fired too often in %s, and were dropped to stay within %g%%; their "
-                  "figures stop there. Choose a coarser step, or raise %s.",
-                  probe_request_group_name(options->probes, group), process->name,
-                  options->budget.max_overhead_percent, options->budget.setting);
-}
-
 static void carry_out(struct process *process, struct governor_decision decision)
 {
     struct process_settings settings = process->settings;
+    struct event event = {.type = EVENT_OVER_BUDGET};
     switch (decision.action) {
     case GOVERNOR_KEEP:
         return;
     case GOVERNOR_SAMPLE_HEAP:
         heap_choice_lower_precision(&settings, PRECISION_SAMPLED);
+        event.over_budget.cut = CUT_EXACT_HEAP;
         break;
     case GOVERNOR_DROP_HEAP:
         heap_choice_lower_precision(&settings, PRECISION_NONE);
+        event.over_budget.cut = CUT_HEAP;
         break;
     case GOVERNOR_DROP_WAIT_STACKS:
         settings.sched = SCHED_WITHOUT_STACKS;
-        warn_of_waits(process, "its waits' stacks were", "them");
+        event.over_budget.cut = CUT_WAIT_STACKS;
         break;
     case GOVERNOR_DROP_SCHED:
         settings.sched = SCHED_NOT_TRACED;
-        warn_of_waits(process, "scheduler tracing was", "it");
+        event.over_budget.cut = CUT_SCHED;
         break;
     case GOVERNOR_DROP_GROUP:
         settings.dropped_groups |= 1ULL << decision.group;
-        warn_of_group(process, decision.group);
+        event.over_budget.cut = decision.group == GROUP_REGIONS ? CUT_REGIONS : CUT_STEPS;
+        event.over_budget.source = process_step_sources(process)->names[decision.group];
         break;
     }
     placing_change_settings(process, settings);
+    event.over_budget.cost_percent = (uint32_t)ceil(decision.cost_percent);
+    sideband_add_process_event(process->services->sideband, process->key, event);
 }
 
 void budget_enforce(struct process *process)

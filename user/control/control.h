@@ -57,6 +57,7 @@ void control_take_readings(struct control *control);
 
 /* Running totals, over all processes past and present. */
 struct cost_totals {
+    uint64_t hook_ns, refilling_ns, busiest_ns; /* as in EVENT_COST_PARTS */
     uint64_t probe_ns, probe_hits, target_cpu_ns;
     uint64_t holding_cpu_ns; /* of the holders, and of threads while they were parked */
 };

@@ -43,7 +43,12 @@ uint64_t cost_cpu_ns(const struct process *process)
 
 void cost_add_to(const struct process *process, struct cost_totals *totals)
 {
-    totals->probe_ns += cost_of_probes_ns(process);
+    const struct process_state *state = process->state;
+    uint64_t refilling_ns = state->refilling_ns;
+    totals->probe_ns += saturating_subtract(cost_of_probes_ns(process), refilling_ns);
+    totals->hook_ns += state->cost_ns[COST_SCHED] + state->cost_ns[COST_SAMPLER];
+    totals->refilling_ns += refilling_ns;
+    totals->busiest_ns = MAX(totals->busiest_ns, state->busiest_ns);
     totals->probe_hits += process->state->probe_hits;
     totals->target_cpu_ns += cost_cpu_ns(process);
     totals->holding_cpu_ns += process->state->hold.parked_cpu_ns;

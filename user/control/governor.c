@@ -1,17 +1,26 @@
 #include "control/governor.h"
 
 #include "base/clock.h"
+#include "event/budget_advice.h"
 
 #define MOST_SAVED_NS (80.0 * NS_PER_MS)
 #define MOST_OWED_NS (10.0 * NS_PER_MS)
 /* Sampling still pays for two traps in three, and so about this share of what exact tracing costs. */
 #define SAMPLED_SHARE 0.5
-/* The probes' time leaves out what they do to the program's caches, so it is charged this many times over. */
-#define CHARGE_FOR_UNSEEN (4.0 / 3)
+/*
+ * The probes' time is an estimate, and can come to more than all the CPU time. The program has still done
+ * something, and with this much credit a budget of BUDGET_NO_LIMIT_PERCENT is never spent.
+ */
+#define LEAST_OWN_SHARE (100.0 / BUDGET_NO_LIMIT_PERCENT)
 
 bool governor_is_due(const struct governor_ledger *ledger, uint64_t total_cost_ns)
 {
     return total_cost_ns - ledger->cost_ns >= NS_PER_MS;
+}
+
+static double own_time(uint64_t cpu_ns, uint64_t spent_ns)
+{
+    return MAX((double)cpu_ns - (double)spent_ns, (double)spent_ns * LEAST_OWN_SHARE);
 }
 
 static bool can_give_up(const struct governor_input *input, unsigned account)
@@ -60,10 +69,11 @@ static struct governor_decision give_up_costliest(const struct governor_ledger *
     /* Dropping something cheap would lose figures and mend nothing. */
     if (largest * 8 < all || !largest)
         return (struct governor_decision){GOVERNOR_KEEP};
-    double own_ns = MAX((double)(input->cpu_ns - ledger->before_debt.cpu_ns) - (double)all, 1.0);
-    double percent_per_ns = 100 * CHARGE_FOR_UNSEEN / own_ns;
-    return give_up(input, costliest, (double)largest * percent_per_ns,
-                   (double)(all - largest) * percent_per_ns);
+    double percent_per_ns = 100 / own_time(input->cpu_ns - ledger->before_debt.cpu_ns, all);
+    struct governor_decision decision =
+        give_up(input, costliest, (double)largest * percent_per_ns, (double)(all - largest) * percent_per_ns);
+    decision.cost_percent = (double)all * percent_per_ns;
+    return decision;
 }
 
 struct governor_decision governor_decide(struct governor_ledger *ledger, const struct governor_input *input)
@@ -71,10 +81,10 @@ struct governor_decision governor_decide(struct governor_ledger *ledger, const s
     uint64_t cost_ns = 0;
     for (size_t account = 0; account < COST_COUNT; account++)
         cost_ns += input->costs_ns[account];
-    double spent = (double)(cost_ns - ledger->cost_ns);
-    double own = MAX((double)(input->cpu_ns - ledger->cpu_ns) - spent, 0.0);
-    double earned = own * input->budget.max_overhead_percent / 100;
-    ledger->balance_ns = MIN(ledger->balance_ns + earned - spent * CHARGE_FOR_UNSEEN, MOST_SAVED_NS);
+    uint64_t spent = cost_ns - ledger->cost_ns;
+    double earned =
+        own_time(input->cpu_ns - ledger->cpu_ns, spent) * input->budget.max_overhead_percent / 100;
+    ledger->balance_ns = MIN(ledger->balance_ns + earned - (double)spent, MOST_SAVED_NS);
     ledger->cost_ns = cost_ns;
     ledger->cpu_ns = input->cpu_ns;
 

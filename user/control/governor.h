@@ -39,7 +39,8 @@ enum governor_action {
 
 struct governor_decision {
     enum governor_action action;
-    unsigned group; /* GOVERNOR_DROP_GROUP */
+    unsigned group;      /* GOVERNOR_DROP_GROUP */
+    double cost_percent; /* what all its probes were adding to its CPU time while it ran into debt */
 };
 
 /* Whether enough has been spent since the last call for it to be worth reading the process's CPU time. */

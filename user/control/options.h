@@ -25,8 +25,6 @@ struct heap_options heap_options_of(enum heap_mode mode, uint64_t interval);
 struct budget_options {
     double max_overhead_percent; /* 0: no budget */
     bool covers_steps;           /* steps and scheduler tracing may be dropped too, not only the heap */
-    const char *setting;         /* what the user calls the percentage */
-    const char *way_round;       /* a setting that would keep scheduler tracing at any cost, or NULL */
 };
 
 /* It must outlive the capture. */

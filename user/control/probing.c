@@ -202,6 +202,9 @@ static void update_probes(struct process *process)
  */
 static void look_for_libraries(const struct process *process)
 {
+    /* An update that is pending will look anyway, and must not be turned into a gap. */
+    if (process->probing->pending.since)
+        return;
     uint64_t discovered = address_space_take_discovery(process->address_space), now = bpf_clock_now();
     if (discovered)
         invalidate(process, discovered, GAP_LIBRARY, false);

@@ -10,6 +10,7 @@ struct processes {
     struct process_state *states;
     process_list all;
     struct table by_pid;
+    struct table sources; /* struct step_sources *, by the address of the request */
     struct process *by_slot[MAX_PROCESSES];
 };
 
@@ -18,6 +19,21 @@ static bool may_have_sampled_parent(const struct process *process)
 {
     return process->arrival == ARRIVAL_FORKED && process->program_since == process->birth_time &&
            process->settings.options->heap.precision == PRECISION_SAMPLED;
+}
+
+const struct step_sources *process_step_sources(const struct process *process)
+{
+    const struct probe_request *request = process->settings.options->probes;
+    bool is_new;
+    struct step_sources **sources =
+        table_insert(&process->services->processes->sources, (uintptr_t)request, &is_new);
+    if (!is_new)
+        return *sources;
+    *sources = NEW(struct step_sources);
+    for (unsigned group = GROUP_MARKERS; request && group < GROUP_LIMIT; group++)
+        (*sources)->names[group] =
+            catalog_add_string(process->services->catalog, probe_request_source_name(request, group));
+    return *sources;
 }
 
 void process_apply_settings(const struct process *process)
@@ -112,6 +128,7 @@ struct processes *processes_create(const struct services *services, struct proce
     processes->services = services;
     processes->states = states;
     processes->by_pid = TABLE_OF(struct process *);
+    processes->sources = TABLE_OF(struct step_sources *);
     return processes;
 }
 
@@ -121,6 +138,9 @@ void processes_destroy(struct processes *processes)
         return;
     vector_free(&processes->all);
     table_free(&processes->by_pid);
+    table_for_each(struct step_sources *, sources, &processes->sources)
+        free(*sources);
+    table_free(&processes->sources);
     free(processes);
 }
 

@@ -91,10 +91,7 @@ static inline const struct file_plan *process_plan(const struct process *process
     return file_plans_get(process->services->files, file, process->settings.options->probes);
 }
 
-static inline const struct step_sources *process_step_sources(const struct process *process)
-{
-    return sideband_step_sources(process->services->sideband, process->settings.options->probes);
-}
+const struct step_sources *process_step_sources(const struct process *process);
 
 /* Has BPF follow the settings. Which probes are attached is another matter. */
 void process_apply_settings(const struct process *process);

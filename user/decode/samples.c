@@ -1,11 +1,16 @@
 #include "decode/samples.h"
 
+#include "decode/pairing.h"
 #include "decode/runtimes.h"
+#include "decode/stack_pointer.h"
 
 void samples_decode_cpu(const struct decoded_process *process, const struct sample_record *record)
 {
     stack_id in_probes = process->decoding->lookup->in_probes;
     stack_id stack = record->record.flags == CPU_PROBE ? in_probes : process_stack(process, record->stack);
+    pairing_on_stack_pointer(process, &record->record, record->sp);
+    if (stack && stack != in_probes)
+        pairing_on_stack(process, &record->record, stack);
     struct event *event = process_emit(process, &record->record, EVENT_SAMPLE);
     event->sample.stack = stack;
     /* A stack that starts in the kernel's trampoline shows a probe that BPF could not see. */
@@ -16,6 +21,7 @@ void samples_decode_cpu(const struct decoded_process *process, const struct samp
 void samples_decode_fault(const struct decoded_process *process, const struct sample_record *record)
 {
     stack_id stack = process_stack(process, record->stack);
+    pairing_on_stack_pointer(process, &record->record, record->sp);
     struct event *event = process_emit(process, &record->record, EVENT_FAULT);
     event->fault.stack = stack;
     event->fault.address = record->address;

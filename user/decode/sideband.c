@@ -3,7 +3,6 @@
 #include <stdarg.h>
 
 #include "base/table.h"
-#include "base/text.h"
 #include "base/vector.h"
 
 /* A fleet's worth of short processes must not fill the trace with one complaint each. */
@@ -17,15 +16,13 @@ struct sideband {
     VECTOR(struct sideband_item) items; /* by time, from `next` on */
     size_t next;
     struct table warned;    /* a set of hashes */
-    struct table sources;   /* struct step_sources *, by the address of the request */
     struct table announced; /* the set of sources that EVENT_STEP_SOURCE has named */
 };
 
 struct sideband *sideband_create(struct catalog *catalog, uint64_t (*clock)(void))
 {
     struct sideband *sideband = NEW(struct sideband);
-    *sideband = (struct sideband){catalog, clock, .warned = TABLE_OF(char), .sources = TABLE_OF(void *),
-                                  .announced = TABLE_OF(char)};
+    *sideband = (struct sideband){catalog, clock, .warned = TABLE_OF(char), .announced = TABLE_OF(char)};
     return sideband;
 }
 
@@ -35,31 +32,8 @@ void sideband_destroy(struct sideband *sideband)
         return;
     vector_free(&sideband->items);
     table_free(&sideband->warned);
-    table_for_each(struct step_sources *, sources, &sideband->sources)
-        free(*sources);
-    table_free(&sideband->sources);
     table_free(&sideband->announced);
     free(sideband);
-}
-
-/* The user's own spec, without the option before it. */
-static const char *source_name(const struct probe_request *request, unsigned group)
-{
-    const char *name = group == GROUP_MARKERS ? "markers" : probe_request_group_name(request, group);
-    return text_starts_with(name, "--") ? strchr(name, ' ') + 1 : name;
-}
-
-const struct step_sources *sideband_step_sources(struct sideband *sideband,
-                                                 const struct probe_request *request)
-{
-    bool is_new;
-    struct step_sources **sources = table_insert(&sideband->sources, (uintptr_t)request, &is_new);
-    if (!is_new)
-        return *sources;
-    *sources = NEW(struct step_sources);
-    for (unsigned group = GROUP_MARKERS; request && group < GROUP_LIMIT; group++)
-        (*sources)->names[group] = catalog_add_string(sideband->catalog, source_name(request, group));
-    return *sources;
 }
 
 /* The queue is not always emptied, so what has been taken is dropped once it is the larger part. */

@@ -31,7 +31,7 @@ typedef __typeof__((struct event){0}.heap_mode) heap_description;
 
 /*
  * The name of the source of steps that each group of probes is, or 0. It is the same for a target and all its
- * descendants, and lasts as long as the side band.
+ * descendants, and lasts as long as the capture.
  */
 struct step_sources {
     string_id names[GROUP_LIMIT];
@@ -89,9 +89,6 @@ struct sideband;
 /* `clock` gives the time now, as records are dated. */
 struct sideband *sideband_create(struct catalog *catalog, uint64_t (*clock)(void));
 void sideband_destroy(struct sideband *sideband);
-
-const struct step_sources *sideband_step_sources(struct sideband *sideband,
-                                                 const struct probe_request *request);
 
 /* Each of these happens now. */
 void sideband_add_event(struct sideband *sideband, struct event event);

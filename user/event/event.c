@@ -57,6 +57,16 @@ const char *const gap_cause_names[] = {
     [GAP_NOT_PROBED] = "process not probed", NULL,
 };
 
+static const char *const budget_cut_names[] = {
+    [CUT_EXACT_HEAP] = "exact heap",
+    [CUT_HEAP] = "heap",
+    [CUT_WAIT_STACKS] = "wait stacks",
+    [CUT_SCHED] = "sched",
+    [CUT_REGIONS] = "regions",
+    [CUT_STEPS] = "steps",
+    NULL,
+};
+
 static const char *const region_change_names[] = {
     [REGION_MAP] = "map", [REGION_UNMAP] = "unmap", [REGION_BRK] = "brk", [REGION_REMAP] = "remap", NULL,
 };

@@ -89,6 +89,15 @@ enum gap_cause {
     GAP_NOT_PROBED = 4, /* too many processes, or attaching failed */
 };
 
+enum budget_cut {
+    CUT_EXACT_HEAP = 0, /* it is sampled instead */
+    CUT_HEAP = 1,
+    CUT_WAIT_STACKS = 2,
+    CUT_SCHED = 3,
+    CUT_REGIONS = 4,
+    CUT_STEPS = 5
+};
+
 enum end_reason {
     END_TARGET_EXITED = 0,
     END_DURATION = 1,

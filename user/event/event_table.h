@@ -231,13 +231,17 @@ EVENT(EVENT_SAMPLE, 11, "sample", EVENTS_SAMPLES,
 
 PAYLOAD(struct {
     uint64_t address;
+    uint64_t bytes; /* that they made resident; 0 if that is not known */
     uint32_t count; /* the faults that this one stands for */
     stack_id stack;
 } fault)
 
+FORMULA(has_fault_bytes, event->fault.bytes != 0)
+
 EVENT(EVENT_FAULT, 12, "fault", EVENTS_SAMPLES,
       NUMBER(2, fault.count, "count"),
       ADDRESS(1, fault.address, "address", DELTA),
+      NUMBER(4, fault.bytes, "bytes", IF(has_fault_bytes)),
       STACK(3, fault.stack, "stack"))
 
 /* Processes and threads */
@@ -368,7 +372,7 @@ PAYLOAD(struct {
     uint64_t machine_busy_ns, machine_stolen_ns; /* of all CPUs; the first includes the second */
 } cost)
 
-/* Running totals over all targets. The overhead is probe_ns / (target_cpu_ns - probe_ns). */
+/* Running totals over all targets. track/overhead.h says what is made of them. */
 EVENT(EVENT_COST, 27, "cost", EVENTS_COST,
       DURATION(1, cost.probe_ns, "probe_ns", DELTA),
       DURATION(2, cost.target_cpu_ns, "target_cpu_ns", DELTA),
@@ -416,6 +420,30 @@ EVENT(EVENT_STEP_SOURCE, 31, "step_source", EVENTS_STEPS,
 /* To stay within --max-overhead, this process sends no more steps of this source. */
 EVENT(EVENT_STEPS_END, 32, "steps_end", EVENTS_QUALITY,
       STRING(1, source.name, "source"))
+
+PAYLOAD(struct {
+    uint64_t hook_ns;      /* the part of probe_ns that is the scheduler's hooks and the samplers */
+    uint64_t refilling_ns; /* what the code after each trap loses, which is no part of probe_ns */
+    uint64_t busiest_ns;   /* the most of probe_ns and refilling_ns that any one thread has had */
+} cost_parts)
+
+/* More running totals, which come just before each EVENT_COST. */
+EVENT(EVENT_COST_PARTS, 36, "cost_parts", EVENTS_COST,
+      DURATION(1, cost_parts.hook_ns, "hook_ns", DELTA),
+      DURATION(2, cost_parts.refilling_ns, "refilling_ns", DELTA),
+      DURATION(3, cost_parts.busiest_ns, "busiest_ns", DELTA))
+
+PAYLOAD(struct {
+    uint32_t cost_percent; /* what all the process's probes were adding to its CPU time */
+    string_id source;      /* CUT_STEPS */
+    uint8_t cut;           /* enum budget_cut */
+} over_budget)
+
+/* Why the budget has just given something up in this process. Its later children go without that too. */
+EVENT(EVENT_OVER_BUDGET, 37, "over_budget", EVENTS_QUALITY,
+      ENUM(1, over_budget.cut, "cut", budget_cut_names),
+      STRING(2, over_budget.source, "source"),
+      NUMBER(3, over_budget.cost_percent, "cost_percent"))
 
 /* clang-format on */
 

@@ -199,7 +199,8 @@ static int on_span(struct observer *self, const struct span_fact *span)
     } else if (span->state == THREAD_BLOCKED) {
         snprintf(blocked, sizeof(blocked), "blocked (%s)", wait_reason_names[span->reason]);
         slice.name = blocked;
-        slice.arguments[0] = (struct perfetto_argument){"woken_by", other};
+        slice.arguments[0] = (struct perfetto_argument){span->cause ? "wake_cause" : "woken_by",
+                                                        span->cause ? wake_cause_names[span->cause] : other};
     }
     perfetto_write_slice(&timeline->stream, &slice);
     return 0;

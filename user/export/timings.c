@@ -93,8 +93,12 @@ static void add_quality(struct messages *pool, Heapstep__Timings *timings, const
     SET(timings, complete, quality->complete);
     SET(timings, exact, quality->exact);
     SET(timings, lost_events, coverage_lost_events(quality->coverage));
-    if (quality->cost->has_overhead)
-        SET(timings, overhead_percent, quality->cost->overhead_percent);
+    if (quality->cost->has_overhead) {
+        SET(timings, overhead_percent, quality->cost->overhead.percent);
+        SET(timings, overhead_low_percent, quality->cost->overhead.low);
+    }
+    if (quality->cost->has_parts)
+        SET(timings, overhead_high_percent, quality->cost->overhead.high);
     timings->warnings = messages_array(pool, quality->warnings.count, sizeof(void *));
     vector_for_each(warning, &quality->warnings)
         timings->warnings[timings->n_warnings++] = messages_keep(pool, text_valid_utf8(*warning));

@@ -1,24 +1,16 @@
 #include "figures/figure.h"
 
-/* A normal distribution has 95% of its mass within this many standard deviations. */
-#define Z_95 1.96
+#include "base/estimate.h"
 
 struct figure figure_of(struct figure_coverage coverage, double value)
 {
     return (struct figure){.value = coverage.is_measured ? value : NAN, .coverage = coverage};
 }
 
-/*
- * `unit` is what one more sample would add to the estimate. The usual Z_95 * sqrt(variance) would give an
- * estimate of 0 no error, since the variance is estimated from the same samples. This is the upper side of
- * the score interval for a Poisson count instead: nearly the same for many samples, and 3.84 units for none.
- */
 static struct figure estimate(struct figure_coverage coverage, double value, double variance, double unit)
 {
     struct figure figure = figure_of(coverage, value);
-    double half = Z_95 * Z_95 * unit / 2;
-    if (coverage.is_sampled)
-        figure.error = unit > 0 ? half + sqrt(Z_95 * Z_95 * MAX(variance, 0) + half * half) : NAN;
+    figure.error = coverage.is_sampled ? estimate_error(variance, unit) : 0;
     return figure;
 }
 

@@ -91,19 +91,25 @@ static char *exactness(const struct results *results)
     return xasprintf("%s; %s", heap, others);
 }
 
+/* More digits than two would claim more than is known. */
+static struct formatted rough(double percent)
+{
+    double unit = pow(10, fmax(floor(log10(fmax(percent, 1))) - 1, 0));
+    return format_count(nearest_count(round(percent / unit) * unit));
+}
+
 static char *overhead(const struct tracing_cost *cost)
 {
+    const struct overhead *estimate = &cost->overhead;
+    double percent = estimate->percent;
     if (!cost->has_overhead)
         return xstrdup("overhead unknown");
-    /*
-     * The estimate reads low once the probes take most of the time. Its divisor, the target's own time, then
-     * shrinks to mere noise, so very large values are not shown.
-     */
-    if (cost->overhead_percent >= 100)
-        return xasprintf("overhead at least %.0f%%", MIN(cost->overhead_percent, 500));
-    const char *caveat = cost->has_filled_cpus ? ", which reads low as the target filled the CPUs" : "";
-    return cost->overhead_percent < 1 ? xasprintf("overhead under 1%%%s", caveat)
-                                      : xasprintf("overhead about %.0f%%%s", cost->overhead_percent, caveat);
+    if (!cost->has_parts)
+        return xasprintf("overhead at least %s%%", rough(estimate->low).text);
+    /* Within a factor of 1.5, or 5 points, one number says enough. */
+    if (estimate->low < fmin(percent / 1.5, percent - 5) || estimate->high > fmax(percent * 1.5, percent + 5))
+        return xasprintf("overhead %s%% to %s%%", rough(estimate->low).text, rough(estimate->high).text);
+    return percent < 1 ? xstrdup("overhead under 1%") : xasprintf("overhead about %s%%", rough(percent).text);
 }
 
 /* The kernel counts stolen time in ticks of 10 ms, so a small amount is only rounding, and is not shown. */

@@ -1,10 +1,12 @@
 #include "kernel/calibrate.h"
 
 #include <fcntl.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/guard.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "kernel/features.h"
 #include "target/maps.h"
 
@@ -25,7 +27,8 @@ PROBED_FUNCTION(calibrate_long_nop, "cmp x0, x0");
 
 enum {
     ROUNDS = 8,
-    CALLS = 24
+    CALLS = 24,
+    TURNS = 3
 };
 
 /* The quickest round, since a slow one was interrupted. */
@@ -41,13 +44,48 @@ static uint32_t time_call(void (*function)(void))
     return (uint32_t)best;
 }
 
+/* About half a microsecond in several parts of the C library, as a stand-in for the code of a program. */
+static void ordinary_work(void)
+{
+    static unsigned turn;
+    char text[64];
+    struct tm date;
+    time_t time = (time_t)(turn++ % CALLS) * 7654321;
+    strftime(text, sizeof(text), "%j.%H%M", gmtime_r(&time, &date));
+    free(xasprintf("%.3f %s", strtod(text, NULL), text));
+}
+
+static void trap_then_work(void)
+{
+    calibrate_emulated();
+    ordinary_work();
+}
+
+/*
+ * Work that follows a trap takes longer than it does alone. This solves overhead_own_time() for the time that
+ * it would lose if it were long. The three are timed in turns, so that a change of the clock rate hits all.
+ */
+static uint32_t time_refilling(void)
+{
+    double trap = UINT32_MAX, work = UINT32_MAX, both = UINT32_MAX;
+    for (int turn = 0; turn < TURNS; turn++) {
+        trap = MIN(trap, time_call(calibrate_emulated));
+        work = MIN(work, time_call(ordinary_work));
+        both = MIN(both, time_call(trap_then_work));
+    }
+    double slowed = MAX(both - trap, work);
+    return (uint32_t)MIN(slowed * slowed / MAX(work, 1) - slowed, trap);
+}
+
 struct bench {
     struct uprobes *uprobes;
     map_entries maps;
     int self;
 };
 
-static int measure(const struct bench *bench, void (*function)(void), bool has_return_probe, uint32_t *cost)
+/* With `refilling`, it measures that too while the probe is there. */
+static int measure(const struct bench *bench, void (*function)(void), bool has_return_probe, uint32_t *cost,
+                   uint32_t *refilling)
 {
     uint64_t address = (uintptr_t)function;
     struct uprobe_point point = {.cookie = has_return_probe ? CALIBRATION_RETURN_COOKIE : 0,
@@ -64,6 +102,8 @@ static int measure(const struct bench *bench, void (*function)(void), bool has_r
     if (result < 0)
         return fail(result, "cannot place a uprobe: %s", error_message());
     *cost = time_call(function);
+    if (refilling)
+        *refilling = time_refilling();
     uprobes_detach(bench->uprobes, &links, false);
     return 0;
 }
@@ -76,18 +116,19 @@ int calibrate_traps(struct uprobes *uprobes, struct trap_costs *costs)
     if (self < 0)
         return fail_errno("cannot read heapstep's own executable");
     const struct bench bench = {uprobes, maps, self};
-    TRY(measure(&bench, calibrate_emulated, false, &costs->emulated));
-    TRY(measure(&bench, calibrate_stepped, false, &costs->stepped));
+    TRY(measure(&bench, calibrate_emulated, false, &costs->emulated, &costs->refilling));
+    TRY(measure(&bench, calibrate_stepped, false, &costs->stepped, NULL));
     /* Where a return probe could kill us, its cost is guessed instead. */
     uint32_t both_ends = 0;
     if (!features_return_probes_break_seccomp())
-        TRY(measure(&bench, calibrate_returning, true, &both_ends));
+        TRY(measure(&bench, calibrate_returning, true, &both_ends, NULL));
     costs->return_probe = both_ends > costs->emulated ? both_ends - costs->emulated : costs->emulated;
     /* The kernels that cannot speed it up refuse it. */
-    if (measure(&bench, calibrate_long_nop, false, &costs->long_nop) < 0)
+    if (measure(&bench, calibrate_long_nop, false, &costs->long_nop, NULL) < 0)
         costs->long_nop = UINT32_MAX;
-    log_debug("a trap costs %u ns emulated, %u stepped, %u on a long nop, and %u more with a return probe",
-              costs->emulated, costs->stepped, costs->long_nop, costs->return_probe);
+    log_debug("a trap costs %u ns emulated, %u stepped, %u on a long nop, and %u more with a return probe; "
+              "the code after it loses %u",
+              costs->emulated, costs->stepped, costs->long_nop, costs->return_probe, costs->refilling);
     return 0;
 }
 

@@ -59,6 +59,8 @@ enum probe_group {
 
 /* The group as the user would name it, such as "--step sqlite3_step". */
 const char *probe_request_group_name(const struct probe_request *request, unsigned group);
+/* For a group of steps, from GROUP_MARKERS on: the same without the option. It is "" past the last. */
+const char *probe_request_source_name(const struct probe_request *request, unsigned group);
 
 /* What an ACTION_REPORT hit means. */
 enum probe_role {

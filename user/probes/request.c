@@ -217,3 +217,9 @@ const char *probe_request_group_name(const struct probe_request *request, unsign
     index -= request->presets.count;
     return index < request->steps.count ? request->steps.items[index].option : "";
 }
+
+const char *probe_request_source_name(const struct probe_request *request, unsigned group)
+{
+    const char *space = strchr(probe_request_group_name(request, group), ' ');
+    return group == GROUP_MARKERS ? "markers" : space ? space + 1 : "";
+}

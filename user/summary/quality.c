@@ -1,8 +1,5 @@
 #include "summary/quality.h"
 
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "summary/history.h"
 
 const struct process *quality_worst_unseen_heap(const struct results *results)
@@ -59,25 +56,4 @@ void quality_judge(struct results *results, const struct event_stream *stream, b
     quality->cut_short = is_cut_short(results);
     quality->heap_unseen = quality_worst_unseen_heap(results) != NULL;
     count_all_stacks(results);
-}
-
-bool quality_died_violently(const struct process *process)
-{
-    int status = (int)process->status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    return signal == SIGKILL || signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT ||
-           signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS;
-}
-
-struct formatted quality_killer_of(const struct process *process)
-{
-    struct formatted killer = {""};
-    int status = (int)process->status;
-    const char *name = WIFSIGNALED(status) ? sigabbrev_np(WTERMSIG(status)) : NULL;
-    if (process->was_oom_killed)
-        snprintf(killer.text, sizeof(killer.text), "the OOM killer");
-    else if (name)
-        snprintf(killer.text, sizeof(killer.text), "SIG%s", name);
-    else if (WIFSIGNALED(status))
-        snprintf(killer.text, sizeof(killer.text), "signal %d", WTERMSIG(status));
-    return killer;
 }

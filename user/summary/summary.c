@@ -217,6 +217,13 @@ static int on_step_source(struct observer *self, string_id source)
     return 0;
 }
 
+static int on_over_budget(struct observer *self, const struct tracked_process *process,
+                          const struct event *event)
+{
+    warnings_add_cut(summary_of(self)->warnings, process, event);
+    return 0;
+}
+
 static int on_warning(struct observer *self, const struct event *event)
 {
     warnings_add_from_capture(summary_of(self)->warnings, event->warning.text);
@@ -262,6 +269,7 @@ static const struct observer callbacks = {
     .thread_changed = on_thread_changed,
     .coverage_changed = on_coverage_changed,
     .gap = on_gap,
+    .over_budget = on_over_budget,
     .step_source = on_step_source,
     .program_ended = on_program_ended,
     .memory = on_memory,

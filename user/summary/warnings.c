@@ -1,13 +1,22 @@
 #include "summary/warnings.h"
 
 #include "base/units.h"
+#include "event/budget_advice.h"
 #include "summary/quality.h"
 
 enum {
     CAPTURE_WARNINGS_MAX = 100
 };
 
+/* Something that the budget gave up, in one process or in several. */
+struct cut {
+    struct event first; /* with the highest cost of them all */
+    string_id name;     /* of the first's process */
+    uint64_t processes;
+};
+
 struct warnings {
+    VECTOR(struct cut) cuts;
     struct results *results;
     VECTOR(string_id) from_capture;
     uint64_t left_out;
@@ -33,6 +42,7 @@ void warnings_destroy(struct warnings *warnings)
         return;
     clear(&warnings->results->quality);
     vector_free(&warnings->from_capture);
+    vector_free(&warnings->cuts);
     free(warnings);
 }
 
@@ -45,6 +55,21 @@ void warnings_add_from_capture(struct warnings *warnings, string_id text)
         vector_push(&warnings->from_capture, text);
     else
         warnings->left_out++;
+}
+
+void warnings_add_cut(struct warnings *warnings, const struct tracked_process *process,
+                      const struct event *event)
+{
+    vector_for_each(cut, &warnings->cuts) {
+        __auto_type known = &cut->first.over_budget;
+        if (known->cut == event->over_budget.cut && known->source == event->over_budget.source) {
+            known->cost_percent = MAX(known->cost_percent, event->over_budget.cost_percent);
+            cut->processes++;
+            return;
+        }
+    }
+    if (warnings->cuts.count < CAPTURE_WARNINGS_MAX)
+        vector_push(&warnings->cuts, (struct cut){*event, process->name, 1});
 }
 
 #define WARN(results, ...) vector_push(&(results)->quality.warnings, xasprintf(__VA_ARGS__))
@@ -71,6 +96,7 @@ static void warn_of_losses(struct results *results, const struct track *track)
         [LOSS_SAMPLE_RING] = "CPU and fault figures are too low. Try a larger --buffer, or a lower -F",
         [LOSS_STACK] = "they count, but without a stack. Try a larger --buffer",
         [LOSS_SAMPLED_TABLE] = "live bytes are wrong. Try a larger --heap-interval",
+        [LOSS_OPEN_CALL] = "heap figures may be too low. Build the allocator with unwind tables",
         [LOSS_UNREADABLE] =
             "heap figures are too low. Check any --allocator against the function's arguments",
     };
@@ -99,7 +125,7 @@ static void warn_of_deaths(struct results *results)
     uint64_t count = 0;
     vector_for_each(entry, &results->processes) {
         const struct process *process = *entry;
-        if (!process->is_asked_about || !quality_died_violently(process))
+        if (!process->is_asked_about || !exit_status_is_violent((int)process->status))
             continue;
         count++;
         if (!first || (process->was_oom_killed && !first->was_oom_killed))
@@ -115,21 +141,52 @@ static void warn_of_deaths(struct results *results)
          format_duration(first->end).text, others);
 }
 
+/* What else there is to do about it, apart from raising the budget. */
+static const char *other_remedy(enum budget_cut cut)
+{
+    switch (cut) {
+    case CUT_HEAP:
+        return " A restart under `heapstep --heap preload` samples the heap for a few percent. Meanwhile "
+               "page "
+               "faults show later growth (--view rss).";
+    case CUT_EXACT_HEAP:
+        return " From then on the heap was sampled.";
+    case CUT_STEPS:
+        return " A step that runs less often costs less.";
+    case CUT_WAIT_STACKS:
+    case CUT_SCHED:
+    case CUT_REGIONS:
+        break;
+    }
+    return "";
+}
+
+static void warn_of_cuts(const struct warnings *warnings)
+{
+    struct results *results = warnings->results;
+    vector_for_each(cut, &warnings->cuts) {
+        const struct event *event = &cut->first;
+        AUTO_FREE char *subject = budget_advice_subject(event, results->catalog);
+        AUTO_FREE char *remedy = budget_advice_remedy("--max-overhead", event->over_budget.cost_percent);
+        AUTO_FREE char *others =
+            cut->processes > 1 ? xasprintf(", and later in %s more", format_count(cut->processes - 1).text)
+                               : xstrdup("");
+        WARN(results, "To stay in budget, heapstep dropped %s at %s in %s (pid %u)%s. %s.%s", subject,
+             format_duration(event->time).text, catalog_string(results->catalog, cut->name), event->pid,
+             others, remedy, other_remedy(event->over_budget.cut));
+    }
+    /* A process that the filter selects may have inherited the loss from one that it does not. */
+    uint64_t dropped_at = results->quality.coverage->heap.dropped_at;
+    if (dropped_at && !warnings->cuts.count)
+        WARN(results, "To stay in budget, heapstep dropped heap tracing at %s.%s",
+             format_duration(dropped_at).text, other_remedy(CUT_HEAP));
+}
+
 static void warn_of_heap(struct results *results, const struct track *track)
 {
-    if (track_coverage(track)->heap.dropped_at)
-        WARN(results,
-             "The allocator probes cost too much and were dropped at %s; heap figures are as of then. Page "
-             "faults still show later growth (--view rss). For all of it use --heap preload, or raise "
-             "--max-overhead.",
-             format_duration(track_coverage(track)->heap.dropped_at).text);
-    else if (track_coverage(track)->heap.thinned_at)
-        WARN(results,
-             "To stay within --max-overhead, the heap was sampled from %s on. --heap exact sees every call.",
-             format_duration(track_coverage(track)->heap.thinned_at).text);
-    else if (!coverage_has_any_heap(track_coverage(track)) && results->info->heap_mode != HEAP_OFF &&
-             results->quality.complete && !track_coverage(track)->has_heap_warning &&
-             results->processes.count)
+    if (!track_coverage(track)->heap.dropped_at && !coverage_has_any_heap(track_coverage(track)) &&
+        results->info->heap_mode != HEAP_OFF && results->quality.complete &&
+        !track_coverage(track)->has_heap_warning && results->processes.count)
         WARN(results,
              "No allocator was seen, so the heap was not measured. `heapstep list` shows what can be "
              "probed, and --allocator names a custom one.");
@@ -205,6 +262,7 @@ void warnings_rewrite(struct warnings *warnings, const struct track *track, cons
     warn_of_deaths(results);
     warn_of_empty_filter(results, track);
     warn_of_losses(results, track);
+    warn_of_cuts(warnings);
     warn_of_heap(results, track);
     warn_of_unseen_heap(results);
     warn_of_steps(results);

@@ -14,5 +14,8 @@ void warnings_destroy(struct warnings *warnings);
 
 /* The text of an EVENT_WARNING. One that comes again is listed once. */
 void warnings_add_from_capture(struct warnings *warnings, string_id text);
+/* Takes in an EVENT_OVER_BUDGET. */
+void warnings_add_cut(struct warnings *warnings, const struct tracked_process *process,
+                      const struct event *event);
 /* The rest of the results must be up to date. `damage` is why the source ended early, or NULL. */
 void warnings_rewrite(struct warnings *warnings, const struct track *track, const char *damage);

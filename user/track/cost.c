@@ -1,16 +1,25 @@
 #include "track/cost.h"
 
-#include "base/memory.h"
+#include <string.h>
 
-enum {
-    SAMPLES_FOR_COST = 100
-};
-#define FULL_CPU_SHARE 0.75
+#include "base/saturating.h"
 
-void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event)
+static bool is_in_preload_library(const struct catalog *catalog, stack_id id)
+{
+    struct stack stack = catalog_stack(catalog, id);
+    module_id module = stack.depth ? catalog_location(catalog, stack.locations[0])->module : 0;
+    return module &&
+           strstr(catalog_string(catalog, catalog_module(catalog, module)->path), "/libheapstep-preload.so");
+}
+
+void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event,
+                             const struct catalog *catalog)
 {
     cost->samples++;
-    cost->probe_samples += event->sample.mode == CPU_PROBE;
+    if (event->sample.mode == CPU_PROBE)
+        cost->probe_samples++;
+    else
+        cost->library_samples += is_in_preload_library(catalog, event->sample.stack);
 }
 
 void tracing_cost_add_pause(struct tracing_cost *cost, const struct event *event)
@@ -18,25 +27,40 @@ void tracing_cost_add_pause(struct tracing_cost *cost, const struct event *event
     cost->paused_ns += event->interval.duration;
 }
 
-void tracing_cost_update(struct tracing_cost *cost, const struct event *event, double capacity_ns)
+void tracing_cost_set_parts(struct tracing_cost *cost, const struct event *event)
 {
+    cost->has_parts = true;
+    cost->hook_ns = event->cost_parts.hook_ns;
+    cost->refilling_ns = event->cost_parts.refilling_ns;
+    cost->busiest_ns = event->cost_parts.busiest_ns;
+}
+
+void tracing_cost_update(struct tracing_cost *cost, const struct event *event, uint32_t cpu_count)
+{
+    /* The first comes as the trace begins. */
+    cost->setup_cpu_ns = cost->setup_cpu_ns ?: event->cost.tracer_cpu_ns;
     cost->probe_ns = event->cost.probe_ns;
     cost->target_cpu_ns = event->cost.target_cpu_ns;
     cost->tracer_cpu_ns = event->cost.tracer_cpu_ns;
     cost->probe_hits = event->cost.probe_hits;
     cost->machine_busy_ns = event->cost.machine_busy_ns;
     cost->machine_stolen_ns = event->cost.machine_stolen_ns;
-
-    uint64_t probes = cost->probe_ns, target = cost->target_cpu_ns;
-    cost->has_filled_cpus = capacity_ns > 0 && (double)target >= FULL_CPU_SHARE * capacity_ns;
-    /*
-     * Once the probes take most of the time, the target's own work is a small difference between two
-     * estimates, and so mostly error. The CPU samples measure it directly.
-     */
-    if (cost->samples >= SAMPLES_FOR_COST && cost->probe_samples > cost->samples / 2) {
-        probes = cost->probe_samples;
-        target = MAX(cost->samples, probes + 1);
-    }
-    cost->has_overhead = target > probes || !probes;
-    cost->overhead_percent = target > probes ? 100.0 * (double)probes / (double)(target - probes) : 0;
+    cost->has_overhead = true;
+    if (!cost->target_cpu_ns)
+        return;
+    cost->overhead = overhead_estimate(&(struct overhead_inputs){
+        .wall = (double)event->time,
+        .cpu_count = cpu_count,
+        .target_cpu = (double)cost->target_cpu_ns,
+        .traps = (double)saturating_subtract(cost->probe_ns, cost->hook_ns),
+        .hooks = (double)cost->hook_ns,
+        .refilling = (double)cost->refilling_ns,
+        .busiest = (double)cost->busiest_ns,
+        .held = (double)cost->paused_ns,
+        .tracer_cpu = (double)saturating_subtract(cost->tracer_cpu_ns, cost->setup_cpu_ns),
+        .machine_busy = (double)cost->machine_busy_ns,
+        .samples = (double)cost->samples,
+        .trap_samples = (double)cost->probe_samples,
+        .library_samples = (double)cost->library_samples,
+    });
 }

@@ -2,21 +2,27 @@
 #pragma once
 
 #include "event/event.h"
+#include "track/overhead.h"
 
 struct tracing_cost {
-    /* Running totals, from the latest EVENT_COST. */
+    /* Running totals, from the latest EVENT_COST and EVENT_COST_PARTS. */
     uint64_t probe_ns, target_cpu_ns, tracer_cpu_ns, probe_hits;
     uint64_t machine_busy_ns, machine_stolen_ns;
+    uint64_t hook_ns, refilling_ns, busiest_ns;
+    uint64_t paused_ns; /* for which heapstep held a thread */
     /* What follows from them. */
     bool has_overhead;
-    double overhead_percent;
-    bool has_filled_cpus; /* the target did, so it also lost time that `overhead_percent` leaves out */
+    bool has_parts; /* a trace without them leaves costs out, so that only `overhead.low` can be relied on */
+    struct overhead overhead;
 
-    uint64_t paused_ns;              /* for which heapstep held a thread */
-    uint64_t samples, probe_samples; /* CPU samples, whatever the filter, and those of them in our probes */
+    uint64_t setup_cpu_ns; /* the part of tracer_cpu_ns that came before the trace */
+    /* CPU samples, whatever the filter: all, those in our probes, and those in the preload library. */
+    uint64_t samples, probe_samples, library_samples;
 };
 
-void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event);
+void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event,
+                             const struct catalog *catalog);
 void tracing_cost_add_pause(struct tracing_cost *cost, const struct event *event);
-/* Takes in an EVENT_COST. `capacity_ns` is all the CPU time that the machine has had since the start. */
-void tracing_cost_update(struct tracing_cost *cost, const struct event *event, double capacity_ns);
+void tracing_cost_set_parts(struct tracing_cost *cost, const struct event *event);
+/* Takes in an EVENT_COST. */
+void tracing_cost_update(struct tracing_cost *cost, const struct event *event, uint32_t cpu_count);

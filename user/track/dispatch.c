@@ -156,7 +156,7 @@ static struct work_fact work_of(struct dispatcher *self, const struct event *eve
 static bool on_sample(struct dispatcher *self, const struct event *event)
 {
     struct work_fact work = work_of(self, event);
-    tracing_cost_add_sample(self->cost, event);
+    tracing_cost_add_sample(self->cost, event, self->environment->stream.catalog);
     NOTIFY_IF(self->environment, work.selected, sample, &work);
     return work.selected;
 }
@@ -323,6 +323,12 @@ static bool on_steps_end(struct dispatcher *self, const struct event *event)
     return true;
 }
 
+static bool on_over_budget(struct dispatcher *self, const struct event *event)
+{
+    NOTIFY(self->environment, over_budget, &process_of(self, event)->view, event);
+    return true;
+}
+
 static bool on_loss(struct dispatcher *self, const struct event *event)
 {
     coverage_add_loss(self->parts.coverage, event, now_of(self));
@@ -359,9 +365,15 @@ static bool on_pause(struct dispatcher *self, const struct event *event)
     return true;
 }
 
+static bool on_cost_parts(struct dispatcher *self, const struct event *event)
+{
+    tracing_cost_set_parts(self->cost, event);
+    return true;
+}
+
 static bool on_cost(struct dispatcher *self, const struct event *event)
 {
-    tracing_cost_update(self->cost, event, (double)now_of(self) * self->environment->stream.info->cpu_count);
+    tracing_cost_update(self->cost, event, self->environment->stream.info->cpu_count);
     return true;
 }
 
@@ -460,6 +472,10 @@ static inline bool route(struct dispatcher *self, const struct event *event)
         return for_process(self, event, on_sched_end);
     case EVENT_STEPS_END:
         return for_process(self, event, on_steps_end);
+    case EVENT_OVER_BUDGET:
+        return for_process(self, event, on_over_budget);
+    case EVENT_COST_PARTS:
+        return for_trace(self, event, on_cost_parts);
     case EVENT_STEP_SOURCE:
         return for_trace(self, event, on_step_source);
     case EVENT_LOSS:

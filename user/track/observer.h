@@ -103,6 +103,9 @@ struct observer {
                             const struct coverage_change *change);
     /* It ran without some of its uprobes. That is told afterwards, even past the filter's `until`. */
     int (*gap)(struct observer *self, const struct tracked_process *process, uint64_t from, uint64_t until);
+    /* An EVENT_OVER_BUDGET. It comes after the changes of coverage that it explains. */
+    int (*over_budget)(struct observer *self, const struct tracked_process *process,
+                       const struct event *event);
     /* A source of steps is on, in every process in which no change has said otherwise. */
     int (*step_source)(struct observer *self, string_id source);
     /* The process called exec or exited, so its steps, blocks and mappings are gone. */

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "agent/metrics/stats_private.h"
-#include "agent/profiling/estimate.h"
 #include "agent/small_file.h"
 #include "base/clock.h"
+#include "base/estimate.h"
 #include "base/text.h"
 #include "base/version.h"
 

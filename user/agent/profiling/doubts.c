@@ -39,11 +39,9 @@ void doubts_add(doubt_list *doubts, const struct track *track, const struct tabl
                           .is_of_heap = warning->warning.heap_incomplete,
                           .is_of_steps = warning->warning.steps_incomplete,
                           .is_wrong = warning->warning.steps_wrong};
-    doubt.is_of_budget = !doubt.is_of_heap && !doubt.is_of_steps && strstr(doubt.text, BUDGET_KEY);
     table_for_each(struct target, target, targets)
         doubt.names_a_target |= names_target(&doubt, track, target);
-    /* Each drop gets a line of the agent's own, with the service and the pid. */
-    bool is_logged = !doubt.is_of_budget;
+    bool is_logged = true;
     vector_for_each(earlier, doubts)
         is_logged &= strcmp(earlier->text, doubt.text) != 0;
     (is_logged ? log_warning : log_debug)("%s", doubt.text);

@@ -10,7 +10,7 @@ struct doubt {
     char *text;             /* in the terms of the agent's configuration */
     string_id source, kind; /* of the steps that it is about; 0 for any */
     uint64_t time;
-    bool is_of_heap, is_of_steps, is_of_budget;
+    bool is_of_heap, is_of_steps;
     bool is_wrong; /* the steps' figures are not just incomplete, but may be of something else */
     bool names_a_target;
 };

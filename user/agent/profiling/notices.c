@@ -1,10 +1,9 @@
 #include "agent/profiling/notices.h"
 
-#include <signal.h>
-#include <sys/wait.h>
-
+#include "base/exit_status.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "event/budget_advice.h"
 
 /* A target chooses its name, and could otherwise start a line of the log with it. */
 static char *identify(const struct target *target, const struct catalog *catalog)
@@ -15,53 +14,29 @@ static char *identify(const struct target *target, const struct catalog *catalog
     return text_printable(text);
 }
 
-/* How much the probes would have cost is not known, so the only value that is sure to work is no limit. */
-static void log_drop(const struct target *target, const struct catalog *catalog, const char *what,
-                     const char *cheaper_way)
+void notice_cut(const struct target *target, const struct catalog *catalog, const struct event *event)
 {
-    AUTO_FREE char *who = identify(target, catalog);
-    log_warning(
-        "%s: dropped %s, to stay within " BUDGET_KEY " = %g%%. To measure that again, %sset " BUDGET_KEY
-        " = 1000000%% in [rule %s] and reload, which lifts the limit and can make the service several "
-        "times slower.",
-        who, what, target->rule->max_overhead, cheaper_way, target->rule->section.name);
-}
-
-void notice_drop(const struct target *target, const struct catalog *catalog,
-                 const struct coverage_change *change)
-{
-    if (change->signal == TRACED_HEAP) {
-        log_drop(
-            target, catalog, "the heap",
-            "start it with LD_PRELOAD=libheapstep-preload.so, which is cheap and never dropped, but takes "
-            "a restart and a dynamically linked program; or ");
-    } else if (change->signal == TRACED_STEPS) {
-        AUTO_FREE char *what = xasprintf("the steps of %s", catalog_string(catalog, change->source));
-        log_drop(target, catalog, what,
-                 "make a step of something that runs less often, with less detail; or ");
-    } else {
-        log_drop(target, catalog, "scheduler waits", "");
-    }
-}
-
-void notice_wait_stacks_drop(const struct target *target, const struct catalog *catalog)
-{
-    log_drop(target, catalog, "the stacks of its waits", "");
+    enum budget_cut cut = event->over_budget.cut;
+    AUTO_FREE char *who = identify(target, catalog), *subject = budget_advice_subject(event, catalog);
+    AUTO_FREE char *remedy = budget_advice_remedy(BUDGET_KEY, event->over_budget.cost_percent);
+    AUTO_FREE char *printable = text_printable(subject);
+    log_warning("%s: dropped %s, to stay within " BUDGET_KEY " = %g%%. In [rule %s], after a reload, %s.%s",
+                who, printable, target->rule->max_overhead, target->rule->section.name, remedy,
+                cut == CUT_HEAP
+                    ? " Or start it with LD_PRELOAD=libheapstep-preload.so, which is cheap and never "
+                      "dropped, but takes a restart and a dynamically linked program."
+                : cut == CUT_STEPS ? " A step that runs less often costs less."
+                                   : "");
 }
 
 void notice_exit(const struct target *target, const struct catalog *catalog)
 {
-    static const int violent[] = {SIGKILL, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
     int status = (int)target->process->status;
-    for (size_t i = 0; WIFSIGNALED(status) && i < ARRAY_SIZE(violent); i++) {
-        if (WTERMSIG(status) != violent[i])
-            continue;
-        AUTO_FREE char *who = identify(target, catalog);
-        if (target->process->was_oom_killed)
-            log_warning("%s was killed by the OOM killer.", who);
-        else
-            log_warning("%s was killed by SIG%s.", who, sigabbrev_np(violent[i]));
-    }
+    if (!exit_status_is_violent(status))
+        return;
+    AUTO_FREE char *who = identify(target, catalog);
+    log_warning("%s was killed by %s.", who,
+                exit_status_killer(status, target->process->was_oom_killed).text);
 }
 
 char *notice_reword(const char *warning)

@@ -125,30 +125,12 @@ static void add_open_waits(const struct profiler *profiler, const struct target 
         add_blocked_time(profiler, target, &span);
 }
 
-/*
- * No event says in which process the budget has dropped the waits' stacks. A warning names the program, and
- * then the waits show which of its processes it was. Those of a stopped thread never have a stack.
- */
-static void look_for_dropped_stacks(const struct profiler *profiler, struct target *target,
-                                    const struct span_fact *span)
-{
-    if (target->are_wait_stacks_dropped || span->state != THREAD_BLOCKED || span->reason == WAIT_STOPPED ||
-        !span->left_in || span->stack)
-        return;
-    vector_for_each(doubt, &profiler->doubts)
-        target->are_wait_stacks_dropped |= doubt->is_of_budget && strstr(doubt->text, "stacks") &&
-                                           doubt_concerns(doubt, profiler->track, target);
-    if (target->are_wait_stacks_dropped)
-        notice_wait_stacks_drop(target, profiler->catalog);
-}
-
 static int on_span(struct observer *self, const struct span_fact *span)
 {
     struct target *target = target_of(profiler_of(self), span->by.thread->process);
     if (!target)
         return 0;
     add_blocked_time(profiler_of(self), target, span);
-    look_for_dropped_stacks(profiler_of(self), target, span);
     return 0;
 }
 
@@ -190,8 +172,20 @@ static int on_coverage_changed(struct observer *self, const struct tracked_proce
 {
     const struct profiler *profiler = profiler_of(self);
     struct target *target = target_of(profiler, process);
-    if (target && target_change(target, profiler->track, change))
-        notice_drop(target, profiler->catalog, change);
+    if (target)
+        target_change(target, profiler->track, change);
+    return 0;
+}
+
+static int on_over_budget(struct observer *self, const struct tracked_process *process,
+                          const struct event *event)
+{
+    const struct profiler *profiler = profiler_of(self);
+    struct target *target = target_of(profiler, process);
+    if (!target)
+        return 0;
+    target->are_wait_stacks_dropped |= event->over_budget.cut == CUT_WAIT_STACKS;
+    notice_cut(target, profiler->catalog, event);
     return 0;
 }
 
@@ -317,6 +311,7 @@ struct profiler *profiler_create(struct catalog *catalog, struct stats *stats)
     profiler->observer = (struct observer){.start = on_start,
                                            .event = on_event,
                                            .coverage_changed = on_coverage_changed,
+                                           .over_budget = on_over_budget,
                                            .step_source = on_step_source,
                                            .allocated = on_allocated,
                                            .step = on_step,

@@ -1,7 +1,7 @@
 #include "agent/profiling/series.h"
 
-#include "agent/profiling/estimate.h"
 #include "base/clock.h"
+#include "base/estimate.h"
 
 struct series *series_acquire(struct series_set *set, struct labels labels)
 {

@@ -2,16 +2,10 @@
 
 bool step_sources_next(const struct rule *rule, struct source_cursor *cursor)
 {
-    unsigned group = GROUP_MARKERS + cursor->next++;
-    if (group == GROUP_MARKERS) {
-        cursor->name = "markers";
-        return true;
-    }
-    /* Such as "--step handle_request", which a rule has as "step = handle_request". */
-    const char *space = strchr(probe_request_group_name(rule->probes, group), ' ');
-    if (!space)
+    cursor->name = probe_request_source_name(rule->probes, GROUP_MARKERS + cursor->next++);
+    if (!*cursor->name)
         return false;
-    cursor->name = space + 1;
+    /* The rule has it as "step = handle_request". */
     cursor->is_asked_for = false;
     vector_for_each(setting, &rule->probe_settings.list)
         cursor->is_asked_for |= strcasecmp(strchr(*setting, '=') + 2, cursor->name) == 0;

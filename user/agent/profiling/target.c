@@ -86,11 +86,10 @@ void target_set_allocator(struct target *target, const struct track *track, bool
     refresh_profiles(target, track);
 }
 
-bool target_change(struct target *target, const struct track *track, const struct coverage_change *change)
+void target_change(struct target *target, const struct track *track, const struct coverage_change *change)
 {
-    bool is_drop = change->precision == PRECISION_NONE && change->reason == REASON_BUDGET;
     if (change->signal == TRACED_HEAP) {
-        target->is_heap_dropped = is_drop;
+        target->is_heap_dropped = change->precision == PRECISION_NONE && change->reason == REASON_BUDGET;
         /* A process that samples itself has an interval of its own, which only its blocks tell. */
         bool is_ours = target->process->coverage.heap_mode == HEAP_SAMPLED;
         if (change->precision != PRECISION_NONE)
@@ -101,7 +100,6 @@ bool target_change(struct target *target, const struct track *track, const struc
         vector_push(&target->dropped_sources, dropped);
     }
     refresh_profiles(target, track);
-    return is_drop;
 }
 
 void target_add_gap(struct target *target, const struct event *gap)

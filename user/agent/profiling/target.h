@@ -48,8 +48,7 @@ struct signal_state target_signal(const struct target *target, const struct trac
 
 void target_start(struct target *target, const struct track *track, const struct tracked_process *process);
 void target_set_allocator(struct target *target, const struct track *track, bool has_allocator);
-/* Returns whether the budget has just dropped something. */
-bool target_change(struct target *target, const struct track *track, const struct coverage_change *change);
+void target_change(struct target *target, const struct track *track, const struct coverage_change *change);
 void target_add_gap(struct target *target, const struct event *gap);
 void target_add_block(struct target *target, const struct track *track, const struct block_fact *block);
 

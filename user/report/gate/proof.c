@@ -21,7 +21,7 @@ static const struct process *find_victim(const struct results *results)
         const struct process *process = *entry;
         if (process->was_oom_killed ||
             (process->was_running && *quality_killer_of(process).text &&
-             (quality_died_violently(process) || !has_traced_parent(results, process))))
+             (exit_status_is_violent((int)process->status) || !has_traced_parent(results, process))))
             return process;
     }
     return NULL;

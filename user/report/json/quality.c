@@ -88,7 +88,10 @@ static void add_what_was_missed(json_object *object, const struct results *resul
 
 static void add_cost(json_object *object, const struct tracing_cost *cost)
 {
-    JSON_ADD(object, "overhead_percent", JSON_IF(cost->has_overhead, json_decimal(cost->overhead_percent)));
+    JSON_ADD(object, "overhead_percent", JSON_IF(cost->has_overhead, json_decimal(cost->overhead.percent)));
+    JSON_ADD(object, "overhead_low_percent", JSON_IF(cost->has_overhead, json_decimal(cost->overhead.low)));
+    JSON_ADD(object, "overhead_high_percent",
+             JSON_IF(cost->has_overhead && cost->has_parts, json_decimal(cost->overhead.high)));
     JSON_ADD(object, "tracer_cpu_ns", JSON_IF(cost->has_overhead, JSON_COUNT(cost->tracer_cpu_ns)));
     JSON_ADD(object, "stolen_ns", JSON_IF(cost->machine_busy_ns, JSON_COUNT(cost->machine_stolen_ns)));
     JSON_ADD(object, "paused_ns", JSON_COUNT(cost->paused_ns));

@@ -8,6 +8,7 @@
 #include "report/views/cpu.h"
 #include "report/views/heap.h"
 #include "report/views/rss.h"
+#include "report/views/sched.h"
 #include "report/views/slow.h"
 #include "report/views/steps.h"
 
@@ -146,6 +147,7 @@ static void print_view(struct page *page)
     } else {
         print_thread_time(page);
     }
+    has_slow |= sched_view_print_stuck(page, SITE_ROWS);
     print_memory(page);
     if (!has_slow && page->results->samples)
         cpu_view_print_hottest(page, SITE_ROWS);

@@ -1,0 +1,79 @@
+#include "track/overhead.h"
+
+#include <math.h>
+
+/* The relative standard error of BPF's estimate, whose calibration has the caches to itself. */
+#define TRAP_ERROR 0.15
+/* The least of its CPU time that is taken for a program's own: a few instructions between two traps. */
+#define LEAST_OWN_SHARE 0.005
+
+/* Which of the three estimates is being made. */
+struct assumptions {
+    double deviations; /* of what was sampled or timed */
+    double refilling;  /* against the calibration's, since a program may have much less code, or much more */
+    double waking;     /* a hold ends with wake-ups that no clock of ours sees; they add this share to it */
+    double crowding;   /* the power of the target's parallelism by which one thread's delay holds up others */
+};
+
+static const struct assumptions best = {0, 1, 0.25, 0.5}, least = {-2, 0.4, 0, 0}, most = {2, 3, 0.5, 1};
+
+static double clamp(double value, double low, double high)
+{
+    return fmin(fmax(value, low), high);
+}
+
+static double trap_share(const struct overhead_inputs *in, double deviations)
+{
+    double timed = fmin(in->traps / in->target_cpu, 1), timed_variance = pow(TRAP_ERROR * timed, 2);
+    if (!in->samples || !timed)
+        return timed + deviations * sqrt(timed_variance);
+    /* With one more sample on each side, none or all of them do not seem to be certain. */
+    double smoothed = (in->trap_samples + 1) / (in->samples + 2);
+    double sampled_variance = smoothed * (1 - smoothed) / in->samples;
+    double weight = timed_variance / (timed_variance + sampled_variance);
+    return timed + weight * (in->trap_samples / in->samples - timed) +
+           deviations * sqrt(weight * sampled_variance);
+}
+
+static double own_cpu_time(const struct overhead_inputs *in, const struct assumptions *assumed)
+{
+    double in_library = fmax(in->library_samples + assumed->deviations * sqrt(in->library_samples), 0);
+    double ours = trap_share(in, assumed->deviations) + in_library / fmax(in->samples, 1) +
+                  in->hooks * (1 + assumed->deviations * TRAP_ERROR) / in->target_cpu;
+    double between = in->target_cpu * clamp(1 - ours, LEAST_OWN_SHARE, 1);
+    return overhead_own_time(between, in->refilling * assumed->refilling);
+}
+
+/* What heapstep's own threads took from the target's. */
+static double crowding_time(const struct overhead_inputs *in)
+{
+    double others = fmax(in->machine_busy - in->tracer_cpu, in->target_cpu);
+    double idle_cpus = in->cpu_count - others / in->wall;
+    return in->tracer_cpu * clamp(1 - idle_cpus, 0, 1) * in->target_cpu / others;
+}
+
+static double percent_assuming(const struct overhead_inputs *in, const struct assumptions *assumed)
+{
+    double own = own_cpu_time(in, assumed), added = in->target_cpu - own;
+    double slowdown = added / own;
+    if (in->wall <= 0)
+        return 100 * slowdown;
+    /* Parallel work lasts as long as its slowest thread, which may have had more than its share of the
+     * probes. */
+    double counted = in->traps + in->hooks + in->refilling;
+    double slowest = counted ? fmin(in->busiest * added / counted, in->wall / 2) : 0;
+    slowdown = fmax(slowdown, slowest / (in->wall - slowest));
+    double parallelism = fmax(in->target_cpu / in->wall, 1);
+    if (in->cpu_count)
+        slowdown += crowding_time(in) / own * pow(parallelism, assumed->crowding);
+    /* A hold also delays a command that mostly sleeps, but that is little against the time that it sleeps. */
+    double held = in->held * (1 + assumed->waking);
+    return 100 * (slowdown + held / fmax(own, in->wall - held - added));
+}
+
+struct overhead overhead_estimate(const struct overhead_inputs *totals)
+{
+    double percent = percent_assuming(totals, &best);
+    return (struct overhead){percent, fmin(percent_assuming(totals, &least), percent),
+                             fmax(percent_assuming(totals, &most), percent)};
+}
