@@ -101,9 +101,14 @@ def print_grid(title: str, cells: Grid, describe: Callable[[Cell], str] = descri
 
 
 def describe_claim(cell: Cell) -> str:
-    claims = [outcome.claimed_percent for outcome in cell.outcomes]
-    claimed = "none" if None in claims else f"{statistics.median(claims):,.0f}%"
-    return f"{claimed} / {100 * (cell.ratio - 1):,.0f}%"
+    """The range is shown only where the one figure is off by more than a factor of 1.5 and 5 points."""
+    claims = zip(*(outcome.claimed_percents for outcome in cell.outcomes), strict=True)
+    claimed, low, high = map(statistics.median, claims)
+    measured = 100 * (cell.ratio - 1)
+    if abs(claimed - measured) <= 5 or measured / 1.5 <= claimed <= measured * 1.5:
+        return f"{claimed:,.0f}% / {measured:,.0f}%"
+    text = f"{claimed:,.0f}% ({low:,.0f} to {high:,.0f}) / {measured:,.0f}%"
+    return text if low - 5 <= measured <= high + 5 else f"**{text}**"
 
 
 def describe_recorder(cell: Cell) -> str:

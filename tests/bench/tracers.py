@@ -29,7 +29,8 @@ class Outcome:
     """What a tracer had to say once it had stopped."""
 
     flaws: list[str] = field(default_factory=list)
-    claimed_percent: float | None = None
+    # The overhead as heapstep stated it, with the low and the high end of its range.
+    claimed_percents: tuple[float, ...] = ()
     recorder_cpu_percent: float | None = None
 
 
@@ -77,7 +78,8 @@ class Heapstep(Tracer):
         outcome.recorder_cpu_percent = 100 * (cpu_seconds(recording.pid) - cpu) / (time.perf_counter() - start)
         report = recording.stop().report
         recording.trace.unlink()
-        outcome.flaws, outcome.claimed_percent = flaws_of(report), report["quality"]["overhead_percent"]
+        outcome.flaws = flaws_of(report)
+        outcome.claimed_percents = tuple(report["quality"][f"overhead{end}_percent"] for end in ("", "_low", "_high"))
 
 
 @dataclass

@@ -98,9 +98,9 @@ def test_every_output_says_what_the_budget_dropped(cgroup):
         assert agent.metric(LIVE, service_name="one.service") >= BLOCK
 
         for service in (alone, busy):
-            overload(agent, service, "churn", "the heap")
+            overload(agent, service, "churn", "heap tracing")
             overload(agent, service, "ticks", "the steps of tick")
-            overload(agent, service, "fidget", "scheduler waits")
+            overload(agent, service, "fidget", "scheduler tracing")
         on = {("heap", "sampled", ""): 1, ("tick", "exact", ""): 1, ("sched", "exact", ""): 1}
         dropped = {(name, "none", "over budget"): 1 for name in ("heap", "tick", "sched")} | {
             ("faults", "exact", ""): 1
@@ -123,7 +123,7 @@ def test_every_output_says_what_the_budget_dropped(cgroup):
         assert "--" not in "".join(warnings)
 
         # The advice is followed, which also ends the interval.
-        advised = re.search(r"set max_overhead = (\S+) in \[rule all\] and reload", warnings[0])[1]
+        advised = max(map(int, re.findall(r"In \[rule all\], after a reload, max_overhead=(\d+)%", agent.stderr)))
         write_config(rule("all", cgroup, max_overhead=advised, **keys), *sinks, **settings)
         agent.cut().wait_processes(4).wait_delivered()
         remarks, attributes = remarks_in_files("files"), attributes_in_otlp(otlp)

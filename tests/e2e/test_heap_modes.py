@@ -2,6 +2,8 @@
 
 import math
 
+import re
+
 import pytest
 from cases import SCHEDULER_HOOKS
 from harness import Workload, attach, record, record_live, report, start_waiting, wait_until
@@ -94,7 +96,7 @@ def has_warned(text):
 
 
 def record_dropped_heap():
-    return record_hot_loop("malloc", until=has_warned("cost too much and were dropped"))
+    return record_hot_loop("malloc", until=has_warned("dropped heap tracing"))
 
 
 def test_auto_starts_exact():
@@ -126,6 +128,15 @@ def test_the_host_stops_paying_for_scheduler_tracing_that_was_dropped():
     target.send()
     wait_until(lambda: not recording.tracepoints() & SCHEDULER_HOOKS, "the scheduler's hooks to go")
     assert "sched_process_exit" in recording.tracepoints()
-    (warning,) = (text for text in recording.stop().report["quality"]["warnings"] if "scheduler tracing was" in text)
-    assert warning.endswith("raise --max-overhead, or use --heap off, to keep it.")
-    assert "scheduler tracing was dropped" in recording.stderr
+    assert "dropped scheduler tracing" in recording.stop().stderr
+
+
+def test_the_limit_that_a_warning_advises_keeps_the_heap():
+    advice = re.search(r"--max-overhead=\S+", record_dropped_heap().stderr)[0]
+
+    def has_allocated_much(_, recording):
+        # Many times what the budget's first 10 ms pay for, at the cheapest trap.
+        return (report(recording.trace)["heap"]["allocations"] or 0) > 300_000
+
+    result = record_hot_loop("malloc", advice, until=has_allocated_much).report
+    assert {each["how"] for each in result["quality"]["coverage"] if each["signal"] == "heap"} == {"exact"}

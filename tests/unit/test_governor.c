@@ -1,6 +1,9 @@
-/* The governor, on made-up costs. Its budget is 10%, and it charges the probes' time at four thirds. */
+/* The governor, on made-up costs. Its budget is 10%. */
 #include "base/clock.h"
 #include "control/governor.h"
+#include "event/budget_advice.h"
+
+#include <math.h>
 
 #include "unit.h"
 
@@ -45,15 +48,11 @@ TEST(it_gives_up_the_least_that_may_be_enough)
         unsigned account;
         enum governor_action action;
     } cases[] = {
-        {7, GROUP_HEAP, GOVERNOR_KEEP},         /* 9.3% */
-        {8, GROUP_HEAP, GOVERNOR_SAMPLE_HEAP},  /* 10.7% */
-        {14, GROUP_HEAP, GOVERNOR_SAMPLE_HEAP}, /* 18.7%, half of which fits */
-        {16, GROUP_HEAP, GOVERNOR_DROP_HEAP},   /* 21.3% */
-        {14, COST_SCHED, GOVERNOR_DROP_WAIT_STACKS},
-        {16, COST_SCHED, GOVERNOR_DROP_SCHED},
-        {8, GROUP_MARKERS, GOVERNOR_DROP_GROUP},
-        {50, GROUP_PROCESS, GOVERNOR_KEEP},
-        {50, GROUP_HEAP_USDT, GOVERNOR_KEEP},
+        {10, GROUP_HEAP, GOVERNOR_KEEP},        {11, GROUP_HEAP, GOVERNOR_SAMPLE_HEAP},
+        {19, GROUP_HEAP, GOVERNOR_SAMPLE_HEAP}, /* half of which fits */
+        {21, GROUP_HEAP, GOVERNOR_DROP_HEAP},   {19, COST_SCHED, GOVERNOR_DROP_WAIT_STACKS},
+        {21, COST_SCHED, GOVERNOR_DROP_SCHED},  {11, GROUP_MARKERS, GOVERNOR_DROP_GROUP},
+        {50, GROUP_PROCESS, GOVERNOR_KEEP},     {50, GROUP_HEAP_USDT, GOVERNOR_KEEP},
         {50, COST_SAMPLER, GOVERNOR_KEEP},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -67,8 +66,8 @@ TEST(what_has_been_thinned_is_dropped_next_and_then_left_alone)
     struct run run = exact_run();
     run.input.heap = PRECISION_SAMPLED;
     run.input.sched = SCHED_WITHOUT_STACKS;
-    assert_int_equal(first_action(&run, GROUP_HEAP, 8), GOVERNOR_DROP_HEAP);
-    assert_int_equal(first_action(&run, COST_SCHED, 8), GOVERNOR_DROP_SCHED);
+    assert_int_equal(first_action(&run, GROUP_HEAP, 11), GOVERNOR_DROP_HEAP);
+    assert_int_equal(first_action(&run, COST_SCHED, 11), GOVERNOR_DROP_SCHED);
     run.input.heap = PRECISION_NONE;
     run.input.sched = SCHED_NOT_TRACED;
     run.input.dropped_groups = 1ULL << GROUP_MARKERS;
@@ -91,7 +90,7 @@ TEST(savings_pay_for_a_burst_but_only_up_to_a_limit)
     /* An hour's work saves no more than 80 ms, and 10 more may be owed. */
     struct run run = exact_run();
     work(&run, 3600000);
-    spend(&run, GROUP_HEAP, 66);
+    spend(&run, GROUP_HEAP, 89);
     assert_int_equal(work(&run, 0).action, GOVERNOR_KEEP);
     spend(&run, GROUP_HEAP, 3);
     assert_int_equal(work(&run, 0).action, GOVERNOR_DROP_HEAP);
@@ -117,6 +116,32 @@ TEST(nothing_cheap_is_dropped_for_a_cost_that_cannot_be)
     assert_int_equal(work(&run, 10).action, GOVERNOR_KEEP);
 }
 
+TEST(the_limit_that_is_advised_keeps_what_was_cut)
+{
+    /* The last is a loop of nothing but probes, whose estimated time is even more than all the CPU time. */
+    const struct {
+        uint64_t probe_ms, cpu_ms;
+        const char *advice;
+    } cases[] = {{25, 125, "limit=50% keeps that, and slows the program by about 25%"},
+                 {150, 250, "limit=10000% keeps that, and slows the program by about 150%"},
+                 {120, 100, "limit=10000% keeps that, but makes the program several times slower, or worse"}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct run run = exact_run();
+        run.input.costs_ns[GROUP_HEAP] = cases[i].probe_ms * NS_PER_MS;
+        struct governor_decision decision = work(&run, cases[i].cpu_ms);
+        assert_int_equal(decision.action, GOVERNOR_DROP_HEAP);
+        AUTO_FREE char *advice = budget_advice_remedy("limit", (uint32_t)lround(decision.cost_percent));
+        assert_string_equal(advice, cases[i].advice);
+
+        run = exact_run();
+        run.input.budget.max_overhead_percent = strtod(strchr(advice, '=') + 1, NULL);
+        for (int turn = 0; turn < 1000; turn++) {
+            run.input.costs_ns[GROUP_HEAP] += cases[i].probe_ms * NS_PER_MS;
+            assert_int_equal(work(&run, cases[i].cpu_ms).action, GOVERNOR_KEEP);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +151,7 @@ int main(void)
         cmocka_unit_test(savings_pay_for_a_burst_but_only_up_to_a_limit),
         cmocka_unit_test(it_blames_what_has_cost_most_since_the_debt_began),
         cmocka_unit_test(nothing_cheap_is_dropped_for_a_cost_that_cannot_be),
+        cmocka_unit_test(the_limit_that_is_advised_keeps_what_was_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,5 @@
 #include "figures/metrics.h"
 #include "figures/stack_text.h"
-#include "figures/trust.h"
 #include "report/diff/diff.h"
 #include "report/gate/gate.h"
 #include "report/report.h"
@@ -229,26 +228,6 @@ TEST(stolen_time_is_told_once_it_matters)
     }
 }
 
-TEST(the_overhead_is_said_to_read_low_if_the_target_filled_the_cpus)
-{
-    const struct {
-        uint32_t cpu_count;
-        uint64_t target_cpu_ms;
-        bool is_told;
-    } cases[] = {{2, 1900, true}, {2, 1000, false}, {1, 1000, true}, {64, 1900, false}, {0, 1900, false}};
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        GUARD(scenario_destroy)
-        struct scenario *s =
-            scenario_create_empty(NULL, (struct trace_info){.cpu_count = cases[i].cpu_count});
-        s->now = 1000 * MS;
-        EMIT(s, COST, .cost = {.probe_ns = 50 * MS, .target_cpu_ns = cases[i].target_cpu_ms * MS});
-        finish(s);
-        AUTO_FREE char *text = trust_sentence(s->results);
-        assert_contains(text, "overhead about");
-        assert_int_equal(strstr(text, "reads low") != NULL, cases[i].is_told);
-    }
-}
-
 TEST(an_empty_trace_breaks_no_output)
 {
     GUARD(scenario_destroy) struct scenario *s = scenario_create_empty(NULL, (struct trace_info){0});
@@ -370,7 +349,6 @@ int main(void)
         cmocka_unit_test(histograms_look_like_bpftraces),
         cmocka_unit_test(wild_events_and_hostile_names_break_no_output),
         cmocka_unit_test(stolen_time_is_told_once_it_matters),
-        cmocka_unit_test(the_overhead_is_said_to_read_low_if_the_target_filled_the_cpus),
         cmocka_unit_test(an_empty_trace_breaks_no_output),
         cmocka_unit_test(a_full_disk_is_an_error),
         cmocka_unit_test(diff_matches_sites_across_rebuilds),

@@ -107,9 +107,16 @@ static char *overhead(const struct tracing_cost *cost)
     if (!cost->has_parts)
         return xasprintf("overhead at least %s%%", rough(estimate->low).text);
     /* Within a factor of 1.5, or 5 points, one number says enough. */
-    if (estimate->low < fmin(percent / 1.5, percent - 5) || estimate->high > fmax(percent * 1.5, percent + 5))
-        return xasprintf("overhead %s%% to %s%%", rough(estimate->low).text, rough(estimate->high).text);
-    return percent < 1 ? xstrdup("overhead under 1%") : xasprintf("overhead about %s%%", rough(percent).text);
+    if (estimate->low >= fmin(percent / 1.5, percent - 5) &&
+        estimate->high <= fmax(percent * 1.5, percent + 5))
+        return percent < 1 ? xstrdup("overhead under 1%")
+                           : xasprintf("overhead about %s%%", rough(percent).text);
+    /* When the program's own time may be next to nothing, the upper end is too large to mean anything. */
+    if (estimate->high > 10 * percent)
+        return xasprintf("overhead about %s%% (%s%% or more)", rough(percent).text,
+                         rough(estimate->low).text);
+    return xasprintf("overhead about %s%% (%s%% to %s%%)", rough(percent).text, rough(estimate->low).text,
+                     rough(estimate->high).text);
 }
 
 /* The kernel counts stolen time in ticks of 10 ms, so a small amount is only rounding, and is not shown. */

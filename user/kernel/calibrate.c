@@ -44,7 +44,8 @@ static uint32_t time_call(void (*function)(void))
     return (uint32_t)best;
 }
 
-/* About half a microsecond in several parts of the C library, as a stand-in for the code of a program. */
+/* A tenth of a microsecond or so in several parts of the C library, as a stand-in for the code of a program.
+ */
 static void ordinary_work(void)
 {
     static unsigned turn;
@@ -52,7 +53,7 @@ static void ordinary_work(void)
     struct tm date;
     time_t time = (time_t)(turn++ % CALLS) * 7654321;
     strftime(text, sizeof(text), "%j.%H%M", gmtime_r(&time, &date));
-    free(xasprintf("%.3f %s", strtod(text, NULL), text));
+    free(xasprintf("%lu %s", strtoul(text, NULL, 10), text));
 }
 
 static void trap_then_work(void)

@@ -2,24 +2,37 @@
 
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/saturating.h"
 
-static bool is_in_preload_library(const struct catalog *catalog, stack_id id)
+enum {
+    PLACE_BITS = 8 /* two addresses are one place if they lie in the same 256 bytes of a file */
+};
+
+static void add_place(struct tracing_cost *cost, const struct location *location)
 {
-    struct stack stack = catalog_stack(catalog, id);
-    module_id module = stack.depth ? catalog_location(catalog, stack.locations[0])->module : 0;
-    return module &&
-           strstr(catalog_string(catalog, catalog_module(catalog, module)->path), "/libheapstep-preload.so");
+    uint64_t place = location->address >> PLACE_BITS ^ (uint64_t)location->module << 48;
+    for (size_t i = 0; i < MIN(cost->place_count, (uint64_t)RECENT_PLACES); i++) {
+        cost->pairs++;
+        cost->distant_pairs += cost->places[i] != place;
+    }
+    cost->places[cost->place_count++ % RECENT_PLACES] = place;
 }
 
 void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event,
                              const struct catalog *catalog)
 {
+    struct stack stack = catalog_stack(catalog, event->sample.stack);
     cost->samples++;
-    if (event->sample.mode == CPU_PROBE)
-        cost->probe_samples++;
+    cost->probe_samples += event->sample.mode == CPU_PROBE;
+    if (event->sample.mode == CPU_PROBE || !stack.depth)
+        return;
+    const struct location *innermost = catalog_location(catalog, stack.locations[0]);
+    const char *file = catalog_string(catalog, catalog_module(catalog, innermost->module)->path);
+    if (strstr(file, "/libheapstep-preload.so"))
+        cost->library_samples++;
     else
-        cost->library_samples += is_in_preload_library(catalog, event->sample.stack);
+        add_place(cost, innermost);
 }
 
 void tracing_cost_add_pause(struct tracing_cost *cost, const struct event *event)
@@ -62,5 +75,6 @@ void tracing_cost_update(struct tracing_cost *cost, const struct event *event, u
         .samples = (double)cost->samples,
         .trap_samples = (double)cost->probe_samples,
         .library_samples = (double)cost->library_samples,
+        .spread = cost->pairs ? (double)cost->distant_pairs / (double)cost->pairs : 1,
     });
 }

@@ -4,6 +4,10 @@
 #include "event/event.h"
 #include "track/overhead.h"
 
+enum {
+    RECENT_PLACES = 16
+};
+
 struct tracing_cost {
     /* Running totals, from the latest EVENT_COST and EVENT_COST_PARTS. */
     uint64_t probe_ns, target_cpu_ns, tracer_cpu_ns, probe_hits;
@@ -18,6 +22,8 @@ struct tracing_cost {
     uint64_t setup_cpu_ns; /* the part of tracer_cpu_ns that came before the trace */
     /* CPU samples, whatever the filter: all, those in our probes, and those in the preload library. */
     uint64_t samples, probe_samples, library_samples;
+    /* Each of the program's own is compared with the latest few, to see how widely they are spread. */
+    uint64_t places[RECENT_PLACES], place_count, pairs, distant_pairs;
 };
 
 void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event,

@@ -10,12 +10,12 @@
 /* Which of the three estimates is being made. */
 struct assumptions {
     double deviations; /* of what was sampled or timed */
-    double refilling;  /* against the calibration's, since a program may have much less code, or much more */
+    double refilling;  /* a factor, since programs differ widely in how much they lose */
     double waking;     /* a hold ends with wake-ups that no clock of ours sees; they add this share to it */
     double crowding;   /* the power of the target's parallelism by which one thread's delay holds up others */
 };
 
-static const struct assumptions best = {0, 1, 0.25, 0.5}, least = {-2, 0.4, 0, 0}, most = {2, 3, 0.5, 1};
+static const struct assumptions best = {0, 1, 0.25, 0.5}, least = {-2, 0.4, 0, 0}, most = {2, 4, 0.5, 1};
 
 static double clamp(double value, double low, double high)
 {
@@ -24,15 +24,16 @@ static double clamp(double value, double low, double high)
 
 static double trap_share(const struct overhead_inputs *in, double deviations)
 {
-    double timed = fmin(in->traps / in->target_cpu, 1), timed_variance = pow(TRAP_ERROR * timed, 2);
+    double timed = fmin(in->traps / in->target_cpu, 1);
     if (!in->samples || !timed)
-        return timed + deviations * sqrt(timed_variance);
+        return timed * (1 + deviations * TRAP_ERROR);
+    double sampled = in->trap_samples / in->samples,
+           timed_variance = pow(TRAP_ERROR * fmax(timed, sampled), 2);
     /* With one more sample on each side, none or all of them do not seem to be certain. */
     double smoothed = (in->trap_samples + 1) / (in->samples + 2);
     double sampled_variance = smoothed * (1 - smoothed) / in->samples;
     double weight = timed_variance / (timed_variance + sampled_variance);
-    return timed + weight * (in->trap_samples / in->samples - timed) +
-           deviations * sqrt(weight * sampled_variance);
+    return timed + weight * (sampled - timed) + deviations * sqrt(weight * sampled_variance);
 }
 
 static double own_cpu_time(const struct overhead_inputs *in, const struct assumptions *assumed)
@@ -41,7 +42,10 @@ static double own_cpu_time(const struct overhead_inputs *in, const struct assump
     double ours = trap_share(in, assumed->deviations) + in_library / fmax(in->samples, 1) +
                   in->hooks * (1 + assumed->deviations * TRAP_ERROR) / in->target_cpu;
     double between = in->target_cpu * clamp(1 - ours, LEAST_OWN_SHARE, 1);
-    return overhead_own_time(between, in->refilling * assumed->refilling);
+    /* The calibration runs through much code. A tight loop has little to refill, and loses a quarter as much.
+     */
+    double footprint = 0.25 + 0.75 * pow(in->spread, 4);
+    return overhead_own_time(between, in->refilling * footprint * assumed->refilling);
 }
 
 /* What heapstep's own threads took from the target's. */

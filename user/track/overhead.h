@@ -31,6 +31,9 @@ struct overhead_inputs {
     double held, tracer_cpu, machine_busy;
     /* CPU samples: all, those in a trap, and those in the preload library. */
     double samples, trap_samples, library_samples;
+    /* The chance that two of the other samples lie in different code: near 0 for a tight loop, and 1 at most.
+     */
+    double spread;
 };
 
 /* Percentages of the time that the target would have taken. */
