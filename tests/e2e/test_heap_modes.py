@@ -1,7 +1,6 @@
 """The heap modes that estimate: sampled, preload and auto."""
 
 import math
-
 import re
 
 import pytest

@@ -8,10 +8,20 @@ from harness import WORKLOADS, Workload, record, run
 from step_events import step_ids
 
 
-def test_each_operator_is_one_step_named_after_its_tensor():
+def build(source, *more_libraries):
     prefix = pinned.llama()
-    libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml-cpu", "-lggml-base"]
-    run("gcc", "-O2", f"-I{prefix}/include", WORKLOADS / "ggml_graph.c", *libraries, "-o", "graph")
+    libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", *more_libraries, "-lggml-cpu", "-lggml-base"]
+    run("gcc", "-O2", f"-I{prefix}/include", WORKLOADS / source, *libraries, "-o", "graph")
+
+
+def test_a_graph_on_the_blas_back_end_is_a_step():
+    build("ggml_blas.c", "-lggml-blas")
+    steps = record("./graph").report["steps"]
+    assert {step["kind"]: step["count"] for step in steps if step["count"]} == {"blas_graph": 2}
+
+
+def test_each_operator_is_one_step_named_after_its_tensor():
+    build("ggml_graph.c")
     recording = record("./graph")
     own = json.loads(recording.stdout)
     assert own["score"] == json.loads(run("./graph").stdout)["score"]
@@ -39,6 +49,6 @@ def test_each_operator_is_one_step_named_after_its_tensor():
 
 @pytest.mark.parametrize("flags", [[], ["-DBEFORE_AUGUST_2025"]])
 def test_the_tensor_is_found_among_each_operator_s_arguments(flags):
-    kinds = ["flash_attn_ext", "flash_attn_ext_f16", "flash_attn_back_f32", "pool_1d_sk_p0"]
+    kinds = ["flash_attn_ext", "flash_attn_ext_f16", "flash_attn_back_f32", "pool_1d_sk_p0", "mul_mat_repacked"]
     recording = record(Workload("ggml_signatures.c", *flags))
     assert step_ids(recording.trace) == {(kind, "result"): 1 for kind in kinds}

@@ -27,6 +27,17 @@ OPERATOR(add_id, struct tensor *result)
 OPERATOR(flash_attn_ext, INPUTS(struct tensor *) struct tensor *result)
 OPERATOR(flash_attn_ext_f16, INPUTS(struct tensor *) struct tensor *result)
 
+/* A method of a class template, which x86-64 builds use only if they are compiled for AVX2. */
+void repacked(const void *traits, const int *worker, struct tensor *result) __asm__(
+    "_ZN4ggml3cpu6repack13tensor_traitsI10block_q4_0Ll8ELl8EL9ggml_type8EE15compute_forward"
+    "EP19ggml_compute_paramsP11ggml_tensor");
+
+SITE void repacked(const void *traits, const int *worker, struct tensor *result)
+{
+    getppid();
+    NO_TAIL();
+}
+
 int main(void)
 {
     int worker = 0;
@@ -35,5 +46,6 @@ int main(void)
     ggml_compute_forward_pool_1d_sk_p0(&worker, 1, 2, result);
     ggml_compute_forward_flash_attn_ext(&worker, INPUTS(tensors) result);
     ggml_compute_forward_flash_attn_ext_f16(&worker, INPUTS(tensors) result);
+    repacked(tensors, &worker, result);
     return 0;
 }

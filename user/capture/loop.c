@@ -24,6 +24,7 @@ struct loop {
     uint64_t next_budget, next_reading, next_cost, next_missed_exits;
     uint64_t reported_losses[LOSS_CAUSE_COUNT];
     bool may_have_missed_task;
+    uint32_t sampled_cpus; /* 0 if nothing is sampled */
     struct machine_times machine_at_start;
     VECTOR(struct sched_record) added_waits;
     size_t next_added_wait;
@@ -45,6 +46,7 @@ void loop_destroy(struct loop *loop)
 
 int loop_start(struct loop *loop, const struct trace_info *info, uint64_t time)
 {
+    loop->sampled_cpus = info->sample_period_ns || info->fault_period ? info->cpu_count : 0;
     loop->machine_at_start = proc_machine_times();
     return decoder_start(loop->parts.decoder, info, time);
 }
@@ -145,6 +147,16 @@ static void report_missed_tasks(struct loop *loop)
         "The kernel may have hidden an exec or an exit, so a process's figures may be wrong; record again.");
 }
 
+/* The samplers are perf events, and there is one only for each CPU that was online at the start. */
+static void report_new_cpus(const struct loop *loop)
+{
+    if (loop->sampled_cpus && sysconf(_SC_NPROCESSORS_ONLN) > loop->sampled_cpus)
+        sideband_warn(
+            loop->parts.sideband, WARN_ONLY,
+            "A CPU came online after tracing began, and is not sampled, so CPU time and page faults "
+            "read low from then on. A new recording includes it.");
+}
+
 /* A process whose last record never came would otherwise keep the capture from ending. */
 static void end_missed_processes(const struct loop *loop, uint64_t decoded_until)
 {
@@ -185,6 +197,7 @@ static void do_chores(struct loop *loop, uint64_t decoded_until)
     if (is_due(&loop->next_missed_exits, now, MISSED_EXITS_EVERY_NS)) {
         report_missed_tasks(loop);
         end_missed_processes(loop, decoded_until);
+        report_new_cpus(loop);
     }
 }
 

@@ -63,7 +63,9 @@ static void print_view(struct page *page)
         page,
         pipelines.count || unassigned
             ? "These times are CPU time, over all threads. Halide's own profiler reports wall time, so the "
-              "shares differ where a Func runs in parallel or waits."
+              "shares differ where a Func runs in parallel or waits. Within a parallel loop Halide names the "
+              "Func "
+              "of one worker only, and the others are taken to be in the same one."
             : "No Halide pipeline ran in this trace.");
 }
 

@@ -2,6 +2,11 @@
 #include "runtimes/runtime.h"
 
 static const char operator_prefix[] = "ggml_compute_forward_";
+/* ggml::cpu::repack::tensor_traits<...>::compute_forward(params, tensor), of which each format has one. */
+static const char repacked_prefix[] = "_ZN4ggml3cpu6repack13tensor_traitsI";
+static const char repacked_suffix[] = "15compute_forwardEP19ggml_compute_paramsP11ggml_tensor";
+/* The BLAS back end has its operators inlined into this, which computes a run of them. */
+static const char blas_graph[] = "_ZL31ggml_backend_blas_graph_computeP12ggml_backendP11ggml_cgraph";
 
 enum {
     TENSOR_NAME_OFFSET = 256
@@ -10,7 +15,8 @@ enum {
 /* Builds from before this function have another tensor layout, and other arguments to their operators. */
 static bool is_in(struct binary *binary)
 {
-    return binary_find_symbol(binary, "ggml_cpu_extra_compute_forward") != NULL;
+    return binary_find_symbol(binary, "ggml_cpu_extra_compute_forward") ||
+           binary_find_symbol(binary, blas_graph);
 }
 
 /* Not the copies and parts that a compiler makes, whose arguments may differ, nor an operator's inner loop.
@@ -36,23 +42,37 @@ static uint8_t result_argument(struct binary *binary, const char *operator_name)
     return 1;
 }
 
-static void plan(struct planner *planner)
+/* Every worker calls the operator. The step is that of worker 0, and the others are billed to it. */
+static void plan_operator(struct planner *planner, const struct symbol *function, const char *name,
+                          uint8_t params_argument, uint8_t tensor_argument)
 {
-    /* Every worker calls the operator. The step is that of worker 0, and the others are billed to it. */
-    struct step_style style = {
-        .skip_if = {.argument = 0, .path = {.source = OPERAND_REGISTER, .load_count = 1, .size = 4}},
+    const struct step_style style = {
+        .id = EXPRESSION_TEXT(tensor_argument, TENSOR_NAME_OFFSET),
+        .skip_if = {.argument = params_argument,
+                    .path = {.source = OPERAND_REGISTER, .load_count = 1, .size = 4}},
         .scope = STEP_SCOPE_PROCESS,
         .is_outermost_only = true,
     };
+    plan_function_step(planner, function, name, &style);
+}
+
+static void plan(struct planner *planner)
+{
     size_t count;
     const struct symbol *symbols = binary_symbols(planner->binary, &count), *last = NULL;
-    for (size_t i = 0; i < count; i++) {
-        if (!is_operator(&symbols[i]) || (last && last->address == symbols[i].address))
+    for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+        if (last && last->address == symbol->address)
             continue;
-        last = &symbols[i];
-        const char *name = last->name + strlen(operator_prefix);
-        style.id = EXPRESSION_TEXT(result_argument(planner->binary, name), TENSOR_NAME_OFFSET);
-        plan_function_step(planner, last, name, &style);
+        if (is_operator(symbol)) {
+            const char *name = symbol->name + strlen(operator_prefix);
+            plan_operator(planner, last = symbol, name, 0, result_argument(planner->binary, name));
+        } else if (text_starts_with(symbol->name, repacked_prefix) &&
+                   text_ends_with(symbol->name, repacked_suffix)) {
+            plan_operator(planner, last = symbol, "mul_mat_repacked", 1, 2);
+        } else if (strcmp(symbol->name, blas_graph) == 0) {
+            plan_function_step(planner, last = symbol, "blas_graph",
+                               &(struct step_style){.scope = STEP_SCOPE_PROCESS});
+        }
     }
 }
 
