@@ -37,6 +37,7 @@ enum {
 #define REGS_LINK(regs) ((regs)->x[30])
 #define REGS_RESULT(regs) ((regs)->x[0])
 #define REGS_IN_USER_MODE(regs) (((regs)->pstate & 0xf) == 0)
+#define REGS_ARE_32_BIT(regs) (((regs)->pstate & 0x10) != 0)
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 
 static __always_inline __u32 register_index(__u32 dwarf_number)
@@ -116,6 +117,7 @@ enum {
 #define REGS_RESULT(regs) ((regs)->ax)
 #define REGS_FIRST_ARGUMENT(regs) ((regs)->di)
 #define REGS_IN_USER_MODE(regs) (((regs)->cs & 3) != 0)
+#define REGS_ARE_32_BIT(regs) ((__u16)(regs)->cs == 0x23)
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 
 /* Which word of struct user_registers holds it. A byte each, packed to spare a table look-up. */

@@ -68,6 +68,9 @@ static __always_inline long awaited_syscall(struct task_struct *task, const stru
     if (task->flags & (PF_EXITING | PF_SIGNALED))
         return SYS_exit;
     long syscall = current_syscall(regs);
+    /* A 32-bit program numbers its calls differently, so they are all given as one that has no reason. */
+    if (syscall >= 0 && REGS_ARE_32_BIT(regs))
+        return SYS_exit;
     return syscall == SYS_restart_syscall ? restarted_syscall(task) : syscall;
 }
 

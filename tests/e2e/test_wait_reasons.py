@@ -7,7 +7,18 @@ from pathlib import Path
 
 import cgroups
 import pytest
-from harness import Workload, attach, heapstep, record_live, start_waiting, wait_until
+from harness import (
+    WORKLOADS,
+    Process,
+    Workload,
+    attach,
+    heapstep,
+    record_live,
+    run,
+    start_waiting,
+    state_of,
+    wait_until,
+)
 
 WAITS = Workload("waits.c")
 OPTIONS = ["--heap", "off", "-F", "0"]
@@ -83,3 +94,11 @@ def test_a_stop_or_a_freeze_is_a_stop_and_the_restarted_call_keeps_its_reason(cg
         "nanosleep": ["sleep"] + ["stopped", "sleep"] * 2,
         "spin": ["stopped"],
     }
+
+
+def test_a_32_bit_program_is_not_read_by_the_64_bit_numbers():
+    run("gcc", "-m32", "-nostdlib", "-static", WORKLOADS / "sleep_32.S", "-o", "narrow")
+    target = Process("./narrow")
+    wait_until(lambda: state_of(target.pid) == "S", "it to sleep")
+    sites = attach(target.pid).stop().report["off_cpu"]["sites"]
+    assert {site["reason"] for site in sites} == {"other"}

@@ -226,7 +226,9 @@ void heap_sums_abandon_other(struct heap_sums *sums, const struct block_fact *bl
 static bool has_all_exited(const struct results *results)
 {
     const struct trace_coverage *coverage = results->quality.coverage;
-    if (coverage->has_end && coverage->end_reason == END_TARGET_EXITED && !results->filter->until)
+    /* A command's exit may lie past the filter's end, but one that ran to its end was no service. */
+    if (coverage->has_end && coverage->end_reason == END_TARGET_EXITED &&
+        (results->info->launched || !results->filter->until))
         return true;
     vector_for_each(process, &results->processes)
         if ((*process)->selected && !(*process)->has_exited)
