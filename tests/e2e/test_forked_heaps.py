@@ -1,9 +1,7 @@
 """A block counts once for as long as any process has it, and what exited workers left is not live."""
 
-import json
-
 import pytest
-from harness import Workload, heapstep, record, report
+from harness import Recording, Workload, heapstep, record, report, wait_until
 
 FORKED_HEAP = Workload("forked_heap.c")
 MIB = 1 << 20
@@ -19,15 +17,15 @@ def test_a_daemon_has_its_parents_blocks_until_it_frees_them(mode):
 
 
 def test_a_workers_blocks_are_live_only_once_the_service_has_gone_too():
-    recording = record(FORKED_HEAP, "worker")
-    heap = recording.report["heap"]
-    assert (heap["peak_bytes"], heap["live_bytes"], heap["left_at_exit_bytes"]) == (73 * MIB, 23 * MIB, 23 * MIB)
-
-    events = heapstep("export", recording.trace, "--to", "ndjson", "-o", "-").stdout.splitlines()
-    last_exit = [json.loads(line) for line in events if '"process_exit"' in line][-1]
-    until = ["--until", f"{last_exit['time_ns'] - 1}ns"]
-    running = report(recording.trace, *until)
+    recording = Recording("--", FORKED_HEAP, "worker", env={"CASE_WAIT": 1}).wait_for("ready\n")
+    recording.send()
+    recording.wait_for("done\n")
+    wait_until(lambda: report(recording.trace)["heap"]["left_at_exit_bytes"], "the worker's exit to be in the trace")
+    running = report(recording.trace)
     assert (running["heap"]["live_bytes"], running["heap"]["left_at_exit_bytes"]) == (20 * MIB, 3 * MIB)
     assert running.totals("site_worker") == (1, 3 * MIB, 0)
-    assert "site_worker" not in heapstep("report", recording.trace, *until).stdout.partition("Not counted")[0]
-    assert "LEFT AT EXIT" in heapstep("report", recording.trace, "--view", "heap", *until).stdout
+    assert "site_worker" not in heapstep("report", recording.trace).stdout.partition("Not counted")[0]
+    assert "LEFT AT EXIT" in heapstep("report", recording.trace, "--view", "heap").stdout
+
+    heap = recording.wait().report["heap"]
+    assert (heap["peak_bytes"], heap["live_bytes"], heap["left_at_exit_bytes"]) == (73 * MIB, 23 * MIB, 23 * MIB)
