@@ -30,7 +30,8 @@ struct domain_calls {
 struct probe_scratch {
     struct domain_calls domains[MAX_DOMAINS];
     struct pending_call region;
-    __u64 value; /* the result of read_operand_slowly() */
+    __u32 populated_pages; /* the running total when that call began */
+    __u64 value;           /* the result of read_operand_slowly() */
     union {
         struct walk walk;
         char texts[2 * REPORT_TEXT_SIZE];

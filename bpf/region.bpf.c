@@ -1,5 +1,6 @@
 /* The C library's mmap, munmap, mremap and brk. They are recorded apart from the heap. */
 #include "heap_calls.bpf.h"
+#include "resident.bpf.h"
 
 /* What another domain maps is no part of the heap, so it counts as the program's. */
 static __always_inline bool is_in_heaps_call(const struct hit *hit)
@@ -15,11 +16,15 @@ __hidden __noinline bool region_enter(const struct hit *hit)
 #pragma unroll
     for (int i = 0; i < 4; i++)
         read_operand(hit, &hit->site->operands[i], &call->arguments[i]);
-    if (hit->site->action == ACTION_MMAP && !(call->arguments[3] & MAP_ANONYMOUS))
+    __u64 mmap_flags = hit->site->action == ACTION_MMAP ? call->arguments[3] : MAP_ANONYMOUS;
+    if (!(mmap_flags & (MAP_ANONYMOUS | MAP_FIXED)))
         return false;
     if (hit->site->action == ACTION_BRK)
         call->arguments[0] = bpf_get_current_task_btf()->mm->brk;
-    call->flags = is_in_heaps_call(hit) ? REGION_IN_ALLOCATOR : 0;
+    call->flags = (is_in_heaps_call(hit) ? REGION_IN_ALLOCATOR : 0) |
+                  (mmap_flags & (MAP_STACK | MAP_GROWSDOWN) ? REGION_IS_STACK : 0) |
+                  (mmap_flags & MAP_SHARED ? REGION_IS_SHARED : 0);
+    hit->scratch->populated_pages = resident_populated_pages();
     call->sp = hit->regs->sp;
     return true;
 }
@@ -44,6 +49,9 @@ __hidden __noinline void region_return(const struct hit *hit)
     /* Failure is -1 as a pointer or an int; no address has those low bits. */
     if ((int)result == -1 || (action == ACTION_BRK && result == call->arguments[0]))
         return;
+    /* A file that is mapped at a fixed address matters only for what it replaces. */
+    if (action == ACTION_MMAP && !(call->arguments[3] & MAP_ANONYMOUS))
+        action = ACTION_MUNMAP;
     __u64 stack =
         action == ACTION_MUNMAP ? 0 : stack_of_current(&hit->traced, &hit->scratch->walk, WALK_FROM_RETURN);
     struct region_record *record =
@@ -53,6 +61,7 @@ __hidden __noinline void region_return(const struct hit *hit)
     record->record.flags = call->flags;
     record->change = change_made_by(action);
     record->stack = stack;
+    record->populated_pages = resident_populated_pages() - hit->scratch->populated_pages;
     record->address = action == ACTION_MUNMAP ? call->arguments[0] : result;
     record->size = action == ACTION_MREMAP ? call->arguments[2] : call->arguments[1];
     record->old_address = call->arguments[0];

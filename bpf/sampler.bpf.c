@@ -68,6 +68,7 @@ int on_page_fault(struct bpf_perf_event_data *context)
         return 0;
     record->stack = stack;
     record->address = context->addr;
+    record->surplus_pages = 0;
     record->sp = task_registers(bpf_get_current_task_btf())->sp;
     record_submit(&traced, RING_SCHED, record);
     cost_end(&traced, began, COST_SAMPLER, 0);

@@ -57,10 +57,19 @@ enum {
     PTRACE_SEIZE = 0x4206
 };
 enum {
+    MAP_SHARED = 0x1,
     MAP_FIXED = 0x10,
     MAP_ANONYMOUS = 0x20,
+    MAP_GROWSDOWN = 0x100,
+    MAP_STACK = 0x20000,
     MREMAP_FIXED = 2,
     PROT_EXEC = 4
+};
+enum {
+    MADV_DONTNEED = 4,
+    MADV_REMOVE = 9,
+    MADV_PAGEOUT = 21,
+    MADV_DONTNEED_LOCKED = 24
 };
 enum {
     S_IFMT = 0170000,
@@ -83,16 +92,28 @@ enum {
     SYS_futex = 98,
     SYS_nanosleep = 101,
     SYS_restart_syscall = 128,
-    SYS_sendto = 206
+    SYS_sendto = 206,
+    SYS_brk = 214,
+    SYS_munmap = 215,
+    SYS_mlock = 228,
+    SYS_mlockall = 230,
+    SYS_madvise = 233,
+    SYS_mlock2 = 284
 };
 #else
 enum {
+    SYS_munmap = 11,
+    SYS_brk = 12,
+    SYS_madvise = 28,
     SYS_nanosleep = 35,
     SYS_sendto = 44,
     SYS_exit = 60,
+    SYS_mlock = 149,
+    SYS_mlockall = 151,
     SYS_futex = 202,
     SYS_restart_syscall = 219,
-    SYS_ppoll = 271
+    SYS_ppoll = 271,
+    SYS_mlock2 = 325
 };
 #endif
 
@@ -118,6 +139,7 @@ enum {
 enum {
     MM_FILEPAGES = 0,
     MM_ANONPAGES = 1,
+    MM_SWAPENTS = 2,
     MM_SHMEMPAGES = 3
 };
 
@@ -185,6 +207,17 @@ struct mm_struct {
     unsigned long start_code, end_code, start_stack, brk;
     struct percpu_counter rss_stat[4];
     struct uprobes_state uprobes_state;
+    struct task_struct *owner;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end;
+    struct mm_struct *vm_mm;
+};
+
+struct vm_fault {
+    struct vm_area_struct *vma;
+    unsigned long address, real_address;
 };
 
 /* Before f1a7941243c1 ("mm: convert mm's rss stats into percpu_counter"), Linux 6.2. */

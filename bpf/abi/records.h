@@ -133,14 +133,16 @@ struct address_record {
 };
 
 enum region_flags {
-    REGION_IN_ALLOCATOR = 1 << 0
+    REGION_IN_ALLOCATOR = 1 << 0,
+    REGION_IS_STACK = 1 << 1,
+    REGION_IS_SHARED = 1 << 2
 };
 
 struct region_record {
     struct record record;
     __u64 address, size, old_address, old_size, stack;
-    __u32 change; /* an enum region_change */
-    __u32 padding;
+    __u32 change;          /* an enum region_change */
+    __u32 populated_pages; /* made resident by the call itself */
 };
 
 enum {
@@ -184,7 +186,8 @@ struct sched_record {
 struct sample_record {
     struct record record;
     __u64 stack, address;
-    __u64 sp; /* 0 if the thread has none, or is in a probe */
+    __u64 sp;            /* 0 if the thread has none, or is in a probe */
+    __u64 surplus_pages; /* FAULT: 0 for a sampled fault; resident.bpf.c explains the others */
 };
 
 /* The runtime gives meaning to the flags, and to whatever follows. */

@@ -14,7 +14,14 @@ enum region_change {
     REGION_MAP = 0,
     REGION_UNMAP = 1,
     REGION_BRK = 2,
-    REGION_REMAP = 3
+    REGION_REMAP = 3,
+    /* These three follow one of those at once, and tell more of the memory that it has added. */
+    REGION_STACK = 4,
+    REGION_SHARED = 5,
+    REGION_POPULATE = 6, /* `size` bytes were resident from the start; it is an estimate */
+    /* These two leave it mapped. */
+    REGION_RELEASE = 7, /* madvise has given back the pages of a range */
+    REGION_RECLAIM = 8  /* the kernel has taken `size` bytes of anonymous memory; the address is not known */
 };
 
 enum cpu_mode {

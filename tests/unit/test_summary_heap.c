@@ -226,7 +226,7 @@ TEST(growth_that_the_probes_miss_is_never_silent)
     read_resident(s, MIB);
     allocate(s, 0x100, 100, 0);
     EMIT(s, REGION, .region = {100 * MIB, 64 * MIB, .stack = stack_of(s, "own_arena"), .change = REGION_MAP});
-    EMIT(s, FAULT, .fault = {100 * MIB, 40 * 256});
+    EMIT(s, FAULT, .fault = {100 * MIB, .count = 40 * 256});
     s->now = MS;
     read_resident(s, 46 * MIB);
     EMIT(s, REGION, .region = {110 * MIB, 4 * MIB, .change = REGION_UNMAP});

@@ -141,10 +141,35 @@ void allocations_on_free(const struct decoded_process *process, const struct add
     emit_free(process, &record->record, record->address);
 }
 
+static void emit_region_detail(const struct decoded_process *process, const struct region_record *record,
+                               enum region_change change, uint64_t address, uint64_t size)
+{
+    __auto_type region = &emit(process, &record->record, EVENT_REGION)->region;
+    region->change = (uint8_t)change;
+    region->by_allocator = record->record.flags & REGION_IN_ALLOCATOR;
+    region->address = address;
+    region->size = size;
+}
+
+static void emit_region_details(const struct decoded_process *process, const struct region_record *record)
+{
+    uint64_t added_at = record->change == REGION_BRK     ? record->old_address
+                        : record->change == REGION_REMAP ? record->address + record->old_size
+                                                         : record->address;
+    if (record->record.flags & (REGION_IS_SHARED | REGION_IS_STACK))
+        emit_region_detail(process, record,
+                           record->record.flags & REGION_IS_SHARED ? REGION_SHARED : REGION_STACK, added_at,
+                           record->size);
+    if (record->populated_pages)
+        emit_region_detail(process, record, REGION_POPULATE, added_at,
+                           (uint64_t)record->populated_pages * process->decoding->info->page_size);
+}
+
 void allocations_on_region(const struct decoded_process *process, const struct region_record *record)
 {
     enum region_change change = record->change;
-    stack_id stack = change == REGION_UNMAP ? 0 : process_stack(process, record->stack);
+    bool only_removes = change == REGION_UNMAP || change == REGION_RELEASE || change == REGION_RECLAIM;
+    stack_id stack = only_removes ? 0 : process_stack(process, record->stack);
     __auto_type region = &emit(process, &record->record, EVENT_REGION)->region;
     region->change = (uint8_t)change;
     region->stack = stack;
@@ -153,4 +178,6 @@ void allocations_on_region(const struct decoded_process *process, const struct r
     region->size = change == REGION_BRK ? 0 : record->size;
     region->old_address = change == REGION_BRK || change == REGION_REMAP ? record->old_address : 0;
     region->old_size = change == REGION_REMAP ? record->old_size : 0;
+    if (!only_removes)
+        emit_region_details(process, record);
 }

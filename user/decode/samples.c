@@ -25,5 +25,9 @@ void samples_decode_fault(const struct decoded_process *process, const struct sa
     struct event *event = process_emit(process, &record->record, EVENT_FAULT);
     event->fault.stack = stack;
     event->fault.address = record->address;
-    event->fault.count = process->decoding->info->fault_period;
+    /* A surplus is of pages only. The faults that mapped them, if there were any, are sampled like all
+     * others. */
+    const struct trace_info *info = process->decoding->info;
+    event->fault.count = record->surplus_pages ? 0 : info->fault_period;
+    event->fault.bytes = (record->surplus_pages ?: info->fault_period) * info->page_size;
 }

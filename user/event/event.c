@@ -68,7 +68,11 @@ static const char *const budget_cut_names[] = {
 };
 
 static const char *const region_change_names[] = {
-    [REGION_MAP] = "map", [REGION_UNMAP] = "unmap", [REGION_BRK] = "brk", [REGION_REMAP] = "remap", NULL,
+    [REGION_MAP] = "map",           [REGION_UNMAP] = "unmap",
+    [REGION_BRK] = "brk",           [REGION_REMAP] = "remap",
+    [REGION_STACK] = "stack",       [REGION_SHARED] = "shared",
+    [REGION_POPULATE] = "populate", [REGION_RELEASE] = "release",
+    [REGION_RECLAIM] = "reclaim",   NULL,
 };
 
 static const char *const step_scope_names[] = {

@@ -65,6 +65,13 @@ struct figure figure_faults(const struct results *results, uint64_t faults)
     return estimate(coverage_of(results, SIGNAL_FAULTS), (double)faults, (double)faults * period, period);
 }
 
+/* Huge pages are all seen, so for those the error is overstated. */
+struct figure figure_fault_bytes(const struct results *results, uint64_t bytes)
+{
+    double unit = (double)results->info->fault_period * results->info->page_size;
+    return estimate(coverage_of(results, SIGNAL_FAULTS), (double)bytes, (double)bytes * unit, unit);
+}
+
 struct figure figure_percentile(struct figure_coverage coverage, const struct distribution *values,
                                 double percent)
 {

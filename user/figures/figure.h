@@ -39,6 +39,8 @@ struct figure figure_heap_bytes(struct figure_coverage coverage, double bytes);
 struct figure figure_cpu_time(const struct results *results, uint64_t samples);
 /* A number of page faults, estimated from those that were sampled. */
 struct figure figure_faults(const struct results *results, uint64_t faults);
+/* The memory that fault events stand for. */
+struct figure figure_fault_bytes(const struct results *results, uint64_t bytes);
 
 /* It is unknown if there are no values. */
 struct figure figure_percentile(struct figure_coverage coverage, const struct distribution *values,

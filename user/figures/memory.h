@@ -13,10 +13,15 @@ int heap_sites_by_short_lived(const void *left, const void *right);
 /* All domains are probed together, so each has the heap's coverage, but for what its own blocks show. */
 struct figure_coverage coverage_of_domain(const struct results *results, const struct heap_results *domain);
 
-/* The parts of a growth that depend on whether the heap was measured. If not, its share is unexplained. */
+/*
+ * What the probes on mmap and brk cover, of everything that the filter selects. They are no signal of their
+ * own, so only coverage_text() puts it into the right words.
+ */
+struct figure_coverage coverage_of_regions(const struct results *results);
+
+/* The parts of a growth that depend on what was measured. The share of one that was not is unexplained. */
 struct growth_figures {
-    struct figure live_heap, free_heap;
-    int64_t unexplained;
+    struct figure live_heap, free_heap, mappings, unexplained;
 };
 
 struct growth_figures growth_figures_of(const struct results *results, const struct process *process,

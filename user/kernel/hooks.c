@@ -134,6 +134,8 @@ int hooks_attach(struct hooks *hooks)
         TRY(keep_link(hooks, for_commands[i], bpf_program__attach(for_commands[i])));
     TRY(keep_link(hooks, all->on_new_task, bpf_program__attach(all->on_new_task)));
     TRY(keep_link(hooks, all->on_rename, bpf_program__attach(all->on_rename)));
+    if (options->fault_period)
+        TRY(keep_link(hooks, all->on_resident_change, bpf_program__attach(all->on_resident_change)));
     TRY(hooks_attach_scheduler(hooks));
     TRY(attach_perf_events(hooks, all->on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
                            options->sample_hz ? NS_PER_S / options->sample_hz : 0));

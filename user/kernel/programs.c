@@ -92,10 +92,19 @@ static void choose_optional_programs(struct heapstep_bpf *skeleton, const struct
     bpf_program__set_autoload(all->on_wakeup, options->sched_period != 0);
     bpf_program__set_autoload(all->on_cpu_clock, options->sample_hz != 0);
     bpf_program__set_autoload(all->on_page_fault, options->fault_period != 0);
+    bpf_program__set_autoload(all->on_resident_change, options->fault_period != 0);
     skeleton->rodata->has_command = options->has_command;
     struct bpf_program *for_commands[] = {all->on_fork, all->on_fork_2, all->on_fork_3, all->on_signal};
     for (size_t i = 0; i < ARRAY_SIZE(for_commands); i++)
         bpf_program__set_autoload(for_commands[i], options->has_command);
+}
+
+static void describe_memory(struct heapstep_bpf *skeleton, const struct kernel_options *options)
+{
+    skeleton->rodata->fault_period = options->fault_period;
+    skeleton->rodata->page_size = (uint32_t)getpagesize();
+    /* As compute_batch_value() in the kernel's lib/percpu_counter.c. */
+    skeleton->rodata->counter_batch = (uint32_t)MAX(32, 2 * sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static int locate_cpu_variables(struct heapstep_bpf *skeleton)
@@ -190,6 +199,7 @@ int programs_load(struct programs *programs, const struct kernel_options *option
     enum uprobe_style style = features_uprobe_style();
     choose_uprobe_programs(programs->skeleton, style);
     choose_optional_programs(programs->skeleton, options);
+    describe_memory(programs->skeleton, options);
     TRY(locate_cpu_variables(programs->skeleton));
     for (enum ring_kind ring = 0; ring < RING_COUNT; ring++)
         bpf_map__set_max_entries(ring_map(programs, ring), ring_bytes(options->buffer_bytes, ring));

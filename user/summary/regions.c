@@ -1,22 +1,17 @@
 #include "summary/regions.h"
 
-#include <search.h>
-
 #include "base/table.h"
+#include "summary/task_sums.h"
 
 #define ADDRESS_LIMIT (UINT64_C(1) << 57)
+/* No event stands for more, and it keeps a damaged trace from overflowing the signed sums. */
+#define TOUCH_LIMIT (UINT64_C(1) << 42)
+#define TOTAL_LIMIT (INT64_C(1) << 58)
 /* The site of a mapping that the filter left out. */
 #define UNSELECTED UINT32_MAX
 
-struct range {
-    uint64_t start, end;
-    uint64_t touched; /* estimated from the fault samples */
-    uint32_t site;
-    bool by_allocator;
-};
-
 struct process_regions {
-    void *ranges; /* a tsearch() tree */
+    struct range_tree mappings, touches;
     struct mapped_bytes mapped;
 };
 
@@ -34,71 +29,108 @@ struct regions *regions_create(struct results *results, const struct event_strea
     return regions;
 }
 
+static void process_regions_deinit(struct process_regions *own)
+{
+    range_tree_deinit(&own->mappings);
+    range_tree_deinit(&own->touches);
+}
+
 void regions_destroy(struct regions *regions)
 {
     if (!regions)
         return;
     table_for_each(struct process_regions, own, &regions->by_process)
-        tdestroy(own->ranges, free);
+        process_regions_deinit(own);
     table_free(&regions->by_process);
     table_free(&regions->site_by_stack);
     vector_free(&regions->results->regions);
     free(regions);
 }
 
-/* Ranges in a tree never overlap, so a search finds any one that overlaps the key. */
-static int compare_ranges(const void *left, const void *right)
+/* Touches */
+
+static struct range *mapping_at(const struct process_regions *own, uint64_t address)
 {
-    const struct range *a = left, *b = right;
-    return (a->start >= b->end) - (a->end <= b->start);
+    return range_tree_find(&own->mappings, address, address + 1);
 }
 
-static struct range *find_overlap(const struct process_regions *own, uint64_t start, uint64_t end)
+static bool take_touch(struct process_regions *own, uint64_t start, uint64_t end, struct range *touch)
 {
-    struct range **node = tfind(&(struct range){start, end}, &own->ranges, compare_ranges);
-    return node && start < end ? *node : NULL;
+    if (!range_tree_take(&own->touches, start, end, touch))
+        return false;
+    own->mapped.touched[touch->use] -= (int64_t)touch->touched;
+    struct range *mapping = mapping_at(own, touch->start);
+    if (mapping)
+        mapping->touched = saturating_subtract(mapping->touched, touch->touched);
+    return true;
 }
 
-static void account(struct regions *regions, struct process_regions *own, const struct range *range,
+static void release(struct process_regions *own, uint64_t start, uint64_t end)
+{
+    for (struct range touch; take_touch(own, start, end, &touch);)
+        continue;
+}
+
+/* `bytes` have become resident at the addresses of `extent`, as far as those lie in the mapping. */
+static void add_touch(struct process_regions *own, struct range *mapping, struct range extent, uint64_t bytes)
+{
+    struct range touch = {MAX(extent.start, mapping->start), MIN(extent.end, mapping->end),
+                          MIN(bytes, TOUCH_LIMIT), .use = mapping->use};
+    release(own, touch.start, touch.end);
+    /*
+     * A page that is read and then written faults twice, so a full mapping takes no more. But a sample is
+     * never cut down to fit: in a small mapping it also stands for the others, which had none.
+     */
+    if (touch.start >= touch.end || mapping->touched >= mapping->end - mapping->start ||
+        own->mapped.touched[touch.use] > TOTAL_LIMIT)
+        return;
+    mapping->touched += touch.touched;
+    own->mapped.touched[touch.use] += (int64_t)touch.touched;
+    range_tree_insert(&own->touches, touch);
+}
+
+void regions_touch(struct regions *regions, const struct tracked_process *process, uint64_t address,
+                   uint64_t bytes)
+{
+    struct process_regions *own = table_find(&regions->by_process, process->number);
+    struct range *mapping = own ? mapping_at(own, address) : NULL;
+    if (!mapping || process_sums_of(regions->results, process)->region_probes.is_dropped)
+        return;
+    /* A huge page takes the place of one page table. Its event is a few pages more or less than it is. */
+    uint64_t page = regions->stream->page_size, huge_page = MAX(page * (page / sizeof(uint64_t)), page);
+    uint64_t size = bytes >= huge_page / 4 * 3 ? huge_page : page, start = address / size * size;
+    add_touch(own, mapping, (struct range){start, start + size}, bytes);
+    if (mapping->use == USE_PROGRAM)
+        own->mapped.largest_fault = MAX(own->mapped.largest_fault, (int64_t)MIN(bytes, TOUCH_LIMIT));
+}
+
+/* Mappings */
+
+static void account(struct regions *regions, struct process_regions *own, const struct range *mapping,
                     int64_t sign)
 {
-    int64_t size = sign * (int64_t)(range->end - range->start);
-    *(range->by_allocator ? &own->mapped.by_allocator : &own->mapped.direct) += size;
-    if (!range->by_allocator)
-        own->mapped.direct_touched += sign * (int64_t)range->touched;
-    if (range->site != UNSELECTED)
-        regions->results->regions.items[range->site].live_bytes += (uint64_t)size;
+    int64_t size = sign * (int64_t)(mapping->end - mapping->start);
+    if (mapping->use != USE_SHARED)
+        *(mapping->use == USE_ALLOCATOR ? &own->mapped.by_allocator : &own->mapped.direct) += size;
+    if (mapping->site != UNSELECTED)
+        regions->results->regions.items[mapping->site].live_bytes += (uint64_t)size;
 }
 
-static void insert(struct regions *regions, struct process_regions *own, struct range range)
-{
-    if (range.start >= range.end)
-        return;
-    account(regions, own, &range, 1);
-    (void)tsearch(xmemdup(&range, sizeof(range)), &own->ranges, compare_ranges);
-}
-
-static struct range part_of(struct range range, uint64_t start, uint64_t end)
-{
-    double share = start < end ? (double)(end - start) / (double)(range.end - range.start) : 0;
-    return (struct range){start, end, (uint64_t)((double)range.touched * share), range.site,
-                          range.by_allocator};
-}
-
-/* Returns the touched bytes that went. */
-static uint64_t unmap(struct regions *regions, struct process_regions *own, uint64_t start, uint64_t end)
+/* It leaves the touches alone, and returns how much of what went had been touched. */
+static uint64_t remove_mappings(struct regions *regions, struct process_regions *own, struct range range)
 {
     uint64_t touched = 0;
-    for (struct range *found; (found = find_overlap(own, start, end));) {
-        struct range old = *found;
-        tdelete(found, &own->ranges, compare_ranges);
-        free(found);
-        account(regions, own, &old, -1);
-        insert(regions, own, part_of(old, old.start, start));
-        insert(regions, own, part_of(old, end, old.end));
-        touched += part_of(old, MAX(start, old.start), MIN(end, old.end)).touched;
+    for (struct range gone; range_tree_take(&own->mappings, range.start, range.end, &gone);) {
+        account(regions, own, &gone, -1);
+        touched += gone.touched;
     }
     return touched;
+}
+
+static void unmap(struct regions *regions, struct process_regions *own, struct range range)
+{
+    remove_mappings(regions, own, range);
+    release(own, range.start, range.end);
 }
 
 static enum region_owner owner_of(const struct work_fact *work)
@@ -120,18 +152,71 @@ static uint32_t site_of(struct regions *regions, stack_id stack, enum region_own
     return *place;
 }
 
+/* Nothing may be mapped there. */
+static void add_mapping(struct regions *regions, struct process_regions *own, const struct work_fact *work,
+                        struct range mapping)
+{
+    mapping.use = work->event->region.by_allocator ? USE_ALLOCATOR : mapping.use;
+    mapping.site = UNSELECTED;
+    if (work->selected) {
+        mapping.site = site_of(regions, work->event->region.stack, owner_of(work));
+        regions->results->regions.items[mapping.site].calls++;
+        regions->results->regions.items[mapping.site].mapped_bytes += mapping.end - mapping.start;
+    }
+    account(regions, own, &mapping, 1);
+    range_tree_insert(&own->mappings, mapping);
+}
+
 static void map(struct regions *regions, struct process_regions *own, const struct work_fact *work,
                 struct range range)
 {
-    unmap(regions, own, range.start, range.end);
-    range.by_allocator = work->event->region.by_allocator;
-    range.site = UNSELECTED;
-    if (work->selected) {
-        range.site = site_of(regions, work->event->region.stack, owner_of(work));
-        regions->results->regions.items[range.site].calls++;
-        regions->results->regions.items[range.site].mapped_bytes += range.end - range.start;
+    unmap(regions, own, range);
+    add_mapping(regions, own, work, range);
+}
+
+static void move_touches(struct process_regions *own, struct range from, struct range to)
+{
+    VECTOR(struct range) moved = {0};
+    for (struct range touch; take_touch(own, from.start, from.end, &touch);)
+        vector_push(&moved, touch);
+    release(own, to.start, to.end);
+    vector_for_each(touch, &moved) {
+        touch->start += to.start - from.start;
+        touch->end += to.start - from.start;
+        own->mapped.touched[touch->use] += (int64_t)touch->touched;
+        range_tree_insert(&own->touches, *touch);
     }
-    insert(regions, own, range);
+    vector_free(&moved);
+}
+
+static void remap(struct regions *regions, struct process_regions *own, const struct work_fact *work,
+                  struct range old, struct range new)
+{
+    const struct range *known = range_tree_find(&own->mappings, old.start, old.end);
+    if (!known) { /* It may be a file's. */
+        unmap(regions, own, new);
+        return;
+    }
+    new.use = known->use == USE_ALLOCATOR ? USE_PROGRAM : known->use;
+    struct range kept = {old.start, MIN(old.end, old.start + (new.end - new.start))};
+    unmap(regions, own, (struct range){kept.end, old.end});
+    new.touched = remove_mappings(regions, own, kept);
+    remove_mappings(regions, own, new);
+    if (new.start != old.start)
+        move_touches(own, kept, new);
+    add_mapping(regions, own, work, new);
+}
+
+/* The mapping has just been made, so it has no touches yet. */
+static void set_use(struct regions *regions, struct process_regions *own, uint64_t address,
+                    enum range_use use)
+{
+    struct range *mapping = mapping_at(own, address);
+    if (!mapping || mapping->use != USE_PROGRAM)
+        return;
+    account(regions, own, mapping, -1);
+    mapping->use = use;
+    account(regions, own, mapping, 1);
 }
 
 static struct range pages_at(const struct regions *regions, uint64_t address, uint64_t size)
@@ -145,53 +230,77 @@ void regions_change(struct regions *regions, const struct work_fact *work)
 {
     const struct event *event = work->event;
     const struct tracked_process *process = work->by.thread->process;
-    if (!process->selected)
+    struct region_probes *probes = &process_sums_of(regions->results, process)->region_probes;
+    enum region_change change = event->region.change;
+    /* These two need no probe, so they go on when the probes have gone. */
+    bool is_from_probe = change != REGION_RELEASE && change != REGION_RECLAIM;
+    if (!process->selected || (probes->is_dropped && !is_from_probe))
         return;
+    probes->has_fired |= is_from_probe;
     struct process_regions *own = table_insert(&regions->by_process, process->number, NULL);
     struct range range = pages_at(regions, event->region.address, event->region.size);
     struct range old = pages_at(regions, event->region.old_address, event->region.old_size);
-    switch ((enum region_change)event->region.change) {
+    struct range *mapping = mapping_at(own, range.start);
+    switch (change) {
     case REGION_MAP:
         map(regions, own, work, range);
         break;
     case REGION_UNMAP:
-        unmap(regions, own, range.start, range.end);
+        unmap(regions, own, range);
         break;
     case REGION_BRK:
         if (old.start && range.start > old.start)
             map(regions, own, work, (struct range){old.start, range.start});
         else
-            unmap(regions, own, range.start, old.start);
+            unmap(regions, own, (struct range){range.start, old.start});
         break;
     case REGION_REMAP:
-        /* A range that we do not know may be a file's. */
-        if (find_overlap(own, old.start, old.end)) {
-            uint64_t touched = unmap(regions, own, old.start, old.end);
-            range.touched = MIN(touched, range.end - range.start);
-            map(regions, own, work, range);
-        }
+        remap(regions, own, work, old, range);
+        break;
+    case REGION_STACK:
+        set_use(regions, own, range.start, USE_STACK);
+        break;
+    case REGION_SHARED:
+        set_use(regions, own, range.start, USE_SHARED);
+        break;
+    case REGION_POPULATE:
+        if (mapping)
+            add_touch(own, mapping, range, event->region.size);
+        break;
+    case REGION_RELEASE:
+        own->mapped.allocator_has_purged |= mapping && mapping->use == USE_ALLOCATOR;
+        release(own, range.start, range.end);
+        break;
+    case REGION_RECLAIM:
+        own->mapped.reclaimed = MIN(own->mapped.reclaimed + (int64_t)(range.end - range.start), TOTAL_LIMIT);
         break;
     }
 }
 
-void regions_touch(struct regions *regions, const struct tracked_process *process, uint64_t address,
-                   uint64_t bytes)
-{
-    struct process_regions *own = table_find(&regions->by_process, process->number);
-    struct range *range = own ? find_overlap(own, address, address + 1) : NULL;
-    if (!range || range->by_allocator)
-        return;
-    bytes = MIN(bytes, saturating_subtract(range->end - range->start, range->touched));
-    range->touched += bytes;
-    own->mapped.direct_touched += (int64_t)bytes;
-}
+/* Processes */
 
 void regions_clear(struct regions *regions, const struct tracked_process *process)
 {
     struct process_regions *own = table_find(&regions->by_process, process->number);
     if (own)
-        tdestroy(own->ranges, free);
+        process_regions_deinit(own);
     table_remove(&regions->by_process, process->number);
+}
+
+void regions_drop(struct regions *regions, const struct tracked_process *process)
+{
+    struct region_probes *probes = &process_sums_of(regions->results, process)->region_probes;
+    probes->dropped_at = probes->is_dropped ? probes->dropped_at : regions->stream->now;
+    probes->is_dropped = true;
+}
+
+void regions_inherit(struct regions *regions, const struct tracked_process *child,
+                     const struct tracked_process *parent)
+{
+    const struct region_probes *parents = &process_sums_of(regions->results, parent)->region_probes;
+    if (parents->is_dropped && parents->dropped_at <= child->start)
+        process_sums_of(regions->results, child)->region_probes =
+            (struct region_probes){.is_dropped = true, .dropped_at = parents->dropped_at};
 }
 
 struct mapped_bytes regions_mapped(const struct regions *regions, const struct tracked_process *process)
@@ -204,6 +313,6 @@ bool regions_is_allocators(const struct regions *regions, const struct tracked_p
                            uint64_t address)
 {
     const struct process_regions *own = table_find(&regions->by_process, process->number);
-    const struct range *range = own ? find_overlap(own, address, address + 1) : NULL;
-    return range && range->by_allocator;
+    const struct range *mapping = own ? mapping_at(own, address) : NULL;
+    return mapping && mapping->use == USE_ALLOCATOR;
 }

@@ -1,13 +1,15 @@
 #include "summary/resident.h"
 
+#include "base/text.h"
 #include "summary/pins.h"
 #include "summary/task_sums.h"
 
 enum {
     READINGS_MAX = 64,
     STEADY_NS = 100000000,
-    BLOCK_OVERHEAD = 32, /* an allocator's header and rounding, which is not fragmentation */
-    NOTABLE = 8 << 20,   /* less growth than this is not worth a diagnosis */
+    BLOCK_OVERHEAD = 32,   /* an allocator's header and rounding, which is not fragmentation */
+    NOTABLE = 8 << 20,     /* less growth than this is not worth a diagnosis */
+    LEAST_ARENA = 1 << 20, /* but this much is, if it lies in mappings of the program's own */
 };
 
 /* What the probes have seen of a process's memory at one moment, whatever the filter. */
@@ -26,6 +28,7 @@ struct history {
     int64_t slack_at_search;
     int64_t steady_heap; /* the live heap has not fallen far below this since `steady_since` */
     uint64_t steady_since;
+    bool is_unseen_provisional; /* the process's `unseen_growth` holds only as long as its mappings do */
 };
 
 struct resident {
@@ -109,6 +112,29 @@ static int64_t explain(struct growth *growth, int64_t most)
     return part;
 }
 
+static int64_t direct_touched(const struct mapped_bytes *mapped)
+{
+    return mapped->touched[USE_PROGRAM] + mapped->touched[USE_STACK];
+}
+
+/* The most growth that can be free space in the heap. */
+static int64_t free_room(const struct snapshot *snapshot, int64_t live_heap)
+{
+    const struct mapped_bytes *now = &snapshot->footprint.mapped, *then = &snapshot->history->baseline.mapped;
+    const struct tracked_process *process = snapshot->process;
+    int64_t mapped_room = now->by_allocator - then->by_allocator - live_heap;
+    int64_t freed_room = snapshot->heap_peak - snapshot->footprint.heap + snapshot->block_overhead;
+    int64_t room = MAX(mapped_room, freed_room);
+    /* Neither shrinks when an allocator purges. If all its mappings were seen, their touches tell what is
+     * left. */
+    if (now->allocator_has_purged && snapshot->is_exact && !process->was_running &&
+        !process->heap.inherited_bytes && !snapshot->sums->region_probes.is_dropped) {
+        int64_t touched = now->touched[USE_ALLOCATOR] - then->touched[USE_ALLOCATOR];
+        room = MIN(room, touched + touched / 8 - live_heap + snapshot->block_overhead);
+    }
+    return MAX(room, (int64_t)snapshot->history->pinned);
+}
+
 /* The kernel does not say which pages are resident, so the causes claim their parts, surest first. */
 static struct growth reconcile(const struct snapshot *snapshot)
 {
@@ -122,18 +148,20 @@ static struct growth reconcile(const struct snapshot *snapshot)
         .requested = (uint64_t)now->heap,
     };
     growth.unexplained = growth.total - growth.files;
+    int64_t touched = MAX(direct_touched(&now->mapped) - direct_touched(&then->mapped), 0);
+    int64_t doubtful = snapshot->sums->region_probes.is_dropped
+                           ? touched
+                           : MIN(touched, now->mapped.reclaimed - then->mapped.reclaimed);
     /* Unless every allocator call is probed, the allocator's own mappings can pass for direct ones. */
-    int64_t touched = now->mapped.direct_touched - then->mapped.direct_touched;
-    growth.mappings = snapshot->is_exact ? explain(&growth, touched) : 0;
+    growth.mappings = snapshot->is_exact ? explain(&growth, touched - doubtful) : 0;
     growth.live_heap = explain(&growth, now->heap - then->heap);
     if (!snapshot->is_exact)
-        growth.mappings = explain(&growth, touched - growth.live_heap);
-    int64_t mapped_room = now->mapped.by_allocator - then->mapped.by_allocator - growth.live_heap;
-    int64_t freed_room = snapshot->heap_peak - now->heap + snapshot->block_overhead;
-    growth.free_heap =
-        explain(&growth, MAX(MAX(mapped_room, freed_room), (int64_t)snapshot->history->pinned));
-    if (track_coverage(snapshot->resident->track)->faults.precision == PRECISION_NONE)
-        growth.mappings += explain(&growth, now->mapped.direct - then->mapped.direct);
+        growth.mappings = explain(&growth, touched - doubtful - growth.live_heap);
+    growth.free_heap = explain(&growth, free_room(snapshot, growth.live_heap));
+    growth.mappings += explain(&growth, doubtful);
+    growth.mapped = (uint64_t)MIN(now->mapped.direct, MAX(growth.total - growth.files, 0));
+    growth.sampled = (uint64_t)direct_touched(&now->mapped);
+    growth.doubtful = (uint64_t)doubtful;
     return growth;
 }
 
@@ -180,6 +208,27 @@ static void look_for_fragmentation(const struct snapshot *snapshot)
     history->pins_have_lasted = history->pinned && is_steady;
 }
 
+/*
+ * A few MiB of growth may be static data or stacks, so it tells of an allocator only if the program has
+ * mapped that memory itself, and touched it. That takes an exact heap. It also takes glibc: other allocators
+ * map memory before their first call, and musl does not mark the stacks of threads.
+ */
+static bool has_filled_own_mappings(const struct snapshot *snapshot, const struct growth *growth,
+                                    int64_t heap)
+{
+    const struct track *track = snapshot->resident->track;
+    const struct mapped_bytes *now = &snapshot->footprint.mapped, *then = &snapshot->history->baseline.mapped;
+    const char *allocator =
+        catalog_string(track_stream(track)->catalog, snapshot->process->coverage.allocator);
+    /* What a probed domain maps counts as the program's. */
+    if (!snapshot->is_exact || !text_starts_with(allocator, "glibc") || track_domain(track, 1))
+        return false;
+    /* One fault proves nothing, although it may have mapped a huge page. */
+    int64_t touched = now->touched[USE_PROGRAM] - then->touched[USE_PROGRAM] - now->largest_fault;
+    int64_t filled = MIN(touched - (int64_t)growth->doubtful, growth->mappings);
+    return filled >= LEAST_ARENA && heap < filled / 8;
+}
+
 /* A program with an allocator of its own grows while the probes see almost nothing. */
 static void look_for_unseen_heap(const struct snapshot *snapshot, const struct growth *growth)
 {
@@ -190,8 +239,14 @@ static void look_for_unseen_heap(const struct snapshot *snapshot, const struct g
     bool saw_little = heap_peak + snapshot->block_overhead < anonymous / 4;
     bool is_elsewhere = growth->mappings + growth->unexplained > anonymous / 2 ||
                         process->heap.allocated_bytes < (uint64_t)anonymous / 4;
-    if (process->coverage.heap.precision != PRECISION_NONE && anonymous >= NOTABLE && saw_little &&
-        is_elsewhere && (uint64_t)anonymous > sums->unseen_growth) {
+    bool is_large = process->coverage.heap.precision != PRECISION_NONE && anonymous >= NOTABLE &&
+                    saw_little && is_elsewhere;
+    /* A small mapping counts only if it lasts, or a scratch buffer would count whenever a reading met it. */
+    if (snapshot->is_exact && snapshot->history->is_unseen_provisional)
+        sums->unseen_growth = sums->unseen_heap_peak = 0;
+    if ((is_large || has_filled_own_mappings(snapshot, growth, heap_peak + snapshot->block_overhead)) &&
+        (uint64_t)anonymous > sums->unseen_growth) {
+        snapshot->history->is_unseen_provisional = !is_large;
         sums->unseen_growth = (uint64_t)anonymous;
         sums->unseen_heap_peak = (uint64_t)heap_peak;
     } else if (heap_peak >= (int64_t)sums->unseen_growth) {
@@ -251,5 +306,5 @@ void resident_end_program(struct resident *resident, const struct tracked_proces
     resident->total -= history->resident;
     history->resident = history->pinned = 0;
     history->slack_at_search = history->steady_heap = 0;
-    history->has_baseline = false;
+    history->has_baseline = history->is_unseen_provisional = false;
 }

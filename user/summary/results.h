@@ -36,6 +36,16 @@ struct growth {
     int64_t total; /* the sum of the next five */
     int64_t live_heap, free_heap, mappings, files, unexplained;
     uint64_t requested; /* the live heap in full; `live_heap` leaves out what cannot be resident */
+    /* What the error of `mappings` follows from. */
+    uint64_t mapped;   /* the most that it could be */
+    uint64_t sampled;  /* the bytes that the fault events behind it stand for */
+    uint64_t doubtful; /* those of them that may have gone since, unseen */
+};
+
+/* A process's probes on mmap and brk. */
+struct region_probes {
+    bool has_fired, is_dropped;
+    uint64_t dropped_at;
 };
 
 /* Free space that the allocator cannot give back, because live blocks of this stack lie in it. */
@@ -63,6 +73,7 @@ struct process {
     struct time_range asked;  /* the part of that time for which it has */
     enum heap_mode heap_mode; /* in force now */
     struct heap_totals heap;
+    struct region_probes region_probes;
     struct timed_reading first, last;         /* `first` starts again at exec */
     VECTOR(struct timed_reading) readings;    /* thinned evenly, to 64 at most */
     struct growth at_peak, at_end;            /* at the highest resident reading, and the last */
@@ -289,7 +300,7 @@ struct results {
     uint64_t samples, samples_by_mode[CPU_PROBE + 1];
     struct site_list cpu_sites;     /* count: samples; amount: CPU time */
     struct site_list off_cpu_sites; /* count: waits; amount: time blocked; detail: enum wait_reason */
-    struct site_list fault_sites;   /* count: faults; amount: their pages, in bytes */
+    struct site_list fault_sites;   /* count: faults; amount: the bytes made resident */
     VECTOR(struct rival) rivals;
     struct distribution run_queue_delays;
     VECTOR(struct region_site) regions;

@@ -42,7 +42,12 @@ static struct summary *summary_of(struct observer *observer)
 
 static int on_process_changed(struct observer *self, const struct tracked_process *process)
 {
-    task_sums_copy_process(&summary_of(self)->results, process);
+    struct summary *summary = summary_of(self);
+    task_sums_copy_process(&summary->results, process);
+    const struct tracked_process *parent =
+        process->was_running ? NULL : track_find_process(summary->track, process->parent_pid);
+    if (parent)
+        regions_inherit(summary->regions, process, parent);
     return 0;
 }
 
@@ -164,7 +169,7 @@ static int on_sample(struct observer *self, const struct work_fact *work)
 static int on_fault(struct observer *self, const struct work_fact *work)
 {
     struct summary *summary = summary_of(self);
-    uint64_t bytes = work->event->fault.count * summary->stream->page_size;
+    uint64_t bytes = work->event->fault.bytes ?: work->event->fault.count * summary->stream->page_size;
     regions_touch(summary->regions, work->by.thread->process, work->event->fault.address, bytes);
     step_sums_add_fault(summary->steps, work);
     if (work->selected)
@@ -221,6 +226,8 @@ static int on_over_budget(struct observer *self, const struct tracked_process *p
                           const struct event *event)
 {
     warnings_add_cut(summary_of(self)->warnings, process, event);
+    if (event->over_budget.cut == CUT_REGIONS)
+        regions_drop(summary_of(self)->regions, process);
     return 0;
 }
 

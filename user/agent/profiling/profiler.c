@@ -87,7 +87,7 @@ static int on_fault(struct observer *self, const struct work_fact *work)
     if (!target || !target_wants_growth(target))
         return 0;
     const struct event *event = work->event;
-    uint64_t bytes = event->fault.count * profiler->stream->page_size;
+    uint64_t bytes = event->fault.bytes ?: event->fault.count * profiler->stream->page_size;
     struct draw draw = {PROFILE_GROWTH, event->fault.stack, name_of(profiler, work->by.kind),
                         profiler->stream->info->fault_period};
     series_add(target->series, &draw, 0, (double)bytes);

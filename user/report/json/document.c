@@ -2,6 +2,7 @@
 
 #include "figures/memory.h"
 #include "report/json/quality.h"
+#include "report/json/regions.h"
 #include "report/json/steps.h"
 #include "report/json/tasks.h"
 #include "report/json/values.h"
@@ -65,19 +66,10 @@ static void put_domains(struct json_stream *stream, const struct results *result
     json_stream_close(stream, ']');
 }
 
-static void put_regions(struct json_stream *stream, const struct results *results)
+static void add_fault_figures(json_object *object, const struct results *results, const struct site *site)
 {
-    json_stream_open(stream, "regions", '[');
-    vector_for_each(region, &results->regions) {
-        json_object *object = json_site(results, region->stack);
-        JSON_ADD(object, "by_allocator",
-                 JSON_IF(region->owner != OWNER_UNKNOWN, JSON_FLAG(region->owner == OWNER_ALLOCATOR)));
-        JSON_ADD(object, "calls", JSON_COUNT(region->calls));
-        JSON_ADD(object, "mapped_bytes", JSON_COUNT(region->mapped_bytes));
-        JSON_ADD(object, "live_bytes", JSON_COUNT(region->live_bytes));
-        json_stream_put(stream, NULL, object);
-    }
-    json_stream_close(stream, ']');
+    json_add_figure(object, "faults", figure_faults(results, site->count));
+    json_add_figure(object, "bytes", figure_fault_bytes(results, site->amount));
 }
 
 /* A total and a list of sites. `count` and `amount` are the keys for those members of a site. */
@@ -107,7 +99,7 @@ static void put_sites(struct json_stream *stream, const struct results *results,
         else if (signal == SIGNAL_CPU)
             json_add_figure(object, amount, figure_cpu_time(results, site->count));
         else
-            json_add_figure(object, count, figure_faults(results, site->count));
+            add_fault_figures(object, results, site);
         json_stream_put(stream, NULL, object);
     }
     json_stream_close(stream, ']');
@@ -125,7 +117,7 @@ int json_document_write(FILE *out, const struct results *results)
     json_quality_put(stream, "quality", results);
     put_heap(stream, "heap", results, &results->heap);
     put_domains(stream, results);
-    put_regions(stream, results);
+    json_regions_put(stream, results);
     json_tasks_put(stream, results);
     json_stream_put(stream, "runnable_p99_ns",
                     json_figure(figure_percentile(coverage_of(results, SIGNAL_SCHED), delays, 99)));

@@ -1,6 +1,7 @@
 #include "report/json/tasks.h"
 
 #include "figures/memory.h"
+#include "report/json/regions.h"
 #include "report/json/values.h"
 #include "summary/quality.h"
 
@@ -20,11 +21,15 @@ static json_object *growth_object(const struct results *results, const struct pr
     JSON_ADD(object, "at_ns", JSON_COUNT(growth->time));
     JSON_ADD(object, "resident_bytes", JSON_COUNT(growth->resident));
     JSON_ADD(object, "total", json_object_new_int64(growth->total));
-    JSON_ADD(object, "live_heap", json_figure(figures.live_heap));
-    JSON_ADD(object, "free_heap", json_figure(figures.free_heap));
-    JSON_ADD(object, "mappings", json_object_new_int64(growth->mappings));
+    json_add_figure(object, "live_heap", figures.live_heap);
+    json_add_figure(object, "free_heap", figures.free_heap);
+    json_add_figure(object, "mappings", figures.mappings);
     JSON_ADD(object, "files", json_object_new_int64(growth->files));
-    JSON_ADD(object, "unexplained", json_object_new_int64(figures.unexplained));
+    json_add_figure(object, "unexplained", figures.unexplained);
+    json_object *partial = json_regions_partial(figures.mappings.coverage);
+    if (partial)
+        JSON_ADD(object, "partial", partial);
+    json_add_partial(object, figures.live_heap.coverage);
     return object;
 }
 

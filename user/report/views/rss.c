@@ -58,6 +58,22 @@ static void print_fields(struct page *page, const struct process *process)
     grid_close(grid);
 }
 
+static const char *growth_text(struct page *page, struct figure figure)
+{
+    return page_format(page, "%s%s", figure.value > 0 ? "+" : "", ESTIMATE(figure));
+}
+
+static const char *mappings_note(struct page *page, const struct process *process, struct figure mappings)
+{
+    AUTO_FREE char *part = coverage_text(&mappings.coverage);
+    if (!figure_is_known(mappings))
+        return "not measured";
+    if (part)
+        return page_format(page, "only %s", part);
+    return process->heap_mode == HEAP_EXACT ? "mmap and brk outside the allocator"
+                                            : "mmap and brk, the allocator's too";
+}
+
 static void print_growth(struct page *page, const struct process *process)
 {
     const struct growth *peak = &process->at_peak, *end = &process->at_end;
@@ -68,16 +84,16 @@ static void print_growth(struct page *page, const struct process *process)
         grid_open(page, "llrrl",
                   page_format(page, "\tRESIDENT GROWTH FROM %s\tAT ITS PEAK (%s)\tAT THE END",
                               SIZE((double)process->first.memory.resident * 1024), DURATION(peak->time)));
-    grid_row(grid, "\tlive heap\t%s\t%s\t%s", GROWTH(at_peak.live_heap.value), GROWTH(at_end.live_heap.value),
-             at_end.live_heap.coverage.is_cut ? "until its probes were dropped" : "");
+    AUTO_FREE char *part = coverage_text(&at_end.live_heap.coverage);
+    grid_row(grid, "\tlive heap\t%s\t%s\t%s%s", growth_text(page, at_peak.live_heap),
+             growth_text(page, at_end.live_heap), part ? "only " : "", part ?: "");
     grid_row(grid, "\tfree space in the heap\t%s\t%s\twith the allocator's own overhead",
-             GROWTH(at_peak.free_heap.value), GROWTH(at_end.free_heap.value));
-    grid_row(grid, "\tdirect mappings\t%s\t%s\t%s", GROWTH(peak->mappings), GROWTH(end->mappings),
-             process->heap_mode == HEAP_EXACT ? "mmap and brk outside the allocator"
-                                              : "mmap and brk, the allocator's too");
+             growth_text(page, at_peak.free_heap), growth_text(page, at_end.free_heap));
+    grid_row(grid, "\tdirect mappings\t%s\t%s\t%s", growth_text(page, at_peak.mappings),
+             growth_text(page, at_end.mappings), mappings_note(page, process, at_end.mappings));
     grid_row(grid, "\tfiles and shared memory\t%s\t%s", GROWTH(peak->files), GROWTH(end->files));
-    grid_row(grid, "\tunexplained\t%s\t%s\tstatic data, stacks, older memory", GROWTH(at_peak.unexplained),
-             GROWTH(at_end.unexplained));
+    grid_row(grid, "\tunexplained\t%s\t%s\tstatic data, stacks, older memory",
+             growth_text(page, at_peak.unexplained), growth_text(page, at_end.unexplained));
     grid_row(grid, "\ttotal\t%s\t%s", GROWTH(peak->total), GROWTH(end->total));
     grid_close(grid);
 }
@@ -157,7 +173,7 @@ static void print_regions(struct page *page, enum region_owner owner, const char
     if (!sites.count)
         return;
     vector_sort(&sites, by_mapped);
-    page_heading(page, "%s", heading);
+    page_heading(page, "%s%s", heading, label_part(page, coverage_of_regions(page->results)));
     struct grid *grid = grid_open(page, "lrrrl", "\tSTILL MAPPED\tIN ALL\tCALLS\tSITE");
     for (const struct region_site *site = sites.items; site < sites.items + MIN(sites.count, page->top);
          site++)
@@ -171,13 +187,15 @@ static void print_regions(struct page *page, enum region_owner owner, const char
 static void print_faults(struct page *page)
 {
     const struct results *results = page->results;
+    if (!signal_is_measured(results, SIGNAL_FAULTS))
+        page_heading(page, "PAGE FAULTS not measured");
     if (!results->fault_sites.count)
         return;
     struct site_list sites = site_rows(page, &results->fault_sites);
     page_heading(page, "PAGE FAULTS (estimated from 1 in %u)", results->info->fault_period);
-    struct grid *grid = grid_open(page, "lrrl", "\tPAGES\tFAULTS\tSITE");
+    struct grid *grid = grid_open(page, "lrrl", "\tFAULTED IN\tFAULTS\tSITE");
     for (const struct site *site = sites.items; site < sites.items + MIN(sites.count, page->top); site++)
-        grid_row(grid, "\t%s\t%s\t%s", SIZE(site->amount),
+        grid_row(grid, "\t%s\t%s\t%s", ESTIMATE(figure_fault_bytes(results, site->amount)),
                  format_estimate(UNIT_COUNT, figure_faults(results, site->count)).text,
                  site_row_label(page, site->origin.stack));
     grid_close(grid);
@@ -193,6 +211,8 @@ static void print_view(struct page *page)
     heap_view_print_peak(page);
     print_regions(page, OWNER_PROGRAM, "DIRECT MAPPINGS (address space, apart from the heap)");
     print_regions(page, OWNER_UNKNOWN, "MAPPINGS OF THE PROGRAM OR ITS ALLOCATOR (--heap exact tells which)");
+    if (!coverage_of_regions(page->results).is_measured)
+        page_heading(page, "MAPPINGS not measured: there were no probes on mmap and brk");
     print_faults(page);
 }
 

@@ -104,7 +104,8 @@ static void print_fault_sites(struct page *page, size_t most)
     struct site_list sites = site_rows(page, &page->results->fault_sites);
     struct grid *grid = grid_open(page, "lrl", NULL);
     for (size_t i = 0; i < MIN(sites.count, most) && sites.items[i].amount > sites.items[0].amount / 20; i++)
-        grid_row(grid, "\t%s faulted in\t%s", SIZE(sites.items[i].amount),
+        grid_row(grid, "\t%s faulted in\t%s",
+                 ESTIMATE(figure_fault_bytes(page->results, sites.items[i].amount)),
                  site_row_label(page, sites.items[i].origin.stack));
     grid_close(grid);
     vector_free(&sites);
