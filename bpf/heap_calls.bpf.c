@@ -55,7 +55,9 @@ __noinline int heap_calls_share(struct probe_scratch *scratch, __u32 slot, __u32
     const struct pending_call *earlier = bpf_map_lookup_elem(&open_calls, &key);
     call->has_replaced = earlier && earlier->state != CALL_ABANDONED;
     call->state = CALL_SHARED;
-    if ((int)bpf_map_update_elem(&open_calls, &key, call, BPF_ANY) != 0) {
+    /* Linux 6.1 takes a map's value from the stack, but not from a global function's argument. */
+    struct pending_call copy = *call;
+    if ((int)bpf_map_update_elem(&open_calls, &key, &copy, BPF_ANY) != 0) {
         call->state = CALL_PRIVATE;
         count_lost_call();
     }

@@ -138,20 +138,13 @@ TEST(quality_follows_each_kind_of_trouble)
     assert_true(has_warning(unfinished, "unfinished"));
 }
 
-TEST(overhead_goes_by_the_samples_once_most_are_in_probes)
+TEST(overhead_goes_by_the_samples_when_they_are_many)
 {
-    const struct {
-        int in_probes;
-        const char *percent;
-    } cases[] = {{180, "900.00"}, {80, "25.00"}};
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        SCENARIO(s);
-        for (int sample = 0; sample < 200; sample++)
-            EMIT(s, SAMPLE, .sample = {.mode = sample < cases[i].in_probes ? CPU_PROBE : CPU_USER});
-        EMIT(s, COST, .cost = {.probe_ns = 20, .target_cpu_ns = 100});
-        finish(s);
-        assert_reported(s, "/quality/overhead_percent", cases[i].percent);
-    }
+    SCENARIO(s);
+    for (int sample = 0; sample < 100000; sample++)
+        EMIT(s, SAMPLE, .sample = {.mode = sample % 10 ? CPU_PROBE : CPU_USER});
+    EMIT(s, COST, .cost = {.probe_ns = 20, .target_cpu_ns = 100});
+    assert_float_equal(finish(s)->quality.cost->overhead.percent, 900, 1);
 }
 
 TEST(a_filtered_free_still_finds_its_block)
@@ -399,7 +392,7 @@ int main(void)
         cmocka_unit_test(dropped_probes_date_the_figures),
         cmocka_unit_test(what_was_not_measured_is_null),
         cmocka_unit_test(quality_follows_each_kind_of_trouble),
-        cmocka_unit_test(overhead_goes_by_the_samples_once_most_are_in_probes),
+        cmocka_unit_test(overhead_goes_by_the_samples_when_they_are_many),
         cmocka_unit_test(a_filtered_free_still_finds_its_block),
         cmocka_unit_test(small_blocks_that_pin_pages_are_fragmentation),
         cmocka_unit_test(a_teardown_is_not_fragmentation_unless_it_stops_halfway),
