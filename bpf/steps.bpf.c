@@ -1,5 +1,5 @@
 /* Step boundaries, plans and presets. User space gives each hit its meaning, and pairs them up. */
-#include "probe.bpf.h"
+#include "step_stack.bpf.h"
 
 static __always_inline __u64 read_text(const struct operand *operand, __u64 address, char *text)
 {
@@ -15,21 +15,23 @@ static __always_inline void describe_thread(const struct hit *hit, struct report
     struct task_struct *task = bpf_get_current_task_btf();
     struct mm_struct *mm = task->mm;
     record->sp = hit->regs->sp;
-    /* glibc and musl keep a thread's control block just above its stack. */
-    record->stack_top = task->pid == task->tgid ? mm->start_stack : THREAD_POINTER(task);
+    record->stack_top = own_stack_top(task, record->sp);
+    if (record->stack_top == mm->start_stack)
+        record->record.flags |= REPORT_ON_MAIN_STACK;
     record->return_address = hit->site->flags & SITE_ENTRY ? return_address_at_entry(hit->regs) : 0;
     record->page_faults = task->min_flt + task->maj_flt;
     record->resident_pages = RESIDENT_PAGES(mm, MM_FILEPAGES) + RESIDENT_PAGES(mm, MM_ANONPAGES) +
                              RESIDENT_PAGES(mm, MM_SHMEMPAGES);
 }
 
-static __always_inline void send_report(const struct hit *hit, const __u64 *values, __u64 first_length,
-                                        __u64 second_length, const __u64 text_room)
+static __always_inline void send_report(const struct hit *hit, const __u64 *values, __u8 flags,
+                                        __u64 first_length, __u64 second_length, const __u64 text_room)
 {
     struct report_record *record =
         record_begin(&hit->traced, RING_STEP, RECORD_REPORT, sizeof(*record) + text_room, LOSS_STEP_RING);
     if (!record)
         return;
+    record->record.flags = flags;
     record->site = hit->site_index;
     record->text_lengths[0] = first_length;
     record->text_lengths[1] = second_length;
@@ -47,16 +49,24 @@ __hidden __noinline void step_report(const struct hit *hit)
     read_operand(hit, &hit->site->skip_if, &values[0]);
     if (values[0])
         return;
+    __u8 flags = 0;
 #pragma unroll
-    for (int i = 0; i < SITE_OPERAND_COUNT; i++)
-        read_operand(hit, &operands[i], &values[i]);
+    for (int i = 0; i < REPORT_OPERAND_COUNT; i++) {
+        flags |= !read_operand(hit, &operands[i], &values[i]) << i;
+        barrier_var(flags);
+    }
+    /* The walk shares its room with the texts, so it comes first. */
+    struct walk *walk = &hit->scratch->walk;
+    step_stack_find_end(walk, hit->traced.thread->slot);
+    values[REPORT_STACK_END] = walk->sp;
+    values[REPORT_LAST_ADDRESS] = walk->ip;
     __u64 first = read_text(&operands[0], values[0], hit->scratch->texts);
     __u64 second = read_text(&operands[1], values[1], hit->scratch->texts + first);
     /* A reservation's size must be a constant. */
     if (first + second == 0)
-        send_report(hit, values, first, second, 0);
+        send_report(hit, values, flags, first, second, 0);
     else if (first + second <= REPORT_SHORT_TEXTS)
-        send_report(hit, values, first, second, REPORT_SHORT_TEXTS);
+        send_report(hit, values, flags, first, second, REPORT_SHORT_TEXTS);
     else
-        send_report(hit, values, first, second, 2 * REPORT_TEXT_SIZE);
+        send_report(hit, values, flags, first, second, 2 * REPORT_TEXT_SIZE);
 }

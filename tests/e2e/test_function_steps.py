@@ -103,7 +103,7 @@ def test_a_template_goes_by_its_name_alone():
 
 def test_unbounded_names_fall_into_one_kind():
     steps = record_case("unbounded", "--step-name", "(int32)arg1", "--heap", "off", steps=["serve"]).report["steps"]
-    assert len(steps) < 20000
+    assert len({step["kind"] for step in steps} - {"(no step)", "(other steps)"}) == 16384
     assert sum(step["count"] for step in steps if step["kind"] != "(no step)") == 20000
 
 

@@ -24,7 +24,14 @@ static bool read_string(struct code_lookup *self, uint32_t slot, uint64_t addres
 {
     (void)self, (void)slot;
     snprintf(text, size, "read at %" PRIu64, address);
-    return true;
+    return address != BAD_ADDRESS;
+}
+
+static size_t no_steps(struct code_lookup *self, uint32_t slot, stack_id stack, const struct probe **entries,
+                       size_t capacity)
+{
+    (void)self, (void)slot, (void)stack, (void)entries, (void)capacity;
+    return 0;
 }
 
 static const struct probe *find_probe(struct code_lookup *self, uint32_t site)
@@ -45,6 +52,16 @@ static char *describe(const struct catalog *catalog, const struct event *event)
         return xasprintf("alloc %" PRIu64 " weighs %" PRIu64, event->heap.address, event->heap.weight);
     if (event->type == EVENT_FREE)
         return xasprintf("free %" PRIu64, event->heap.address);
+    if (event->type == EVENT_CONTEXT)
+        return event->context.number == NO_CONTEXT ? xstrdup("runs none")
+                                                   : xasprintf("runs %" PRIu64, event->context.number);
+    if (event->type == EVENT_STEP_BEGIN && event->step.context != OWN_CONTEXT)
+        return xasprintf("begin %s#%" PRIu64 " in %" PRIu64, catalog_string(catalog, event->step.kind),
+                         event->step.serial, event->step.context);
+    if (event->type == EVENT_STEP_END && event->step.is_kind_unknown)
+        return xasprintf("%s of unknown kind", endings[event->step.ending]);
+    if (event->type == EVENT_WARNING && event->warning.steps_incomplete)
+        return xstrdup(event->warning.steps_wrong ? "steps are wrong" : "steps are incomplete");
     if (event->type == EVENT_STEP_BEGIN)
         return xasprintf("begin %s#%" PRIu64, catalog_string(catalog, event->step.kind), event->step.serial);
     if (event->type == EVENT_STEP_END)
@@ -91,7 +108,7 @@ int record_list_set_up(void **state)
     list->catalog = catalog_create();
     list->sideband = sideband_create(list->catalog, record_list_clock);
     list->info.page_size = 4096;
-    list->lookup = (struct code_lookup){no_stack, read_string, find_probe};
+    list->lookup = (struct code_lookup){no_stack, read_string, find_probe, .steps_in = no_steps};
     list->consumer.consume = consume;
     list->decoder = decoder_create(list->catalog, &list->consumer, list->sideband, &list->lookup);
     return decoder_start(list->decoder, &list->info, record_list_clock());

@@ -7,7 +7,8 @@
 enum {
     SLOT = 3,
     PID = 100,
-    MAX_PROBES = 8
+    MAX_PROBES = 8,
+    BAD_ADDRESS = 13 /* the one at which no string can be read */
 };
 
 struct record_list {

@@ -1,4 +1,5 @@
 /* How the hits of step probes are paired, as decode/pairing.h describes. */
+#include "abi/step_reports.h"
 #include "record_list.h"
 
 enum site {
@@ -113,8 +114,93 @@ TEST(fibers_end_in_any_order_and_on_any_thread)
     hit(*state, MAIN, OUTER_ENTRY, FIBER_B);
     hit(*state, MAIN, OUTER_EXIT, FIBER_A);
     hit(*state, WORKER, OUTER_EXIT, FIBER_B);
-    assert_events(*state, "100/100 begin outer#1; 100/100 begin outer#2; 100/100 returned outer#1; "
-                          "100/101 returned outer#2");
+    assert_events(*state, "100/100 begin outer#1 in 1; 100/100 begin outer#2 in 2; 100/100 runs 1; "
+                          "100/100 returned outer#1; 100/101 runs 2; 100/101 returned outer#2");
+}
+
+/* With a whole walk, which ends at `end`. */
+static void hit_below(struct record_list *list, enum site site, uint64_t end, uint64_t depth)
+{
+    FEED(list, report_record, record_of(MAIN, RECORD_REPORT, REPORT_ON_MAIN_STACK), site, .sp = end - depth,
+         .stack_top = TOP, .values[REPORT_STACK_END] = end | STACK_END_IS_WHOLE);
+}
+
+TEST(a_marker_ends_its_own_fibers_step_however_near_the_next_and_however_deep)
+{
+    start(*state, ARRIVAL_FORKED);
+    hit_below(*state, MARKER_BEGIN, FIBER_A, 100);
+    hit_below(*state, MARKER_BEGIN, FIBER_A - 2048, 100);
+    hit_below(*state, MARKER_BEGIN, FIBER_B, 100);
+    hit_below(*state, MARKER_BEGIN, FIBER_B, 2 << 20);
+    assert_events(*state, "100/100 begin marker#1 in 1; 100/100 begin marker#2 in 2; "
+                          "100/100 begin marker#3 in 3; 100/100 begin marker#4 in 3");
+    hit_below(*state, MARKER_END, FIBER_A, 2000);
+    assert_events(*state, "100/100 runs 1; 100/100 returned marker#1");
+}
+
+TEST(a_fiber_inside_an_outer_frame_ends_no_step_below_it)
+{
+    start(*state, ARRIVAL_FORKED);
+    hit_below(*state, OUTER_ENTRY, TOP, 9000);
+    hit_below(*state, INNER_ENTRY, TOP - 400, 100);
+    hit_below(*state, OUTER_EXIT, TOP, 9000);
+    assert_events(
+        *state,
+        "100/100 begin outer#1; 100/100 begin inner#2 in 2; 100/100 runs 0; 100/100 returned outer#1");
+}
+
+TEST(a_fibers_step_lasts_until_the_last_thread_has_gone)
+{
+    start(*state, ARRIVAL_FORKED);
+    hit(*state, WORKER, OUTER_ENTRY, FIBER_A);
+    FEED((struct record_list *)*state, task_record, record_of(WORKER, RECORD_THREAD_EXIT, 0));
+    assert_events(*state, "100/101 begin outer#1 in 1; 100/101 thread exit");
+    FEED((struct record_list *)*state, task_record, record_of(MAIN, RECORD_THREAD_EXIT, TASK_LAST));
+    assert_events(*state, "100/101 abnormal outer#1; 100/100 thread exit; 100/0 exit");
+}
+
+TEST(work_that_may_be_a_fibers_is_not_billed_to_it_and_says_so)
+{
+    start(*state, ARRIVAL_FORKED);
+    hit_below(*state, MARKER_BEGIN, FIBER_B, 100);
+    FEED((struct record_list *)*state, alloc_record, record_of(MAIN, RECORD_ALLOC, 0), 16, .size = 8,
+         .stack = 1, .sp = FIBER_B - 20000);
+    assert_events(*state, "100/100 begin marker#1 in 1; 100/100 runs none; 100/100 alloc 16 weighs 8; "
+                          "0/0 steps are incomplete");
+}
+
+TEST(fibers_that_take_turns_on_one_stack_are_noticed)
+{
+    start(*state, ARRIVAL_FORKED);
+    for (int i = 0; i < 4; i++)
+        hit(*state, MAIN, i < 2 ? OUTER_ENTRY : OUTER_EXIT, TOP - 100);
+    assert_events(*state, "100/100 begin outer#1; 100/100 abnormal outer#1; 100/100 begin outer#2; "
+                          "100/100 returned outer#2; 0/0 steps are wrong");
+}
+
+TEST(a_marker_that_was_open_at_attach_counts_even_after_inner_ones)
+{
+    struct record_list *list = *state;
+    start(list, ARRIVAL_ADOPTED);
+    list->probes[MARKER_END].has_kind_in_operand = true;
+    hit(list, MAIN, MARKER_BEGIN, TOP - 100);
+    hit(list, MAIN, MARKER_END, TOP - 100);
+    hit(list, MAIN, MARKER_END, TOP - 100);
+    assert_events(list,
+                  "100/100 begin marker#1; 100/100 returned marker#1; 100/100 unopened of unknown kind");
+}
+
+TEST(a_name_that_cannot_be_read_makes_steps_incomplete_and_an_id_does_not)
+{
+    struct record_list *list = *state;
+    start(list, ARRIVAL_FORKED);
+    list->probes[MARKER_BEGIN].site.operands[0] = (struct operand){OPERAND_REGISTER, .is_string = true};
+    FEED(list, report_record, record_of(MAIN, RECORD_REPORT, 1 << 1), MARKER_BEGIN, .sp = TOP,
+         .stack_top = TOP, .values = {64});
+    assert_events(list, "100/100 begin read at 64#1; 0/0 warning");
+    FEED(list, report_record, record_of(MAIN, RECORD_REPORT, 0), MARKER_BEGIN, .sp = TOP, .stack_top = TOP,
+         .values = {BAD_ADDRESS});
+    assert_events(list, "100/100 begin (unreadable)#2; 0/0 steps are incomplete");
 }
 
 TEST(markers_pair_by_nesting_on_their_own_thread_whatever_their_frames)
@@ -183,6 +269,13 @@ int main(void)
         WITH_RECORD_LIST(a_catch_ends_the_function_that_its_frame_had_called),
         WITH_RECORD_LIST(a_new_call_in_the_same_frame_is_a_tail_call_only_with_the_same_caller),
         WITH_RECORD_LIST(fibers_end_in_any_order_and_on_any_thread),
+        WITH_RECORD_LIST(a_marker_ends_its_own_fibers_step_however_near_the_next_and_however_deep),
+        WITH_RECORD_LIST(a_fiber_inside_an_outer_frame_ends_no_step_below_it),
+        WITH_RECORD_LIST(a_fibers_step_lasts_until_the_last_thread_has_gone),
+        WITH_RECORD_LIST(work_that_may_be_a_fibers_is_not_billed_to_it_and_says_so),
+        WITH_RECORD_LIST(fibers_that_take_turns_on_one_stack_are_noticed),
+        WITH_RECORD_LIST(a_marker_that_was_open_at_attach_counts_even_after_inner_ones),
+        WITH_RECORD_LIST(a_name_that_cannot_be_read_makes_steps_incomplete_and_an_id_does_not),
         WITH_RECORD_LIST(markers_pair_by_nesting_on_their_own_thread_whatever_their_frames),
         WITH_RECORD_LIST(only_the_first_stray_exit_of_an_adopted_thread_is_a_step),
         WITH_RECORD_LIST(a_name_that_bpf_could_not_read_is_looked_up),

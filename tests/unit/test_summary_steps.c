@@ -70,6 +70,34 @@ TEST(fibers_end_in_any_order_and_on_any_thread)
     assert_false(kind_of(s, "second")->has_counters);
 }
 
+TEST(work_follows_the_context_and_a_moved_step_keeps_its_whole_time)
+{
+    SCENARIO(s);
+    begin_step(s, 1, "scheduler");
+    start_thread(s, 11, "first");
+    EMIT(s, STEP_BEGIN, .step = {2, .context = 2, .kind = text_id(s, "request")});
+    EMIT(s, STEP_BEGIN, .step = {3, .context = 3, .kind = text_id(s, "request")});
+    s->now += 1;
+    EMIT(s, CONTEXT, .context = {NO_CONTEXT});
+    allocate(s, 0x10, 1, 0);
+    EMIT(s, THREAD_EXIT);
+    s->now += 10;
+    s->tid = 10;
+    allocate(s, 0x20, 2, 0);
+    EMIT(s, CONTEXT, .context = {2});
+    allocate(s, 0x30, 4, 0);
+    preempt_for(s, 100, "rival");
+    end_step(s, 2);
+    allocate(s, 0x40, 8, 0);
+    finish(s);
+    const struct step_kind *request = kind_of(s, "request");
+    assert_times(&request->times, 1, 100, 10);
+    assert_int_equal(request->cut, 1);
+    assert_int_equal(request->heap.allocated_bytes, 4);
+    assert_int_equal(kind_of(s, "scheduler")->heap.allocated_bytes, 2);
+    assert_int_equal(kind_of(s, NO_STEP_NAME)->heap.allocated_bytes, 9);
+}
+
 TEST(process_scope_takes_the_work_of_threads_without_a_step)
 {
     SCENARIO(s);
@@ -269,7 +297,8 @@ static void serve(struct scenario *s, uint64_t serial)
         block_for(s, 25 * MS, WAIT_FUTEX, stack_of(s, "std::mutex::lock()<cache_get<serve"), "refresher");
         end_step(s, 9999);
     } else if (serial == 103) {
-        EMIT(s, FAULT, .fault = {0x1000, faults = 12288, stack_of(s, "fill@pool.c:22<serve")});
+        EMIT(s, FAULT,
+             .fault = {0x1000, .count = faults = 12288, .stack = stack_of(s, "fill@pool.c:22<serve")});
         sample_for(s, 20, stack_of(s, "fill<serve"), CPU_FAULT);
     } else if (serial == 104) {
         block_for(s, 15 * MS, WAIT_STOPPED, 0, "heapstep");
@@ -368,6 +397,7 @@ int main(void)
         cmocka_unit_test(times_include_nested_steps_and_allocations_do_not),
         cmocka_unit_test(recursion_adds_its_time_once),
         cmocka_unit_test(fibers_end_in_any_order_and_on_any_thread),
+        cmocka_unit_test(work_follows_the_context_and_a_moved_step_keeps_its_whole_time),
         cmocka_unit_test(process_scope_takes_the_work_of_threads_without_a_step),
         cmocka_unit_test(each_ending_is_counted_in_its_own_way),
         cmocka_unit_test(unbounded_names_overflow_into_one_kind),

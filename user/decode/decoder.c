@@ -15,6 +15,7 @@ struct decoder {
     struct decoding decoding;
     struct decoded_process *by_slot[MAX_PROCESSES];
     struct output output;
+    struct latest_stack latest_stack;
     uint64_t start;
 };
 
@@ -27,7 +28,8 @@ struct decoder *decoder_create(struct catalog *catalog, struct consumer *consume
                                           .output = &decoder->output,
                                           .sideband = sideband,
                                           .lookup = lookup,
-                                          .step_names = step_names_create(catalog, sideband)};
+                                          .step_names = step_names_create(catalog, sideband),
+                                          .latest_stack = &decoder->latest_stack};
     return decoder;
 }
 

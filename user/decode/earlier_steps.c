@@ -1,7 +1,6 @@
 #include "decode/earlier_steps.h"
 
 #include "decode/step_names.h"
-#include "event/earlier_step.h"
 
 struct calls {
     const struct probe *entries[STACK_MAX_DEPTH];
@@ -19,7 +18,7 @@ static bool is_of(const struct decoded_process *process, const struct earlier_st
                   const struct probe *probe)
 {
     return step->group == probe->site.group && step->pair == probe->pair &&
-           step->kind == step_names_kind(process->decoding->step_names, probe->name);
+           strcmp(catalog_string(process->decoding->catalog, step->kind), probe->name) == 0;
 }
 
 static struct earlier_step *step_of(const struct decoded_process *process, const earlier_steps *steps,
@@ -41,13 +40,18 @@ static void begin(const struct decoded_process *process, earlier_steps *steps, c
                   const struct probe *probe)
 {
     struct step_names *names = process->decoding->step_names;
-    struct earlier_step step = {step_names_next_serial(names), step_names_kind(names, probe->name),
-                                probe->site.group, probe->pair, 1};
+    struct earlier_step step = {step_names_next_serial(names),
+                                catalog_add_string(process->decoding->catalog, probe->name),
+                                probe->site.group,
+                                probe->pair,
+                                1,
+                                probe->has_kind_in_operand};
     vector_push(steps, step);
     struct event *event = process_emit(process, record, EVENT_STEP_BEGIN);
     event->step.serial = step.serial;
     event->step.kind = step.kind;
-    event->step.id = catalog_add_string(process->decoding->catalog, EARLIER_STEP_ID);
+    event->step.began_earlier = true;
+    event->step.is_kind_unknown = step.is_kind_unknown;
     event->step.source = process->description.sources->names[step.group];
     event->step.scope = (uint8_t)probe->scope;
 }
@@ -67,23 +71,16 @@ void earlier_steps_begin(const struct decoded_process *process, earlier_steps *s
     }
 }
 
-static void cut(const struct decoded_process *process, earlier_steps *steps, const struct earlier_step *step,
-                const struct record *record)
+static void end(const struct decoded_process *process, earlier_steps *steps, const struct earlier_step *step,
+                const struct record *record, enum step_ending ending)
 {
     struct event *event = process_emit(process, record, EVENT_STEP_END);
     event->step.serial = step->serial;
     event->step.kind = step->kind;
-    event->step.ending = STEP_CUT;
+    event->step.ending = (uint8_t)ending;
+    event->step.source = process->description.sources->names[step->group];
+    event->step.is_kind_unknown = step->is_kind_unknown;
     vector_remove(steps, (size_t)(step - steps->items));
-}
-
-static void end(const struct decoded_process *process, earlier_steps *steps, const struct earlier_step *step,
-                const struct record *record)
-{
-    struct event *event = process_emit(process, record, EVENT_STEP_END);
-    event->step.kind = step->kind;
-    event->step.ending = STEP_UNOPENED;
-    cut(process, steps, step, record);
 }
 
 void earlier_steps_review(const struct decoded_process *process, earlier_steps *steps,
@@ -98,7 +95,7 @@ void earlier_steps_review(const struct decoded_process *process, earlier_steps *
         for (size_t call = 0; call < calls.count; call++)
             is_in_stack |= is_of(process, &steps->items[i], calls.entries[call]);
         if (!is_in_stack)
-            end(process, steps, &steps->items[i], record);
+            end(process, steps, &steps->items[i], record, STEP_UNOPENED);
     }
 }
 
@@ -107,7 +104,7 @@ void earlier_steps_on_entry(const struct decoded_process *process, earlier_steps
 {
     const struct earlier_step *step = step_of(process, steps, probe);
     if (step && step->calls == 1)
-        end(process, steps, step, record);
+        end(process, steps, step, record, STEP_UNOPENED);
 }
 
 bool earlier_steps_on_exit(const struct decoded_process *process, earlier_steps *steps,
@@ -115,7 +112,7 @@ bool earlier_steps_on_exit(const struct decoded_process *process, earlier_steps 
 {
     struct earlier_step *step = step_of(process, steps, probe);
     if (step && --step->calls == 0)
-        end(process, steps, step, record);
+        end(process, steps, step, record, STEP_UNOPENED);
     return step != NULL;
 }
 
@@ -124,5 +121,5 @@ void earlier_steps_cut(const struct decoded_process *process, earlier_steps *ste
 {
     for (size_t i = steps->count; i-- > 0;)
         if (groups >> steps->items[i].group & 1)
-            cut(process, steps, &steps->items[i], record);
+            end(process, steps, &steps->items[i], record, STEP_CUT);
 }

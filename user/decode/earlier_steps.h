@@ -1,6 +1,6 @@
 /*
  * The steps that a thread was already in when its tracing began. A step that has hung never hits a probe, so
- * only the thread's stack can tell of it. event/earlier_step.h gives their events. Private to this folder.
+ * only the thread's stack can tell of it. EVENT_STEP_BEGIN describes their events. Private to this folder.
  *
  * A stack has no stack pointers, so these steps go by their function alone. One ends at an exit that belongs
  * to no other step. An exception or a jump passes no exit; that shows when a later stack lacks the function,
@@ -15,6 +15,7 @@ struct earlier_step {
     string_id kind;
     unsigned group, pair;
     size_t calls; /* a recursion is one step, with this many calls still to return */
+    bool is_kind_unknown;
 };
 
 /* One thread's, outermost first. Free it with vector_free(). */

@@ -1,64 +1,22 @@
-#include "decode/pairing.h"
-
-#include "base/table.h"
-#include "decode/earlier_steps.h"
-#include "decode/step_names.h"
+#include "decode/pairing_state.h"
+#include "decode/stack_pointer.h"
 
 enum {
-    MAX_OPEN_STEPS = 1 << 16
-};
-
-/*
- * Nothing tells where a stack ends. So two frames are taken to be on the same one if both are this near the
- * top of the thread's own stack, or if they are this near each other, as in one fiber.
- */
-enum {
-    OWN_STACK_REACH = 1 << 20,
-    MAIN_STACK_REACH = 8 << 20,
-    FIBER_REACH = 8 << 10
-};
-
-#define ALL_GROUPS UINT64_MAX
-
-struct open_step {
-    uint64_t serial, sp, return_address;
-    string_id kind;
-    const struct probe *probe; /* only compared, as its file may be closed */
-    unsigned group, pair;
-    bool is_function;
-};
-
-struct thread {
-    uint32_t tid;
-    uint64_t stack_top;
-    bool has_seen_step, has_shown_stack;
-    VECTOR(struct open_step) steps; /* innermost last */
-    earlier_steps earlier;
-};
-
-struct pairing {
-    struct table threads;  /* tid to struct thread * */
-    size_t open_functions; /* while there are none, an allocation need not look for its thread */
-    uint64_t dropped_groups;
-};
-
-struct hit {
-    const struct decoded_process *process;
-    struct thread *thread;
-    const struct report_record *record;
-    const struct probe *probe;
+    MAX_GIVEN_UP = 1 << 14
 };
 
 struct pairing *pairing_create(void)
 {
     struct pairing *pairing = NEW(struct pairing);
-    pairing->threads = TABLE_OF(struct thread *);
+    pairing->threads = TABLE_OF(struct paired_thread *);
+    pairing->contexts = contexts_create();
+    pairing->given_up = TABLE_OF(char);
     return pairing;
 }
 
-static void free_thread(struct thread *thread)
+static void free_thread(struct paired_thread *thread)
 {
-    vector_free(&thread->steps);
+    runner_deinit(&thread->runner);
     vector_free(&thread->earlier);
     free(thread);
 }
@@ -67,9 +25,11 @@ void pairing_destroy(struct pairing *pairing)
 {
     if (!pairing)
         return;
-    table_for_each(struct thread *, thread, &pairing->threads)
+    table_for_each(struct paired_thread *, thread, &pairing->threads)
         free_thread(*thread);
     table_free(&pairing->threads);
+    contexts_destroy(pairing->contexts);
+    table_free(&pairing->given_up);
     free(pairing);
 }
 
@@ -77,8 +37,8 @@ bool pairing_add_thread(struct pairing *pairing, uint32_t tid)
 {
     if (pairing_has_thread(pairing, tid))
         return false;
-    struct thread *thread = NEW(struct thread);
-    thread->tid = tid;
+    struct paired_thread *thread = NEW(struct paired_thread);
+    runner_init(&thread->runner, tid);
     table_set_pointer(&pairing->threads, tid, thread);
     return true;
 }
@@ -94,67 +54,65 @@ void pairing_remove_thread(struct pairing *pairing, uint32_t tid)
     table_remove(&pairing->threads, tid);
 }
 
-static struct step_names *names_of(const struct hit *hit)
-{
-    return hit->process->decoding->step_names;
-}
+/* Ending steps */
 
-/* BPF sends each text after the record, unless its page was not in memory. */
-static void label(const struct hit *hit, struct probe_labels *labels)
+struct event *pairing_end_step(const struct decoded_process *process, struct context *context, size_t index,
+                               const struct record *record, enum step_ending ending)
 {
-    struct probe_hit values = {0};
-    memcpy(values.values, hit->record->values, sizeof(values.values));
-    char fetched[2][PROBE_TEXT_SIZE];
-    const char *sent = (const char *)(hit->record + 1);
-    for (size_t i = 0; i < ARRAY_SIZE(values.texts); i++) {
-        if (!hit->probe->site.operands[i].is_string)
-            continue;
-        if (hit->record->text_lengths[i] || !values.values[i])
-            values.texts[i] = hit->record->text_lengths[i] ? sent : "";
-        else
-            values.texts[i] = process_read_string(hit->process, values.values[i], fetched[i], PROBE_TEXT_SIZE)
-                                  ? fetched[i]
-                                  : "(unreadable)";
-        sent += hit->record->text_lengths[i];
-    }
-    probe_label(hit->probe, &values, labels);
-}
-
-static void add_counters(const struct hit *hit, struct event *event)
-{
-    event->step.page_faults = hit->record->page_faults;
-    event->step.resident_kib = hit->record->resident_pages * (hit->process->decoding->info->page_size / 1024);
-}
-
-static struct event *end_step(const struct decoded_process *process, struct thread *owner, size_t index,
-                              const struct record *record, enum step_ending ending)
-{
-    const struct open_step *step = &owner->steps.items[index];
+    const struct open_step *step = &context->steps.items[index];
     struct event *event = process_emit(process, record, EVENT_STEP_END);
     event->step.serial = step->serial;
     event->step.kind = step->kind;
     event->step.ending = (uint8_t)ending;
-    process->pairing->open_functions -= step->is_function;
-    vector_remove(&owner->steps, index);
+    process->pairing->open_steps--;
+    vector_remove(&context->steps, index);
     return event;
 }
 
-static void end_groups(const struct decoded_process *process, struct thread *thread, uint64_t time,
-                       uint64_t groups, enum step_ending ending)
+void pairing_end_groups(const struct decoded_process *process, struct context *context, uint64_t time,
+                        uint64_t groups, enum step_ending ending)
 {
-    const struct record moment = {.time = time, .tid = thread->tid};
-    for (size_t i = thread->steps.count; i-- > 0;)
-        if (groups >> thread->steps.items[i].group & 1)
-            end_step(process, thread, i, &moment, ending);
-    earlier_steps_cut(process, &thread->earlier, &moment, groups);
+    const struct record moment = {.time = time, .tid = context->tid};
+    for (size_t i = context->steps.count; i-- > 0;)
+        if (groups >> context->steps.items[i].group & 1)
+            pairing_end_step(process, context, i, &moment, ending);
+}
+
+void pairing_end_fibers(const struct decoded_process *process, uint64_t time, uint64_t groups,
+                        enum step_ending ending)
+{
+    struct contexts *contexts = process->pairing->contexts;
+    for (size_t i = contexts_fiber_count(contexts); i-- > 0;) {
+        struct context *fiber = contexts_fiber_at(contexts, i);
+        pairing_end_groups(process, fiber, time, groups, ending);
+        contexts_drop_if_empty(contexts, fiber);
+    }
+}
+
+static void end_own_steps(const struct decoded_process *process, struct paired_thread *thread, uint64_t time,
+                          uint64_t groups, enum step_ending ending)
+{
+    pairing_end_groups(process, &thread->runner.own, time, groups, ending);
+    earlier_steps_cut(process, &thread->earlier, &(struct record){time, thread->runner.own.tid}, groups);
 }
 
 void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64_t time,
                      enum step_ending ending)
 {
-    struct thread *thread = table_find_pointer(&process->pairing->threads, tid);
-    if (thread)
-        end_groups(process, thread, time, ALL_GROUPS, ending);
+    struct pairing *pairing = process->pairing;
+    struct paired_thread *thread = table_find_pointer(&pairing->threads, tid);
+    if (!thread)
+        return;
+    end_own_steps(process, thread, time, ALL_GROUPS, ending);
+    if (pairing->threads.count > 1)
+        return;
+    /* No thread is left to resume a fiber, and after an exec the addresses are another program's. */
+    pairing_end_fibers(process, time, ALL_GROUPS, ending);
+    contexts_destroy(pairing->contexts);
+    pairing->contexts = contexts_create();
+    table_free(&pairing->given_up);
+    runner_deinit(&thread->runner);
+    runner_init(&thread->runner, tid);
 }
 
 void pairing_drop_group(const struct decoded_process *process, uint64_t time, unsigned group)
@@ -162,47 +120,116 @@ void pairing_drop_group(const struct decoded_process *process, uint64_t time, un
     if (process->pairing->dropped_groups >> group & 1)
         return;
     process->pairing->dropped_groups |= 1ULL << group;
-    table_for_each(struct thread *, thread, &process->pairing->threads)
-        end_groups(process, *thread, time, 1ULL << group, STEP_CUT);
+    table_for_each(struct paired_thread *, thread, &process->pairing->threads)
+        end_own_steps(process, *thread, time, 1ULL << group, STEP_CUT);
+    pairing_end_fibers(process, time, 1ULL << group, STEP_CUT);
     string_id source = process->description.sources->names[group];
     if (source)
         output_emit(process->decoding->output, time, EVENT_STEPS_END, process->description.pid, 0)
             ->source.name = source;
 }
 
-static bool is_on_own_stack(const struct decoded_process *process, const struct thread *thread, uint64_t sp)
+static uint64_t key_of_call(uint64_t sp, unsigned group, unsigned pair)
 {
-    return thread->stack_top - sp <
-           (thread->tid == process->description.pid ? MAIN_STACK_REACH : OWN_STACK_REACH);
+    return hash_mix(sp) + (uint64_t)pair * GROUP_LIMIT + group;
 }
 
-static bool share_a_stack(const struct decoded_process *process, const struct thread *thread, uint64_t lower,
-                          uint64_t upper)
+void pairing_give_up(const struct decoded_process *process, struct context *context, size_t index,
+                     const struct record *record)
 {
-    return upper - lower < FIBER_REACH ||
-           (is_on_own_stack(process, thread, lower) && is_on_own_stack(process, thread, upper));
+    struct table *given_up = &process->pairing->given_up;
+    if (given_up->count == MAX_GIVEN_UP)
+        table_free(given_up);
+    const struct open_step *step = &context->steps.items[index];
+    table_insert(given_up, key_of_call(step->sp, step->group, step->pair), NULL);
+    pairing_end_step(process, context, index, record, STEP_ABNORMAL);
 }
 
-static void end_frames_below(const struct decoded_process *process, struct thread *thread,
-                             const struct record *record, uint64_t sp)
+bool pairing_has_given_up(const struct pairing *pairing, uint64_t sp, const struct probe *probe)
 {
-    for (size_t i = thread->steps.count; i-- > 0;) {
-        const struct open_step *step = &thread->steps.items[i];
+    return table_find(&pairing->given_up, key_of_call(sp, probe->site.group, probe->pair)) != NULL;
+}
+
+void pairing_end_frames_below(const struct decoded_process *process, const struct runner *runner,
+                              struct context *context, const struct record *record, const struct place *place)
+{
+    for (size_t i = context->steps.count; i-- > 0;) {
+        const struct open_step *step = &context->steps.items[i];
         if (!step->is_function)
             continue;
-        if (step->sp < sp && share_a_stack(process, thread, step->sp, sp))
-            end_step(process, thread, i, record, STEP_ABNORMAL);
-        else if (step->sp >= sp && share_a_stack(process, thread, sp, step->sp))
-            return; /* a caller, as are the older steps on this stack */
+        /* The steps before one that is still running are its callers. */
+        if (step->sp >= place->sp ||
+            !contexts_is_frame_gone(process, process->pairing->contexts, runner, context, step, place))
+            return;
+        pairing_give_up(process, context, i, record);
     }
+}
+
+/* Records that are no step's hit */
+
+void pairing_warn_of_doubt(const struct decoded_process *process, const struct context *context,
+                           unsigned scope)
+{
+    string_id source = process->description.sources->names[vector_last(&context->steps)->group];
+    char text[1024];
+    snprintf(
+        text, sizeof(text),
+        "Some %s could not be traced to a fiber, as a stack could not be unwound far enough, so the steps "
+        "of '%.256s' may %s.",
+        scope == WARN_ONLY    ? "samples, waits or nested steps"
+        : scope == WARN_STEPS ? "allocations"
+                              : "ends",
+        catalog_string(process->decoding->catalog, source),
+        scope == WARN_WRONG_STEPS ? "be mixed up" : "lack them");
+    sideband_warn_of_steps(process->decoding->sideband, scope, source, NULL, text);
+}
+
+/* Only an allocation or a catch is sure to come from the program's own flow, and so may end steps. */
+static void on_place(const struct decoded_process *process, const struct record *record,
+                     const struct place *place)
+{
+    struct pairing *pairing = process->pairing;
+    struct paired_thread *thread =
+        pairing->open_steps && place->sp ? table_find_pointer(&pairing->threads, record->tid) : NULL;
+    if (!thread)
+        return;
+    struct runner *runner = &thread->runner;
+    struct found_context found = contexts_find(process, pairing->contexts, runner, place);
+    if (found.guess && place->stack)
+        pairing_warn_of_doubt(process, found.guess, record->type == RECORD_ALLOC ? WARN_STEPS : WARN_ONLY);
+    else if (found.guess && found.guess == runner->running)
+        return;
+    contexts_switch(process, runner, found.context, record);
+    if (!found.context || (record->type != RECORD_ALLOC && record->type != RECORD_CATCH))
+        return;
+    pairing_end_frames_below(process, runner, found.context, record, place);
+    contexts_drop_if_empty(pairing->contexts, found.context);
 }
 
 void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp)
 {
-    struct thread *thread =
-        process->pairing->open_functions ? table_find_pointer(&process->pairing->threads, record->tid) : NULL;
-    if (thread)
-        end_frames_below(process, thread, record, sp);
+    if (process->pairing->open_steps)
+        on_place(process, record, &(struct place){sp, .stack = ((const struct alloc_record *)record)->stack});
+}
+
+void pairing_on_stack_pointer(const struct decoded_process *process, const struct record *record, uint64_t sp)
+{
+    bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_FAULT;
+    /* heapstep's own hold is a stop, and has no stack pointer. */
+    if (!is_sample && record->flags & SCHED_STOPPED)
+        return;
+    uint64_t stack = is_sample ? ((const struct sample_record *)record)->stack
+                               : ((const struct sched_record *)record)->stack;
+    on_place(process, record, &(struct place){sp, .stack = stack, .is_sample = is_sample});
+}
+
+void pairing_on_catch(const struct decoded_process *process, const struct address_record *record)
+{
+    /*
+     * The catching function has just called the one that is probed, from the same place on the stack from
+     * which it called the function that threw. So a frame at that very address is gone too.
+     */
+    on_place(process, &record->record, &(struct place){record->address + 1});
 }
 
 bool pairing_on_stack(const struct decoded_process *process, const struct record *record, stack_id stack)
@@ -210,8 +237,9 @@ bool pairing_on_stack(const struct decoded_process *process, const struct record
     /* Before the trace begins, a step's end would go unseen. */
     if (process->description.arrival != ARRIVAL_ADOPTED || record->time < process->decoding->output->start)
         return false;
-    struct thread *thread = table_find_pointer(&process->pairing->threads, record->tid);
-    if (!thread)
+    struct paired_thread *thread = table_find_pointer(&process->pairing->threads, record->tid);
+    /* A fiber's stack says nothing of the steps on the thread's own. */
+    if (!thread || thread->runner.running != &thread->runner.own)
         return false;
     bool is_first = !thread->has_shown_stack && !thread->has_seen_step;
     thread->has_shown_stack = true;
@@ -222,183 +250,27 @@ bool pairing_on_stack(const struct decoded_process *process, const struct record
     return is_first && thread->earlier.count;
 }
 
-/*
- * A new call may have the same stack pointer as a step that is still open. Either that step has tail-called
- * this function, and is still running, or it was left by a jump and its frame has been used again.
- */
-static void end_replaced_frames(const struct hit *hit)
-{
-    struct thread *thread = hit->thread;
-    for (size_t i = thread->steps.count; i-- > 0 && thread->steps.items[i].sp <= hit->record->sp;) {
-        const struct open_step *step = &thread->steps.items[i];
-        if (!step->is_function || step->sp != hit->record->sp)
-            continue;
-        if (step->return_address == hit->record->return_address && step->probe != hit->probe)
-            return;
-        end_step(hit->process, thread, i, &hit->record->record, STEP_ABNORMAL);
-    }
-}
+/* What runtimes ask */
 
-static bool has_open_step_of_group(const struct thread *thread, unsigned group)
+bool pairing_context_has_group(const struct context *context, unsigned group)
 {
-    vector_for_each(step, &thread->steps)
-        if (step->group == group)
-            return true;
+    if (context)
+        vector_for_each(step, &context->steps)
+            if (step->group == group)
+                return true;
     return false;
 }
 
 bool pairing_is_in_group(const struct pairing *pairing, uint32_t tid, unsigned group)
 {
-    const struct thread *thread = table_find_pointer(&pairing->threads, tid);
-    return thread && has_open_step_of_group(thread, group);
+    const struct paired_thread *thread = table_find_pointer(&pairing->threads, tid);
+    return thread && pairing_context_has_group(thread->runner.running, group);
 }
 
 size_t pairing_count_threads_in_group(const struct pairing *pairing, unsigned group)
 {
     size_t count = 0;
-    table_for_each(struct thread *, thread, &pairing->threads)
-        count += has_open_step_of_group(*thread, group);
+    table_for_each(struct paired_thread *, thread, &pairing->threads)
+        count += pairing_context_has_group((*thread)->runner.running, group);
     return count;
-}
-
-static void begin(const struct hit *hit)
-{
-    const struct probe *probe = hit->probe;
-    struct thread *thread = hit->thread;
-    bool is_function = probe->role == ROLE_FUNCTION_BEGIN;
-    if (is_function) {
-        end_replaced_frames(hit);
-        earlier_steps_on_entry(hit->process, &thread->earlier, &hit->record->record, probe);
-    }
-    thread->has_seen_step = true;
-    if (probe->is_outermost_only && has_open_step_of_group(thread, probe->site.group))
-        return;
-    if (thread->steps.count == MAX_OPEN_STEPS) {
-        sideband_warn(
-            hit->process->decoding->sideband, WARN_STEPS,
-            "A thread had %d steps open at once, so they were cut; check that each begin has its end.",
-            MAX_OPEN_STEPS);
-        end_groups(hit->process, thread, hit->record->record.time, ALL_GROUPS, STEP_CUT);
-    }
-    struct probe_labels labels;
-    label(hit, &labels);
-    struct open_step step = {
-        .serial = step_names_next_serial(names_of(hit)),
-        .sp = hit->record->sp,
-        .return_address = hit->record->return_address,
-        .kind = step_names_kind(names_of(hit), labels.name),
-        .probe = probe,
-        .group = probe->site.group,
-        .pair = probe->pair,
-        .is_function = is_function,
-    };
-    vector_push(&thread->steps, step);
-    hit->process->pairing->open_functions += is_function;
-
-    struct event *event = process_emit(hit->process, &hit->record->record, EVENT_STEP_BEGIN);
-    event->step.serial = step.serial;
-    event->step.kind = step.kind;
-    event->step.id = step_names_id(names_of(hit), labels.detail);
-    event->step.source = hit->process->description.sources->names[step.group];
-    event->step.scope = (uint8_t)probe->scope;
-    event->step.is_pipeline = probe->is_pipeline;
-    add_counters(hit, event);
-}
-
-static bool is_ended_by(const struct open_step *step, const struct hit *hit)
-{
-    if (step->group != hit->probe->site.group || step->is_function != (hit->probe->role != ROLE_MARKER_END))
-        return false;
-    return step->pair == hit->probe->pair && (!step->is_function || step->sp == hit->record->sp);
-}
-
-static bool end_on(const struct hit *hit, struct thread *owner)
-{
-    for (size_t i = owner->steps.count; i-- > 0;) {
-        if (is_ended_by(&owner->steps.items[i], hit)) {
-            enum step_ending ending =
-                hit->probe->role == ROLE_FUNCTION_TAIL_JUMP ? STEP_TAIL_JUMP : STEP_RETURNED;
-            add_counters(hit, end_step(hit->process, owner, i, &hit->record->record, ending));
-            return true;
-        }
-    }
-    return false;
-}
-
-static void end(const struct hit *hit)
-{
-    struct thread *thread = hit->thread;
-    if (end_on(hit, thread))
-        return;
-    /* A fiber may have moved here from another thread. */
-    if (hit->probe->role != ROLE_MARKER_END && !is_on_own_stack(hit->process, thread, hit->record->sp))
-        table_for_each(struct thread *, other, &hit->process->pairing->threads)
-            if (*other != thread && end_on(hit, *other))
-                return;
-    if (earlier_steps_on_exit(hit->process, &thread->earlier, &hit->record->record, hit->probe))
-        return;
-    /*
-     * If this is the thread's first hit, the step began before the trace did. A later exit that has no entry
-     * is one that the function shares with another, which has jumped into it.
-     */
-    if (hit->process->description.arrival == ARRIVAL_ADOPTED && !thread->has_seen_step) {
-        thread->has_seen_step = true;
-        struct event *event = process_emit(hit->process, &hit->record->record, EVENT_STEP_END);
-        event->step.kind = step_names_kind(names_of(hit), hit->probe->name);
-        event->step.ending = STEP_UNOPENED;
-    }
-}
-
-static void run_plan(const struct hit *hit)
-{
-    struct probe_labels labels;
-    label(hit, &labels);
-    struct event *event = process_emit(hit->process, &hit->record->record, EVENT_PLAN);
-    event->plan.name = step_names_kind(names_of(hit), labels.name);
-    event->plan.bucket = step_names_kind(names_of(hit), labels.detail);
-    event->plan.arena_bytes = labels.arena_bytes;
-}
-
-static void on_report(struct hit *hit)
-{
-    hit->thread->stack_top = hit->record->stack_top;
-    end_frames_below(hit->process, hit->thread, &hit->record->record, hit->record->sp);
-    switch (hit->probe->role) {
-    case ROLE_FUNCTION_BEGIN:
-    case ROLE_MARKER_BEGIN:
-        begin(hit);
-        break;
-    case ROLE_FUNCTION_END:
-    case ROLE_FUNCTION_TAIL_JUMP:
-    case ROLE_MARKER_END:
-        end(hit);
-        break;
-    case ROLE_MARKER_ABORT:
-        end_groups(hit->process, hit->thread, hit->record->record.time, 1ULL << hit->probe->site.group,
-                   STEP_ABNORMAL);
-        break;
-    case ROLE_PLAN:
-        run_plan(hit);
-        break;
-    case ROLE_NONE:
-        break;
-    }
-}
-
-void pairing_on_report(const struct decoded_process *process, const struct report_record *record)
-{
-    struct code_lookup *lookup = process->decoding->lookup;
-    struct hit hit = {process, table_find_pointer(&process->pairing->threads, record->record.tid), record,
-                      lookup->probe(lookup, record->site)};
-    if (hit.thread && hit.probe && !(process->pairing->dropped_groups >> hit.probe->site.group & 1))
-        on_report(&hit);
-}
-
-void pairing_on_catch(const struct decoded_process *process, const struct address_record *record)
-{
-    /*
-     * The catching function has just called the one that is probed, from the same place on the stack from
-     * which it called the function that threw. So a frame at that very address is gone too.
-     */
-    pairing_check_frames(process, &record->record, record->address + 1);
 }

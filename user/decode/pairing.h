@@ -1,11 +1,11 @@
 /*
  * Pairs the hits of step probes into steps.
  *
- * A marker's end belongs to the innermost open marker of its kind on that thread. A function's exit belongs
- * to the call that has the same stack pointer, which is what makes recursion and fibers work. A function can
- * also be left without passing an exit, by an exception or a longjmp. That shows as soon as its thread is
- * next seen with a stack pointer above the function's frame, on the same stack; the step then ends
- * abnormally.
+ * Steps nest within a context, which is a thread's own stack or a fiber's; see contexts.h. A marker's end
+ * belongs to the innermost open marker of its pair in that context. A function's exit belongs to the call
+ * that has the same stack pointer, which is what makes recursion work. A function can also be left without
+ * passing an exit, by an exception or a longjmp. That shows as soon as a thread is next seen with a stack
+ * pointer above the function's frame, on the same stack; the step then ends abnormally.
  */
 #pragma once
 
@@ -23,13 +23,15 @@ void pairing_remove_thread(struct pairing *pairing, uint32_t tid);
 
 void pairing_on_report(const struct decoded_process *process, const struct report_record *record);
 void pairing_on_catch(const struct decoded_process *process, const struct address_record *record);
-/* The record's thread is at `sp`, so any function step whose frame was below that has ended abnormally. */
+/* For an allocation, at `sp`. Any function step whose frame was below that has ended abnormally. */
 void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp);
 /* The record's thread has this stack. Returns whether that has begun steps, as in earlier_steps.h. */
 bool pairing_on_stack(const struct decoded_process *process, const struct record *record, stack_id stack);
+/* Ends the thread's own steps and, if it is the last thread, those of all fibers. */
 void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64_t time,
                      enum step_ending ending);
-/* Cuts the group's open steps in every thread, says that its steps have ended, and ignores its later hits. */
+/* Cuts the group's open steps in every context, says that its steps have ended, and ignores its later hits.
+ */
 void pairing_drop_group(const struct decoded_process *process, uint64_t time, unsigned group);
 
 bool pairing_is_in_group(const struct pairing *pairing, uint32_t tid, unsigned group);

@@ -5,6 +5,12 @@
 #include "decode/output.h"
 #include "decode/sideband.h"
 
+/* A copy of a stack can be looked up only once, but several parts may ask for a record's stack. */
+struct latest_stack {
+    uint64_t reference;
+    stack_id id;
+};
+
 /* What every part works with. It does not change once the decoder has started. */
 struct decoding {
     const struct trace_info *info;
@@ -13,6 +19,7 @@ struct decoding {
     struct sideband *sideband; /* for warnings */
     struct code_lookup *lookup;
     struct step_names *step_names;
+    struct latest_stack *latest_stack;
 };
 
 struct decoded_process {
@@ -42,7 +49,12 @@ static inline struct event *process_emit(const struct decoded_process *process, 
 static inline stack_id process_stack(const struct decoded_process *process, uint64_t reference)
 {
     struct code_lookup *lookup = process->decoding->lookup;
-    return lookup->stack(lookup, process->key.slot, reference);
+    if (!(reference & STACK_COPY_BIT))
+        return lookup->stack(lookup, process->key.slot, reference);
+    struct latest_stack *latest = process->decoding->latest_stack;
+    if (latest->reference != reference)
+        *latest = (struct latest_stack){reference, lookup->stack(lookup, process->key.slot, reference)};
+    return latest->id;
 }
 
 static inline bool process_read_string(const struct decoded_process *process, uint64_t address, char *text,

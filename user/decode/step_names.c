@@ -15,20 +15,23 @@ struct step_names {
     struct sideband *sideband;
     uint64_t last_serial;
     size_t id_bytes;
-    struct table kinds; /* by the hash of the name */
+    struct table kinds, plans; /* by the hash of the name */
 };
 
 struct step_names *step_names_create(struct catalog *catalog, struct sideband *sideband)
 {
     struct step_names *names = NEW(struct step_names);
-    *names = (struct step_names){catalog, sideband, .kinds = TABLE_OF(string_id)};
+    *names =
+        (struct step_names){catalog, sideband, .kinds = TABLE_OF(string_id), .plans = TABLE_OF(string_id)};
     return names;
 }
 
 void step_names_destroy(struct step_names *names)
 {
-    if (names)
-        table_free(&names->kinds);
+    if (!names)
+        return;
+    table_free(&names->kinds);
+    table_free(&names->plans);
     free(names);
 }
 
@@ -37,15 +40,25 @@ uint64_t step_names_next_serial(struct step_names *names)
     return ++names->last_serial;
 }
 
-string_id step_names_kind(struct step_names *names, const char *name)
+static string_id add_within_limit(struct catalog *catalog, struct table *names, const char *name)
 {
     uint64_t hash = hash_bytes(name, strlen(name));
-    const string_id *known = table_find(&names->kinds, hash);
+    const string_id *known = table_find(names, hash);
     if (known)
         return *known;
-    if (names->kinds.count == MAX_STEP_KINDS)
-        return catalog_add_string(names->catalog, OVERFLOW_STEP_NAME);
-    return *(string_id *)table_insert(&names->kinds, hash, NULL) = catalog_add_string(names->catalog, name);
+    if (names->count == MAX_STEP_KINDS)
+        return catalog_add_string(catalog, OVERFLOW_STEP_NAME);
+    return *(string_id *)table_insert(names, hash, NULL) = catalog_add_string(catalog, name);
+}
+
+string_id step_names_kind(struct step_names *names, const char *name)
+{
+    return add_within_limit(names->catalog, &names->kinds, name);
+}
+
+string_id step_names_of_plan(struct step_names *names, const char *name)
+{
+    return add_within_limit(names->catalog, &names->plans, name);
 }
 
 string_id step_names_id(struct step_names *names, const char *text)

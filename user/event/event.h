@@ -46,12 +46,16 @@ enum {
     MAX_STEP_KINDS = 1 << 14
 };
 
+/* The thread's own context, and any other that is in no step. See EVENT_CONTEXT. */
+#define OWN_CONTEXT 0
+#define NO_CONTEXT UINT64_MAX
+
 enum step_ending {
     STEP_RETURNED = 0,
     STEP_ABNORMAL = 1,  /* its frame or thread is gone: an exception, a longjmp, an exit */
     STEP_TAIL_JUMP = 2, /* it jumped to code that cannot be followed, so its time is too short */
     STEP_CUT = 3,       /* still open when its probes were removed; its length is unknown */
-    STEP_UNOPENED = 4,  /* it began before tracing did; `serial` is 0 */
+    STEP_UNOPENED = 4,  /* it began before tracing did; `serial` is 0 unless a stack had shown it */
 };
 
 enum thread_state {

@@ -122,17 +122,25 @@ EVENT(EVENT_REGION, 4, "region", EVENTS_HEAP,
 
 /*
  * A begin and its end have the same `serial`. They come on one thread, except for fibers, whose steps may
- * end in any order and on any thread of the process. The two counters are running totals, of the thread's
- * faults and of the process's resident memory. They are 0 in an end that no probe saw.
+ * end on any thread of the process. The two counters are running totals, of the thread's faults and of the
+ * process's resident memory. They are 0 in an end that no probe saw.
+ *
+ * A step whose begin was never seen may still show in its thread's stack. It then gets a begin at that
+ * moment, marked `began_earlier`. Its length is not known, so it ends as STEP_UNOPENED or STEP_CUT.
  */
 PAYLOAD(struct {
     uint64_t serial, page_faults, resident_kib;
+    uint64_t context; /* in which it nests, and which its thread runs from now on; see EVENT_CONTEXT */
     string_id kind;
     string_id id;     /* the text of --step-id, or 0 */
     string_id source; /* as EVENT_STEP_SOURCE names it, or 0 if that is not known */
-    uint8_t scope;    /* enum step_scope */
-    uint8_t ending;   /* enum step_ending */
+    union {
+        uint8_t scope;  /* of a begin: enum step_scope */
+        uint8_t ending; /* of an end: enum step_ending */
+    };
     bool is_pipeline;
+    bool began_earlier;
+    bool is_kind_unknown; /* only its unseen begin had that; `kind` is just the function or the probe */
 } step)
 
 EVENT(EVENT_STEP_BEGIN, 5, "step_begin", EVENTS_STEPS,
@@ -143,15 +151,32 @@ EVENT(EVENT_STEP_BEGIN, 5, "step_begin", EVENTS_STEPS,
       STRING(5, step.id, "id"),
       ENUM(6, step.scope, "scope", step_scope_names),
       FLAG(8, step.is_pipeline, NO_KEY),
-      STRING(9, step.source, NO_KEY))
+      STRING(9, step.source, NO_KEY),
+      NUMBER(10, step.context, NO_KEY, DELTA),
+      FLAG(11, step.began_earlier, "began_earlier"),
+      FLAG(12, step.is_kind_unknown, NO_KEY))
 
-/* If the step's begin was seen, event_line_of_step() gives a fuller line. */
+/* If the step's begin was seen, event_line_of_step() gives a fuller line. Only other ends have a source. */
 EVENT(EVENT_STEP_END, 6, "step_end", EVENTS_STEPS,
       NUMBER(1, step.serial, NO_KEY, DELTA),
       NUMBER(2, step.page_faults, NO_KEY, DELTA),
       NUMBER(3, step.resident_kib, NO_KEY, DELTA),
       STRING(4, step.kind, NO_KEY),
-      ENUM(7, step.ending, "ending", ending_names))
+      ENUM(7, step.ending, "ending", ending_names),
+      STRING(9, step.source, NO_KEY),
+      FLAG(12, step.is_kind_unknown, NO_KEY))
+
+PAYLOAD(struct {
+    uint64_t number;
+} context)
+
+/*
+ * The thread now runs this context. A context is a line of work in which steps nest, such as a fiber, and a
+ * thread works for the innermost step of the one that it runs. It starts in OWN_CONTEXT. Any other exists
+ * only while it has open steps, has a number that is unique in the trace, and runs on one thread at a time.
+ */
+EVENT(EVENT_CONTEXT, 40, "context", EVENTS_STEPS,
+      NUMBER(1, context.number, NO_KEY, DELTA))
 
 PAYLOAD(struct {
     uint64_t arena_bytes;

@@ -27,9 +27,15 @@ struct process_tracks {
     uint64_t track, resident;
 };
 
-struct thread_tracks {
-    uint64_t steps, states;
+/* The steps of one context. */
+struct step_track {
+    uint64_t track;
     VECTOR(struct interval) written; /* the steps that an open step could still cross, oldest first */
+};
+
+struct thread_tracks {
+    struct step_track steps;
+    uint64_t states;
 };
 
 struct timeline {
@@ -38,6 +44,7 @@ struct timeline {
     const struct results *results;
     uint64_t last_track;
     struct table processes, threads; /* by their places in the results */
+    struct table contexts;           /* struct step_track, by the number of each that has open steps */
     struct counter live, allocated;
 };
 
@@ -49,7 +56,10 @@ static struct timeline *timeline_of(struct observer *observer)
 static void timeline_deinit(struct timeline *timeline)
 {
     table_for_each(struct thread_tracks, tracks, &timeline->threads)
-        vector_free(&tracks->written);
+        vector_free(&tracks->steps.written);
+    table_for_each(struct step_track, steps, &timeline->contexts)
+        vector_free(&steps->written);
+    table_free(&timeline->contexts);
     table_free(&timeline->threads);
     table_free(&timeline->processes);
     perfetto_stream_deinit(&timeline->stream);
@@ -87,10 +97,10 @@ static struct thread_tracks *thread_tracks(struct timeline *timeline, uint64_t n
     bool added;
     struct thread_tracks *tracks = table_insert(&timeline->threads, number, &added);
     if (added)
-        tracks->steps = ++timeline->last_track;
+        tracks->steps.track = ++timeline->last_track;
     if (added || rename) {
         process_tracks(timeline, thread->process->index, rename);
-        perfetto_declare_thread(&timeline->stream, tracks->steps, thread->pid, thread->tid,
+        perfetto_declare_thread(&timeline->stream, tracks->steps.track, thread->pid, thread->tid,
                                 text_of(timeline, thread->name));
     }
     return tracks;
@@ -136,8 +146,8 @@ static int on_allocated(struct observer *self, const struct block_fact *block)
     return on_released(self, block);
 }
 
-/* Steps come as they end. Those of fibers can cross, and on one track Perfetto would mix up their ends. */
-static bool nests(struct thread_tracks *tracks, const struct tracked_step *step)
+/* Steps come as they end. They can cross, and on one track Perfetto would mix up their ends. */
+static bool nests(struct step_track *tracks, const struct tracked_step *step)
 {
     size_t kept = tracks->written.count;
     while (kept && tracks->written.items[kept - 1].begin > step->begin)
@@ -149,6 +159,24 @@ static bool nests(struct thread_tracks *tracks, const struct tracked_step *step)
     return true;
 }
 
+/* Each fiber's steps have a track of their own, under the thread that opened the first to end. */
+static uint64_t track_of_step(struct timeline *timeline, const struct tracked_step *step)
+{
+    static const char name[] = "overlapping steps";
+    struct step_track *steps = &thread_tracks(timeline, step->thread->number, false)->steps;
+    uint64_t thread_track = steps->track;
+    if (step->context != OWN_CONTEXT) {
+        steps = table_insert(&timeline->contexts, step->context, NULL);
+        steps->track = steps->track ?: new_track(timeline, thread_track, name);
+    }
+    uint64_t track = nests(steps, step) ? steps->track : new_track(timeline, thread_track, name);
+    if (step->context != OWN_CONTEXT && !step->depth) {
+        vector_free(&steps->written);
+        table_remove(&timeline->contexts, step->context);
+    }
+    return track;
+}
+
 /* Leaves out a figure that was not measured. */
 static struct perfetto_argument figure(const char *name, bool measured, uint64_t number)
 {
@@ -158,10 +186,8 @@ static struct perfetto_argument figure(const char *name, bool measured, uint64_t
 static int on_step(struct observer *self, const struct tracked_step *step)
 {
     struct timeline *timeline = timeline_of(self);
-    struct thread_tracks *tracks = thread_tracks(timeline, step->thread->number, false);
     struct perfetto_slice slice = {
-        .track =
-            nests(tracks, step) ? tracks->steps : new_track(timeline, tracks->steps, "overlapping steps"),
+        .track = track_of_step(timeline, step),
         .begin = step->begin,
         .end = step->end,
         .name = step->kind->name,
@@ -189,7 +215,7 @@ static int on_span(struct observer *self, const struct span_fact *span)
         return 0;
     struct thread_tracks *tracks = thread_tracks(timeline, span->by.thread->number, false);
     if (!tracks->states)
-        tracks->states = new_track(timeline, tracks->steps, "state");
+        tracks->states = new_track(timeline, tracks->steps.track, "state");
     struct perfetto_slice slice = {tracks->states, span->begin, span->end, "on CPU"};
     const char *other = text_of(timeline, span->other_name);
     char blocked[32];
@@ -263,6 +289,7 @@ static int write_perfetto(struct export_source *source, FILE *out)
         .results = source->results,
         .processes = TABLE_OF(struct process_tracks),
         .threads = TABLE_OF(struct thread_tracks),
+        .contexts = TABLE_OF(struct step_track),
         .live.name = "Live heap",
         .allocated.name = "Allocated so far",
     };

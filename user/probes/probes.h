@@ -69,8 +69,8 @@ enum probe_role {
     ROLE_FUNCTION_END,
     ROLE_FUNCTION_TAIL_JUMP,
     ROLE_MARKER_BEGIN, /* operands: name, id */
-    ROLE_MARKER_END,   /* ends the thread's innermost marker step of the same group and `pair` */
-    ROLE_MARKER_ABORT, /* ends all of the thread's marker steps of the same group, abnormally */
+    ROLE_MARKER_END,   /* ends the context's innermost marker step of the same group and `pair` */
+    ROLE_MARKER_ABORT, /* ends all of the context's marker steps of the same group, abnormally */
     ROLE_PLAN,         /* operands: name, bucket, arena bytes */
 };
 
@@ -99,8 +99,9 @@ struct probe {
     char *name;    /* the function or USDT, and the step's kind unless an operand gives it */
     unsigned pair; /* tells a group's marker pairs apart, and its functions within a file */
     enum step_scope scope;
-    bool is_outermost_only; /* ignore a begin while a step of the same group is open on the thread */
+    bool is_outermost_only; /* ignore a begin while a step of the same group is open in its context */
     bool is_pipeline;
+    bool has_kind_in_operand; /* so only a hit of the step's begin can tell its kind */
     /* A runtime's own way from a hit to its labels, or NULL. `context` lives as long as the plan. */
     void (*label)(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);
     const void *context;

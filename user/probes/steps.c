@@ -11,13 +11,15 @@ enum {
 static void style_begin(struct probe *probe, const struct step_style *style)
 {
     probe->scope = style->scope;
+    probe->has_kind_in_operand = step_style_gives_kinds(style);
     probe->is_outermost_only = style->is_outermost_only;
     probe->site.skip_if = probe->site.operands[STEP_SKIP_IF];
     probe->site.operands[STEP_SKIP_IF] = (struct operand){0};
 }
 
 /* A return probe would replace the return address, and an exception that crossed it would end the process. */
-static int add_exits(struct planner *planner, const struct symbol *function, const char *kind, unsigned pair)
+static int add_exits(struct planner *planner, const struct symbol *function, const char *kind,
+                     const struct step_style *style, unsigned pair)
 {
     exit_placements exits = {0};
     int result = placement_find_exits(planner->binary, function, &exits);
@@ -31,6 +33,7 @@ static int add_exits(struct planner *planner, const struct symbol *function, con
         probe->role = exit->is_tail_jump ? ROLE_FUNCTION_TAIL_JUMP : ROLE_FUNCTION_END;
         probe->site.flags = exit->is_emulated ? 0 : SITE_STEPPED;
         probe->pair = pair;
+        probe->has_kind_in_operand = step_style_gives_kinds(style);
     }
     vector_free(&exits);
     return result;
@@ -50,7 +53,7 @@ static int add_function_step(struct planner *planner, const struct symbol *funct
     begin->role = ROLE_FUNCTION_BEGIN;
     begin->pair = ++planner->pair_count;
     style_begin(begin, style);
-    return add_exits(planner, function, kind, begin->pair);
+    return add_exits(planner, function, kind, style, begin->pair);
 }
 
 struct probe *plan_function_step(struct planner *planner, const struct symbol *function, const char *kind,
@@ -70,6 +73,15 @@ static struct probe *last_probe(struct planner *planner, size_t from_end)
     return &planner->plan->probes.items[planner->plan->probes.count - from_end];
 }
 
+/* Either end of a pair goes by the name of its kind, and not by that of its own USDT probe. */
+static void make_marker(struct probe *probe, enum probe_role role, unsigned pair, const char *kind)
+{
+    probe->role = role;
+    probe->pair = pair;
+    free(probe->name);
+    probe->name = xstrdup(kind);
+}
+
 void plan_usdt_step(struct planner *planner, const char *provider, const char *begin, const char *end,
                     const char *kind, const struct step_style *style)
 {
@@ -77,18 +89,14 @@ void plan_usdt_step(struct planner *planner, const char *provider, const char *b
     unsigned pair = ++planner->pair_count;
     /* Ends come first, so that one probe can end a step and begin the next. */
     for (size_t i = planner_add_usdts(planner, provider, end, ACTION_REPORT, NULL, 0); i > 0; i--) {
-        last_probe(planner, i)->role = ROLE_MARKER_END;
-        last_probe(planner, i)->pair = pair;
+        make_marker(last_probe(planner, i), ROLE_MARKER_END, pair, kind);
+        last_probe(planner, i)->has_kind_in_operand = step_style_gives_kinds(style);
     }
     const struct expression operands[STEP_OPERAND_COUNT] = {style->name, style->id, style->skip_if};
     for (size_t i = planner_add_usdts(planner, provider, begin, ACTION_REPORT, operands, STEP_OPERAND_COUNT);
          i > 0; i--) {
-        struct probe *probe = last_probe(planner, i);
-        probe->role = ROLE_MARKER_BEGIN;
-        probe->pair = pair;
-        free(probe->name);
-        probe->name = xstrdup(kind);
-        style_begin(probe, style);
+        make_marker(last_probe(planner, i), ROLE_MARKER_BEGIN, pair, kind);
+        style_begin(last_probe(planner, i), style);
     }
 }
 

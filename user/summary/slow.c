@@ -57,7 +57,7 @@ void slow_rank(struct step_kind *kind, const struct thread *thread, const struct
 }
 
 void slow_rank_open(struct step_kind *kind, const struct thread *thread, const struct tracked_step *step,
-                    struct whereabouts last_seen, bool began_earlier)
+                    struct whereabouts last_seen)
 {
     __auto_type oldest = &kind->oldest_open;
     uint64_t age = step->end - step->begin;
@@ -69,8 +69,8 @@ void slow_rank_open(struct step_kind *kind, const struct thread *thread, const s
     for (; place && oldest->items[place - 1].age < age; place--)
         oldest->items[place] = oldest->items[place - 1];
     last_seen.is_blocked &= last_seen.time == step->end;
-    oldest->items[place] = (struct open_step){step->number, kind, thread,    began_earlier ? 0 : step->id,
-                                              step->begin,  age,  last_seen, began_earlier};
+    oldest->items[place] = (struct open_step){step->number, kind, thread,    step->id,
+                                              step->begin,  age,  last_seen, step->began_earlier};
 }
 
 void slow_free_steps(struct step_kind *kind)

@@ -20,5 +20,5 @@ void slow_rank(struct step_kind *kind, const struct thread *thread, const struct
                const struct evidence *evidence);
 /* Keeps a step that was cut, if it is among the oldest. */
 void slow_rank_open(struct step_kind *kind, const struct thread *thread, const struct tracked_step *step,
-                    struct whereabouts last_seen, bool began_earlier);
+                    struct whereabouts last_seen);
 void slow_free_steps(struct step_kind *kind);

@@ -1,12 +1,11 @@
 #include "summary/step_sums.h"
 
-#include "event/earlier_step.h"
 #include "summary/evidence.h"
 #include "summary/slow.h"
 #include "summary/task_sums.h"
 
 enum {
-    /* How far out to look for a step of the same kind, so that thousands of open fibers stay cheap. */
+    /* How far out to look for a step of the same kind, so that thousands of open steps stay cheap. */
     RECURSION_REACH = 256
 };
 
@@ -176,14 +175,11 @@ static void add_to_kind(struct step_kind *kind, const struct tracked_step *step,
 static void add_cut_step(struct step_sums *sums, const struct tracked_step *step,
                          struct whereabouts last_seen)
 {
-    bool began_earlier = strcmp(catalog_string(sums->results->catalog, step->id), EARLIER_STEP_ID) == 0;
-    /* If its function has just ended, it has been counted as unopened, with all of the time until now. */
-    if (began_earlier && step->kind->unopened &&
-        step->kind->longest_unopened >= step->end - step->thread->process->start)
+    if (step->is_unopened)
         return;
     struct step_kind *kind = kind_of(sums, step->kind);
     kind->cut++;
-    slow_rank_open(kind, thread_sums_of(sums->results, step->thread), step, last_seen, began_earlier);
+    slow_rank_open(kind, thread_sums_of(sums->results, step->thread), step, last_seen);
 }
 
 void step_sums_end_step(struct step_sums *sums, const struct tracked_step *step)

@@ -183,6 +183,26 @@ void coverage_add_warning(struct trace_coverage *trace, const struct event *even
     trace->steps.has_losses |= event->warning.steps_incomplete && !add_flaw(trace, event);
 }
 
+void coverage_add_unknown_step(struct trace_coverage *trace, string_id source, uint64_t length)
+{
+    struct unknown_step *step = trace->unknown_steps;
+    while (step < &trace->unknown_steps[MAX_STEP_FLAWS - 1] && step->length && step->source != source)
+        step++;
+    /* The last place stands for all further sources. */
+    *step = (struct unknown_step){!step->length || step->source == source ? source : 0,
+                                  MAX(step->length, length)};
+}
+
+uint64_t coverage_longest_unknown_step(const struct trace_coverage *trace, string_id source)
+{
+    uint64_t longest = 0;
+    for (const struct unknown_step *step = trace->unknown_steps; step < trace->unknown_steps + MAX_STEP_FLAWS;
+         step++)
+        if (!source || !step->source || step->source == source)
+            longest = MAX(longest, step->length);
+    return longest;
+}
+
 void coverage_end_trace(struct trace_coverage *trace, const struct event *event)
 {
     trace->has_end = true;

@@ -52,6 +52,12 @@ struct step_flaw {
     bool is_wrong;  /* if false, some steps are only missing */
 };
 
+/* The longest of a source's steps that began before tracing, and whose kinds were therefore never seen. */
+struct unknown_step {
+    string_id source;
+    uint64_t length; /* the least that it took */
+};
+
 /* One signal of one process, as it is now. */
 struct process_signal {
     enum precision precision;
@@ -93,6 +99,7 @@ struct trace_coverage {
     bool has_heap_warning; /* a warning has said why the heap is incomplete */
     struct step_flaw flaws[MAX_STEP_FLAWS];
     uint32_t flaw_count;
+    struct unknown_step unknown_steps[MAX_STEP_FLAWS]; /* those not in use have no length */
     /* What was missed, as later events revealed it. */
     uint64_t missed_frees;    /* an address was handed out again while its block was live */
     uint64_t missed_switches; /* a thread turned up in another state than its last event left it in */
@@ -134,6 +141,9 @@ void coverage_set_allocator(struct trace_coverage *trace, struct process_coverag
 void coverage_add_loss(struct trace_coverage *trace, const struct event *event, uint64_t now);
 void coverage_add_gap(struct trace_coverage *trace, const struct event *event);
 void coverage_add_warning(struct trace_coverage *trace, const struct event *event);
+void coverage_add_unknown_step(struct trace_coverage *trace, string_id source, uint64_t length);
+/* A `source` of 0 stands for any. */
+uint64_t coverage_longest_unknown_step(const struct trace_coverage *trace, string_id source);
 void coverage_end_trace(struct trace_coverage *trace, const struct event *event);
 
 /*

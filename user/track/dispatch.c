@@ -116,6 +116,14 @@ static bool on_step_end(struct dispatcher *self, const struct event *event)
     return open_steps_end(self->parts.steps, known_thread_of(self, event), event, &self->by);
 }
 
+/* It may come from a sleeping thread's stack, so it does not show that its thread runs. */
+static bool on_context(struct dispatcher *self, const struct event *event)
+{
+    struct thread_entry *thread = thread_of(self, event);
+    open_steps_switch(self->parts.steps, thread, event->context.number);
+    return is_work_selected(self->environment, thread);
+}
+
 /* The scheduler */
 
 static inline bool change_state(struct dispatcher *self, const struct event *event,
@@ -164,6 +172,8 @@ static bool on_sample(struct dispatcher *self, const struct event *event)
 static bool on_fault(struct dispatcher *self, const struct event *event)
 {
     struct work_fact work = work_of(self, event);
+    if (own_step(self->thread))
+        own_step(self->thread)->sampled_faults += event->fault.count;
     NOTIFY_IF(self->environment, work.selected, fault, &work);
     return work.selected;
 }
@@ -432,6 +442,8 @@ static inline bool route(struct dispatcher *self, const struct event *event)
         return for_thread(self, event, on_step_begin);
     case EVENT_STEP_END:
         return for_thread(self, event, on_step_end);
+    case EVENT_CONTEXT:
+        return for_thread(self, event, on_context);
     case EVENT_SWITCH_OUT:
         return for_thread(self, event, on_switch_out);
     case EVENT_WAKE:

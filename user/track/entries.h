@@ -9,23 +9,28 @@
 
 /*
  * A line of work in which steps nest. Open steps belong to a context, and a thread works for the innermost
- * step of the context that it runs. Each thread has one context, its own.
+ * step of the context that it runs. Each thread has one of its own; EVENT_CONTEXT describes the others.
  */
 struct step_context {
     struct step_entry *innermost;
+    uint64_t number;
+    struct thread_entry *thread; /* that ran it last, and by whose clock its steps are timed */
+    uint64_t departures;         /* how often a thread has left it for another */
 };
 
-/* An open step. open_steps.c owns it; live_heap.c counts its allocations. */
+/* An open step. open_steps.c owns it; live_heap.c counts its allocations, and dispatch.c its faults. */
 struct step_entry {
     struct tracked_step view;
-    struct thread_entry *thread; /* that opened it, and by whose clock it is timed */
+    struct thread_entry *thread; /* that opened it */
     struct step_context *context;
     struct step_entry *outer, *inner;               /* in its context */
     struct step_entry *shared_outer, *shared_inner; /* among its process's steps of process scope */
     bool is_shared;                                 /* it has process scope */
-    struct times times_at_begin;
-    uint64_t page_faults_at_begin;
+    struct times clock_reading;                     /* `view.times` has all the time before that */
+    uint64_t page_faults_at_begin, departures_at_begin, sampled_faults;
     uint32_t resident_kib_at_begin;
+    /* If its kind is unknown: what it goes by should it never end, and its source. Otherwise 0. */
+    string_id last_resort_name, source;
 };
 
 struct thread_clock {
@@ -46,8 +51,9 @@ struct thread_entry {
     /* origins.c */
     bool has_had_origins;
     struct table origins; /* their numbers, by kind and stack */
-    /* open_steps.c */
-    struct step_context context;
+    /* step_contexts.c */
+    struct step_context own_context;
+    struct step_context *context; /* that it runs; NULL for one that is in no step */
     /* thread_states.c */
     struct thread_clock clock;
 };
@@ -57,6 +63,8 @@ struct process_entry {
     /* task_table.c */
     VECTOR(struct thread_entry *) threads; /* that have not exited */
     uint32_t references;
+    /* step_contexts.c */
+    uint32_t context_count; /* besides its threads' own */
     /* open_steps.c */
     struct step_entry *shared_step; /* the innermost of process scope */
     /* live_heap.c */
@@ -66,7 +74,7 @@ struct process_entry {
 /* The innermost step of the context that the thread runs, or NULL. */
 static inline struct step_entry *own_step(const struct thread_entry *thread)
 {
-    return thread->context.innermost;
+    return thread->context ? thread->context->innermost : NULL;
 }
 
 /* The step that the thread's work is attributed to, or NULL. */

@@ -2,8 +2,8 @@
  * The facts that track passes on. Each is already attributed to a thread and a step, and already filtered.
  * Arguments are valid during the call only. Embed the observer, and get back with CONTAINER_OF.
  *
- * Work is attributed to the innermost step that its thread has open. A thread with none works for the
- * innermost step of process scope that any thread of its process has open, or else for no step.
+ * Work is attributed to the innermost step of the context that its thread runs. A thread with none works for
+ * the innermost step of process scope that any thread of its process has open, or else for no step.
  */
 #pragma once
 
@@ -43,7 +43,7 @@ struct block_fact {
 /* A thread's time in one state. It is cut only where the state changes. */
 struct span_fact {
     struct attribution by;               /* as at its end */
-    const struct tracked_step *own_step; /* the innermost that the thread itself has open then, or NULL */
+    const struct tracked_step *own_step; /* the innermost of the thread's context then, or NULL */
     /* For a wait: the kind of step in which the thread left its CPU, or NULL if that was not seen. */
     const struct tracked_kind *left_in;
     uint64_t begin, end;

@@ -1,5 +1,8 @@
 #include "track/open_steps.h"
 
+#include "track/step_contexts.h"
+#include "track/task_table.h"
+
 const char *const step_ending_names[STEP_UNOPENED + 1] = {
     [STEP_RETURNED] = "returned", [STEP_ABNORMAL] = "abnormal", [STEP_TAIL_JUMP] = "tail jump",
     [STEP_CUT] = "cut",           [STEP_UNOPENED] = "unopened",
@@ -9,6 +12,7 @@ struct open_steps {
     const struct environment *environment;
     struct step_kinds *kinds;
     const struct thread_states *states;
+    struct step_contexts *contexts;
     struct table by_serial;
     VECTOR(struct step_entry *) unused; /* entries of steps that have ended, which keep their slots */
     uint32_t slot_count;
@@ -18,7 +22,7 @@ struct open_steps *open_steps_create(const struct environment *environment, stru
                                      const struct thread_states *states)
 {
     struct open_steps *steps = NEW(struct open_steps);
-    *steps = (struct open_steps){environment, kinds, states, TABLE_OF(void *)};
+    *steps = (struct open_steps){environment, kinds, states, step_contexts_create(states), TABLE_OF(void *)};
     return steps;
 }
 
@@ -26,8 +30,11 @@ void open_steps_destroy(struct open_steps *steps)
 {
     if (!steps)
         return;
-    table_for_each(struct step_entry *, step, &steps->by_serial)
+    table_for_each(struct step_entry *, step, &steps->by_serial) {
+        thread_entry_release((*step)->thread);
         free(*step);
+    }
+    step_contexts_destroy(steps->contexts);
     vector_for_each(step, &steps->unused)
         free(*step);
     table_free(&steps->by_serial);
@@ -54,7 +61,7 @@ static struct step_entry *take_entry(struct open_steps *steps)
 /* Before a step opens or ends, the threads that work for it must be charged for their time until now. */
 static void charge_threads(const struct open_steps *steps, const struct step_entry *step)
 {
-    thread_states_charge_time(steps->states, step->thread);
+    thread_states_charge_time(steps->states, step->context->thread);
     if (step->is_shared)
         vector_for_each(thread, &step->thread->process->threads)
             thread_states_charge_time(steps->states, *thread);
@@ -83,7 +90,7 @@ static void link_step(struct step_entry *step)
     process->shared_step = step;
 }
 
-/* Fibers end in any order, so the step may be in the middle of its lists. */
+/* Steps may end in any order, so the step may be in the middle of its lists. */
 static void unlink_step(const struct step_entry *step)
 {
     if (step->inner)
@@ -102,6 +109,15 @@ static void unlink_step(const struct step_entry *step)
         step->shared_outer->shared_inner = step->shared_inner;
 }
 
+static void set_kind(const struct open_steps *steps, struct step_entry *step, string_id name,
+                     string_id source)
+{
+    struct tracked_kind *kind = step_kinds_named(steps->kinds, name);
+    kind->source = !kind->begun || kind->source == source ? source : 0;
+    step->view.kind = kind;
+    step->view.number = ++kind->begun;
+}
+
 bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
                       struct attribution *by)
 {
@@ -109,32 +125,52 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
     struct step_entry **place = table_insert(&steps->by_serial, event->step.serial, &added);
     if (!added)
         return false;
-    struct tracked_kind *kind = step_kinds_named(steps->kinds, event->step.kind);
-    kind->is_pipeline |= event->step.is_pipeline;
-    kind->source = !kind->begun || kind->source == event->step.source ? event->step.source : 0;
-    kind->begun++;
-
     struct step_entry *step = *place = take_entry(steps);
-    const struct step_entry *outer = own_step(thread);
+    step->context = step_contexts_enter(steps->contexts, thread, event->step.context);
+    const struct step_entry *outer = step->context->innermost;
     step->view = (struct tracked_step){.slot = step->view.slot,
                                        .serial = event->step.serial,
-                                       .number = kind->begun,
-                                       .kind = kind,
+                                       .kind = steps->environment->no_step,
                                        .thread = &thread->view,
+                                       .context = step->context->number,
                                        .id = event->step.id,
                                        .depth = outer ? outer->view.depth + 1 : 0,
-                                       .selected = is_selected_in(steps->environment, thread, kind),
+                                       .began_earlier = event->step.began_earlier,
                                        .begin = steps->environment->stream.now};
+    step->last_resort_name = event->step.is_kind_unknown ? event->step.kind : 0;
+    step->source = event->step.source;
+    if (!step->last_resort_name)
+        set_kind(steps, step, event->step.kind, step->source);
+    if (event->step.is_pipeline)
+        step_kinds_named(steps->kinds, event->step.kind)->is_pipeline = true;
+    step->view.selected = is_selected_in(steps->environment, thread, step->view.kind);
+    /* A fiber's step can outlive the thread that opened it. */
+    thread_entry_retain(thread);
     step->thread = thread;
-    step->context = &thread->context;
     step->is_shared = event->step.scope == STEP_SCOPE_PROCESS;
     charge_threads(steps, step);
-    step->times_at_begin = thread->clock.total;
+    step->clock_reading = thread->clock.total;
     step->page_faults_at_begin = event->step.page_faults;
+    step->departures_at_begin = step->context->departures;
+    step->sampled_faults = 0;
     step->resident_kib_at_begin = (uint32_t)event->step.resident_kib;
     link_step(step);
-    *by = (struct attribution){&thread->view, kind, step->view.serial};
+    *by = (struct attribution){&thread->view, step->view.kind, step->view.serial};
     return step->view.selected;
+}
+
+static uint64_t traced_time_of(const struct open_steps *steps, const struct thread_entry *thread)
+{
+    return steps->environment->stream.now - thread->process->view.start;
+}
+
+/* One that has hung must be shown under some name. It could be of any kind that its source has. */
+static void name_hung_step(const struct open_steps *steps, struct step_entry *step)
+{
+    set_kind(steps, step, step->last_resort_name, step->source);
+    step->view.selected = is_selected_in(steps->environment, step->thread, step->view.kind);
+    if (step->thread->matches)
+        coverage_add_unknown_step(steps->states->coverage, step->source, traced_time_of(steps, step->thread));
 }
 
 static void end_step(struct open_steps *steps, struct step_entry *step, enum step_ending ending)
@@ -143,24 +179,34 @@ static void end_step(struct open_steps *steps, struct step_entry *step, enum ste
     charge_threads(steps, step);
     view->ending = ending;
     view->end = steps->environment->stream.now;
-    view->times = times_subtract(&step->thread->clock.total, &step->times_at_begin);
+    step_contexts_add_time(step, view->end);
+    if (step->last_resort_name && !view->is_unopened)
+        name_hung_step(steps, step);
     const struct process_coverage *coverage = &step->thread->process->view.coverage;
     view->has_heap = coverage_has_heap(coverage) && coverage->heap.began_at <= view->begin;
     view->has_any_heap =
         coverage_has_heap(coverage) || (coverage->allocator && coverage->heap.ended_at > view->begin);
     view->has_states = steps->states->coverage->sched.precision == PRECISION_EXACT && !view->times.unknown;
     NOTIFY_IF(steps->environment, view->selected, step, view);
+    if (step->outer)
+        step->outer->sampled_faults += step->sampled_faults;
     unlink_step(step);
+    step_contexts_drop_if_empty(steps->contexts, step->context);
+    thread_entry_release(step->thread);
     table_remove(&steps->by_serial, view->serial);
     vector_push(&steps->unused, step);
 }
 
-static void read_counters(struct step_entry *step, const struct event *event)
+/* The kernel counts faults by thread. If other contexts have run there, only samples tell whose they were. */
+static void read_counters(const struct open_steps *steps, struct step_entry *step, const struct event *event)
 {
-    step->view.has_counters = true;
-    step->view.page_faults = saturating_subtract(event->step.page_faults, step->page_faults_at_begin);
-    step->view.resident_growth_kib =
-        (int64_t)(uint32_t)event->step.resident_kib - step->resident_kib_at_begin;
+    struct tracked_step *view = &step->view;
+    view->has_sampled_faults = step->context->departures != step->departures_at_begin;
+    view->has_counters = !view->has_sampled_faults || steps->environment->stream.info->fault_period;
+    view->page_faults = view->has_sampled_faults
+                            ? step->sampled_faults
+                            : saturating_subtract(event->step.page_faults, step->page_faults_at_begin);
+    view->resident_growth_kib = (int64_t)(uint32_t)event->step.resident_kib - step->resident_kib_at_begin;
 }
 
 bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
@@ -169,17 +215,13 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
     struct step_entry *step = open_steps_find(steps, thread, event->step.serial);
     if (!step)
         return false;
-    /*
-     * An end without counters was inferred, and not seen by a probe. And the kernel counts faults by thread,
-     * so those of a fiber that has moved to another cannot be told.
-     */
-    if (thread && thread == step->thread && (event->step.page_faults || event->step.resident_kib)) {
+    /* An end without counters was inferred, and not seen by a probe. */
+    if (thread && thread == step->context->thread && (event->step.page_faults || event->step.resident_kib)) {
         thread_states_seen_running(steps->states, thread);
-        read_counters(step, event);
+        read_counters(steps, step, event);
     }
     bool selected = step->view.selected;
-    *by =
-        (struct attribution){thread ? &thread->view : step->view.thread, step->view.kind, step->view.serial};
+    *by = (struct attribution){thread ? &thread->view : NULL, step->view.kind, step->view.serial};
     end_step(steps, step, event->step.ending < STEP_UNOPENED ? event->step.ending : STEP_ABNORMAL);
     return selected;
 }
@@ -187,18 +229,47 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
 bool open_steps_end_unopened(struct open_steps *steps, const struct thread_entry *thread,
                              const struct event *event, struct attribution *by)
 {
-    struct tracked_kind *kind = step_kinds_named(steps->kinds, event->step.kind);
+    struct step_entry *step = event->step.serial ? open_steps_find(steps, thread, event->step.serial) : NULL;
+    if (step) {
+        step->view.is_unopened = true;
+        end_step(steps, step, STEP_CUT);
+    }
+    struct tracked_kind *kind = event->step.is_kind_unknown
+                                    ? step_kinds_at(steps->kinds, 0)
+                                    : step_kinds_named(steps->kinds, event->step.kind);
+    if (event->step.is_kind_unknown && thread->matches)
+        coverage_add_unknown_step(steps->states->coverage, event->step.source, traced_time_of(steps, thread));
     if (!is_selected_in(steps->environment, thread, kind))
         return false;
     kind->unopened++;
-    kind->longest_unopened =
-        MAX(kind->longest_unopened, steps->environment->stream.now - thread->process->view.start);
+    if (kind->index)
+        kind->longest_unopened = MAX(kind->longest_unopened, traced_time_of(steps, thread));
     *by = (struct attribution){&thread->view, kind, 0};
     return true;
 }
 
-void open_steps_end_all(struct open_steps *steps, struct thread_entry *thread, enum step_ending ending)
+void open_steps_switch(struct open_steps *steps, struct thread_entry *thread, uint64_t number)
 {
-    while (own_step(thread))
-        end_step(steps, own_step(thread), ending);
+    step_contexts_switch(steps->contexts, thread, number);
+}
+
+void open_steps_end_own(struct open_steps *steps, struct thread_entry *thread, enum step_ending ending)
+{
+    while (thread->own_context.innermost)
+        end_step(steps, thread->own_context.innermost, ending);
+    step_contexts_switch(steps->contexts, thread, OWN_CONTEXT);
+}
+
+void open_steps_end_others(struct open_steps *steps, const struct process_entry *process,
+                           enum step_ending ending)
+{
+    step_context_list contexts = step_contexts_of(steps->contexts, process);
+    vector_for_each(context, &contexts) {
+        /* The context goes with its last step. */
+        for (struct step_entry *step = (*context)->innermost, *outer; step; step = outer) {
+            outer = step->outer;
+            end_step(steps, step, ending);
+        }
+    }
+    vector_free(&contexts);
 }

@@ -2,9 +2,8 @@
  * Pairs the begin and the end of each step by its serial, and measures what lies between. Private to this
  * folder.
  *
- * A step opens inside the innermost step of its context. Steps usually end innermost first, but those of
- * fibers end in any order and on any thread. A step's times are the advance of the clock of the thread that
- * opened it.
+ * A step opens inside the innermost step of its context. Steps usually end innermost first, but may end in
+ * any order and on any thread.
  */
 #pragma once
 
@@ -28,8 +27,14 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
 bool open_steps_end_unopened(struct open_steps *steps, const struct thread_entry *thread,
                              const struct event *event, struct attribution *by);
 
-/* Ends those of the thread's context, innermost first. */
-void open_steps_end_all(struct open_steps *steps, struct thread_entry *thread, enum step_ending ending);
+/* The thread now runs the context of this number. */
+void open_steps_switch(struct open_steps *steps, struct thread_entry *thread, uint64_t number);
+
+/* Ends those of the thread's own context, innermost first, and has the thread run that context. */
+void open_steps_end_own(struct open_steps *steps, struct thread_entry *thread, enum step_ending ending);
+/* Ends those of the other contexts of a process or, with NULL, of every process. */
+void open_steps_end_others(struct open_steps *steps, const struct process_entry *process,
+                           enum step_ending ending);
 /* Returns NULL if it has ended. It is most often the innermost step of `thread`, which may be NULL. */
 struct step_entry *open_steps_find(const struct open_steps *steps, const struct thread_entry *thread,
                                    uint64_t serial);

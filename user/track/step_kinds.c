@@ -60,7 +60,7 @@ struct tracked_kind *step_kinds_named(struct step_kinds *kinds, string_id name)
     return kind;
 }
 
-const struct tracked_kind *step_kinds_at(const struct step_kinds *kinds, uint32_t index)
+struct tracked_kind *step_kinds_at(const struct step_kinds *kinds, uint32_t index)
 {
     return index < kinds->list.count ? kinds->list.items[index] : NULL;
 }

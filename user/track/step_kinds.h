@@ -12,4 +12,4 @@ void step_kinds_destroy(struct step_kinds *kinds);
 /* Adds the kind if it is new. Past the limit, all new names share OVERFLOW_STEP_NAME's kind. */
 struct tracked_kind *step_kinds_named(struct step_kinds *kinds, string_id name);
 /* Returns NULL past the last. */
-const struct tracked_kind *step_kinds_at(const struct step_kinds *kinds, uint32_t index);
+struct tracked_kind *step_kinds_at(const struct step_kinds *kinds, uint32_t index);

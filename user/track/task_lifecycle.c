@@ -7,7 +7,7 @@ void task_lifecycle_exit_thread(const struct task_lifecycle *lifecycle, struct t
     if (thread->view.has_exited)
         return;
     thread_states_end_span(lifecycle->states, thread);
-    open_steps_end_all(lifecycle->steps, thread, STEP_ABNORMAL);
+    open_steps_end_own(lifecycle->steps, thread, STEP_ABNORMAL);
     live_heap_on_thread_exit(lifecycle->heap, thread);
     task_table_retire_thread(lifecycle->tasks, thread);
     NOTIFY(lifecycle->environment, thread_changed, &thread->view);
@@ -17,7 +17,8 @@ void task_lifecycle_exit_thread(const struct task_lifecycle *lifecycle, struct t
 static void end_program(const struct task_lifecycle *lifecycle, struct process_entry *process)
 {
     vector_for_each(thread, &process->threads)
-        open_steps_end_all(lifecycle->steps, *thread, STEP_ABNORMAL);
+        open_steps_end_own(lifecycle->steps, *thread, STEP_ABNORMAL);
+    open_steps_end_others(lifecycle->steps, process, STEP_ABNORMAL);
     live_heap_abandon(lifecycle->heap, process);
     NOTIFY(lifecycle->environment, program_ended, &process->view);
 }

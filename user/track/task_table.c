@@ -88,6 +88,8 @@ struct thread_entry *task_table_add_thread(struct task_table *table, struct proc
     thread->process = process;
     thread->place = (uint32_t)process->threads.count;
     thread->references = 1;
+    thread->own_context.thread = thread;
+    thread->context = &thread->own_context;
     thread->origins = TABLE_OF(uint32_t);
     process->references++;
     vector_push(&process->threads, thread);

@@ -1,8 +1,8 @@
 /*
  * Owns track's parts, and shows their state. A part calls only those that are listed after it:
  *
- *   dispatch, task_lifecycle, live_heap, domains, origins, open_steps, thread_states, step_kinds,
- *   task_table, coverage, cost, heap_layers, blocks, filter
+ *   dispatch, task_lifecycle, live_heap, domains, origins, open_steps, step_contexts, thread_states,
+ *   step_kinds, task_table, coverage, cost, heap_layers, blocks, filter
  */
 #include "track/track.h"
 
@@ -117,7 +117,8 @@ int track_finish(struct track *track)
     vector_for_each(thread, &threads)
         thread_states_end_span(&track->states, *thread);
     vector_for_each(thread, &threads)
-        open_steps_end_all(track->steps, *thread, STEP_CUT);
+        open_steps_end_own(track->steps, *thread, STEP_CUT);
+    open_steps_end_others(track->steps, NULL, STEP_CUT);
     vector_free(&threads);
     track->environment.stream.is_finished = true;
     NOTIFY(&track->environment, finish);

@@ -58,8 +58,8 @@ struct tracked_kind {
     string_id name_id; /* 0 for NO_STEP_NAME and OVERFLOW_STEP_NAME */
     uint32_t index;    /* 0 is NO_STEP_NAME, the kind of the work outside all steps */
     bool selected, is_pipeline;
-    uint64_t begun;            /* whatever the filter */
-    uint64_t unopened;         /* selected steps that began before tracing did */
+    uint64_t begun;    /* whatever the filter */
+    uint64_t unopened; /* selected steps that began before tracing; of unknown kinds, for NO_STEP_NAME */
     uint64_t longest_unopened; /* the most time that one of those was seen to take */
     string_id source;          /* 0 if it is not known, or if its steps have come from several */
 };
@@ -75,9 +75,11 @@ struct tracked_step {
     const struct tracked_kind *kind;
     const struct tracked_thread *thread; /* that opened it */
     const struct tracked_step *outer;    /* the open step that it lies in, or NULL */
+    uint64_t context;                    /* its number, or OWN_CONTEXT */
     string_id id;
-    uint32_t depth; /* 0 for an outermost step */
+    uint32_t depth; /* 0 for an outermost step of its context */
     bool selected;
+    bool began_earlier; /* `begin` is only when it was first seen */
     uint64_t begin;
     double allocations;
     uint64_t allocated_bytes, peak_bytes, live_bytes; /* of its own blocks */
@@ -85,10 +87,12 @@ struct tracked_step {
     /* The rest is set when it ends. */
     uint64_t end;
     enum step_ending ending;
-    bool has_heap;     /* its allocations were traced, from its begin to its end */
-    bool has_any_heap; /* for at least a part of that time */
-    bool has_states;   /* every switch was traced, so `times` tells where its time went */
-    bool has_counters; /* `page_faults` and `resident_growth_kib` were measured */
+    bool has_heap;           /* its allocations were traced, from its begin to its end */
+    bool has_any_heap;       /* for at least a part of that time */
+    bool has_states;         /* every switch was traced, so `times` tells where its time went */
+    bool has_counters;       /* `page_faults` and `resident_growth_kib` were measured */
+    bool has_sampled_faults; /* other contexts ran on its thread meanwhile, so `page_faults` is an estimate */
+    bool is_unopened;        /* it ends as STEP_CUT, but has finished, and its kind counts it as `unopened` */
     struct times times;
     uint64_t page_faults;
     int64_t resident_growth_kib;

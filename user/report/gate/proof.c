@@ -72,11 +72,23 @@ static const char *doubt_of_coverage(struct page *page, const struct figure_cove
                : NULL;
 }
 
+/* A step whose name was never seen may have been of any kind of its source, so it is compared with them all.
+ */
+static uint64_t overdue_step_of_source(const struct results *results, string_id source)
+{
+    uint64_t unknown = coverage_longest_unknown_step(results->quality.coverage, source);
+    vector_for_each(kind, &results->kinds)
+        if ((!source || (*kind)->source == source) && (*kind)->count && (*kind)->durations.max >= unknown)
+            return 0;
+    return unknown;
+}
+
 /*
  * On a busy service some step is always under way when tracing begins or ends, and that is no reason for
  * doubt. One that has already taken longer than every step that was seen whole is.
  */
-static const char *doubt_of_kind(struct page *page, const struct step_kind *kind)
+static const char *doubt_of_kind(struct page *page, const struct results *results,
+                                 const struct step_kind *kind)
 {
     uint64_t unfinished = kind_longest_unfinished(kind);
     if (kind->index && !kind->count)
@@ -86,6 +98,10 @@ static const char *doubt_of_kind(struct page *page, const struct step_kind *kind
     if (unfinished > kind->durations.max)
         return page_format(page, "a step that was not seen from begin to end took %s or more",
                            DURATION(unfinished));
+    uint64_t unknown = kind->index ? overdue_step_of_source(results, kind->source) : 0;
+    if (unknown)
+        return page_format(page, "a step that began before tracing, and may be of this kind, took %s or more",
+                           DURATION(unknown));
     return NULL;
 }
 
@@ -110,7 +126,7 @@ struct proof proof_of(struct page *page, const struct results *results, const st
     doubt = doubt ?: doubt_of_coverage(page, &proof.figure.coverage, allow_unseen);
     if (kind) {
         struct figure_coverage steps = coverage_of_kind(results, SIGNAL_STEPS, kind);
-        doubt = doubt ?: doubt_of_coverage(page, &steps, allow_unseen) ?: doubt_of_kind(page, kind);
+        doubt = doubt ?: doubt_of_coverage(page, &steps, allow_unseen) ?: doubt_of_kind(page, results, kind);
         /* What was seen may not have been these steps at all. */
         if (steps.flaw && steps.flaw->is_wrong)
             proof.seen = NAN;

@@ -168,7 +168,7 @@ static void print_totals(struct page *page, const kind_list *kinds)
 
 static void print_view(struct page *page)
 {
-    if (page->results->kinds.count == 1) {
+    if (page->results->kinds.count == 1 && !page->results->kinds.items[0]->unopened) {
         page_heading(
             page, "No step ran. Name a function with `record --step FUNC`, or mark steps with heapstep.h.");
         print_plans(page);

@@ -1,0 +1,34 @@
+/* What a RECORD_REPORT says besides its operands: which of them could be read, and on which stack it was. */
+#pragma once
+
+#include "abi/records.h"
+
+/* The places in a report's `values`. Its operands come first. */
+enum {
+    REPORT_OPERAND_COUNT = 4,
+    REPORT_STACK_END = REPORT_OPERAND_COUNT,
+    REPORT_LAST_ADDRESS /* of the outermost frame that was found, as a stack would list it */
+};
+
+/* The last address of a walk that has run out of frames. */
+#define REPORT_TOO_DEEP 1
+
+/* Only the top of a thread's own stack is known. */
+enum {
+    MAIN_STACK_GAP = 128 << 20,  /* the kernel maps nothing else this near the top of the main stack */
+    THREAD_STACK_REACH = 1 << 20 /* another thread's is taken to begin within this of its control block */
+};
+
+enum report_flags {
+    REPORT_UNREAD_OPERANDS = (1 << REPORT_OPERAND_COUNT) - 1, /* a bit for each in which a load failed */
+    REPORT_ON_MAIN_STACK = 1 << REPORT_OPERAND_COUNT,         /* `stack_top` is exact, and not just near */
+};
+
+/*
+ * A stack's *end* is the stack pointer of the outermost frame that the unwinder found, or 0 if it was not
+ * run. Every walk that starts on one stack and gets all the way has the same end, and no other stack has that
+ * end. So it tells fibers apart, however small their stacks and however deep their frames.
+ */
+#define STACK_END_IS_WHOLE (1ULL << 63)
+
+_Static_assert((int)REPORT_LAST_ADDRESS < (int)SITE_OPERAND_COUNT, "the values of a report");

@@ -1,0 +1,47 @@
+"""Work goes to the step of the fiber that does it. The amounts follow from tests/workloads/fiber_steps.c."""
+
+import pytest
+from harness import Workload, heapstep, record
+
+FIBERS = Workload("fiber_steps.c", "-Wl,-z,now")
+FUNCTIONS = ["--step", "step_*"]
+BYTES_PER_STEP = {"step_even": 200, "step_inner": 7, "step_odd": 2000}
+
+
+def record_fibers(switch, layout, steps):
+    return record(FIBERS, switch, layout, steps, options=FUNCTIONS if steps == "functions" else []).report
+
+
+def assert_billed(report, fibers=6):
+    count = 2 * fibers // 3
+    for kind, size in BYTES_PER_STEP.items():
+        step = report.step(kind)
+        assert (step["count"], step["abnormal"], step["allocated_bytes"]) == (count, 0, count * size), kind
+        assert step["on_cpu_ns"] + step["runnable_ns"] + step["blocked_ns"] == step["wall_ns"]
+        assert step["wall_ns"] >= step["max_ns"]
+    assert not [text for text in report["quality"]["warnings"] if "fiber" in text]
+
+
+CASES = [
+    ("ucontext", "small", "functions"),
+    ("ucontext", "large", "functions"),
+    ("ucontext", "moving", "functions"),
+]
+
+
+@pytest.mark.parametrize(("switch", "layout", "steps"), CASES)
+def test_allocations_go_to_the_running_fibers_step(switch, layout, steps):
+    report = record_fibers(switch, layout, steps)
+    assert_billed(report)
+    scheduler = report.step("step_scheduler")
+    assert (scheduler["count"], scheduler["abnormal"]) == (1, 0)
+    # Starting a thread allocates too, but far less than a fiber does outside its steps.
+    assert 6 <= scheduler["allocated_bytes"] <= (40000 if layout == "moving" else 6)
+
+
+def test_a_handler_on_an_alternate_stack_and_a_deep_recursion_are_no_fibers():
+    recording = record(FIBERS, options=FUNCTIONS)
+    step = recording.report.step("step_interrupted")
+    assert (step["count"], step["abnormal"], step["allocated_bytes"]) == (2, 0, 42)
+    assert 3000 <= recording.report.step("step_recursing")["allocated_bytes"] < 5000
+    assert '"context"' not in heapstep("export", "--to", "ndjson", "-o", "-", recording.trace).stdout

@@ -1,0 +1,371 @@
+/* What each hit of a step's probe means. pairing.h explains it. */
+#include "abi/step_reports.h"
+#include "decode/hit_labels.h"
+#include "decode/pairing_state.h"
+#include "decode/step_names.h"
+
+enum {
+    MAX_OPEN_STEPS = 1 << 16, /* in one context */
+    MAX_FIBERS = 1 << 18
+};
+
+struct hit {
+    const struct decoded_process *process;
+    struct paired_thread *thread;
+    const struct report_record *record;
+    const struct probe *probe;
+    struct place place;
+};
+
+/* An open step. `context` is NULL for none. */
+struct found_step {
+    struct context *context;
+    size_t index;
+};
+
+static struct step_names *names_of(const struct hit *hit)
+{
+    return hit->process->decoding->step_names;
+}
+
+static struct contexts *contexts_of(const struct hit *hit)
+{
+    return hit->process->pairing->contexts;
+}
+
+static string_id source_of(const struct hit *hit)
+{
+    return hit->process->description.sources->names[hit->probe->site.group];
+}
+
+static void add_counters(const struct hit *hit, struct event *event)
+{
+    event->step.page_faults = hit->record->page_faults;
+    event->step.resident_kib = hit->record->resident_pages * (hit->process->decoding->info->page_size / 1024);
+}
+
+static struct found_context find_context(const struct hit *hit)
+{
+    return contexts_find(hit->process, contexts_of(hit), &hit->thread->runner, &hit->place);
+}
+
+static void end_frames_below(const struct hit *hit, struct context *context)
+{
+    pairing_end_frames_below(hit->process, &hit->thread->runner, context, &hit->record->record, &hit->place);
+}
+
+/* The thread is at the hit's place in this context, which may be NULL. */
+static void arrive(const struct hit *hit, struct context *context)
+{
+    contexts_switch(hit->process, &hit->thread->runner, context, &hit->record->record);
+    if (context)
+        end_frames_below(hit, context);
+}
+
+/* Returns whether the thread had already hit either marker of the pair. */
+static bool note_marker(const struct hit *hit)
+{
+    uint64_t bit = 1ULL << (hit->probe->site.group * 11 + hit->probe->pair) % 64;
+    bool was_seen = hit->thread->seen_markers & bit;
+    hit->thread->seen_markers |= bit;
+    return was_seen;
+}
+
+/* Begins */
+
+/*
+ * A new call may have the same stack pointer as a step that is still open. Either that step has tail-called
+ * this function, and is still running, or it was left by a jump and its frame has been used again.
+ */
+static void end_replaced_frames(const struct hit *hit, struct context *context)
+{
+    for (size_t i = context->steps.count; i-- > 0 && context->steps.items[i].sp <= hit->record->sp;) {
+        const struct open_step *step = &context->steps.items[i];
+        if (!step->is_function || step->sp != hit->record->sp)
+            continue;
+        if (step->return_address == hit->record->return_address && step->probe != hit->probe)
+            return;
+        pairing_give_up(hit->process, context, i, &hit->record->record);
+    }
+}
+
+static void warn_of_limit(const struct hit *hit, int limit, const char *what)
+{
+    sideband_warn(hit->process->decoding->sideband, WARN_STEPS,
+                  "%d %s at once, so they were cut; check that each begin has its end.", limit, what);
+}
+
+static void open_step(const struct hit *hit, struct context *context, uint64_t serial)
+{
+    const struct probe *probe = hit->probe;
+    struct probe_labels labels;
+    hit_labels_read(hit->process, probe, hit->record, &labels);
+    struct open_step step = {
+        .serial = serial,
+        .sp = hit->record->sp,
+        .return_address = hit->record->return_address,
+        .stack_end = hit->place.end,
+        .kind = step_names_kind(names_of(hit), labels.name),
+        .probe = probe,
+        .group = probe->site.group,
+        .pair = probe->pair,
+        .is_function = probe->role == ROLE_FUNCTION_BEGIN,
+    };
+    contexts_enter(contexts_of(hit), &hit->thread->runner, context, &hit->place);
+    vector_push(&context->steps, step);
+    hit->process->pairing->open_steps++;
+
+    struct event *event = process_emit(hit->process, &hit->record->record, EVENT_STEP_BEGIN);
+    event->step.serial = step.serial;
+    event->step.context = context->number;
+    event->step.kind = step.kind;
+    event->step.id = step_names_id(names_of(hit), labels.detail);
+    event->step.source = source_of(hit);
+    event->step.scope = (uint8_t)probe->scope;
+    event->step.is_pipeline = probe->is_pipeline;
+    add_counters(hit, event);
+}
+
+/* A new fiber takes the number of its first step. */
+static void begin_in_new_context(const struct hit *hit)
+{
+    if (contexts_fiber_count(contexts_of(hit)) == MAX_FIBERS) {
+        warn_of_limit(hit, MAX_FIBERS, "fibers had steps open");
+        pairing_end_fibers(hit->process, hit->record->record.time, ALL_GROUPS, STEP_CUT);
+    }
+    uint64_t serial = step_names_next_serial(names_of(hit));
+    open_step(hit, contexts_add(contexts_of(hit), &hit->thread->runner, &hit->place, serial), serial);
+}
+
+static void begin(const struct hit *hit)
+{
+    const struct probe *probe = hit->probe;
+    struct paired_thread *thread = hit->thread;
+    bool is_function = probe->role == ROLE_FUNCTION_BEGIN;
+    struct found_context found = find_context(hit);
+    struct context *context = found.context;
+    thread->has_seen_step = true;
+    if (!is_function)
+        note_marker(hit);
+    if (found.guess)
+        pairing_warn_of_doubt(hit->process, found.guess, WARN_ONLY);
+    if (!context) {
+        begin_in_new_context(hit);
+        return;
+    }
+    end_frames_below(hit, context);
+    if (is_function)
+        end_replaced_frames(hit, context);
+    if (is_function && context == &thread->runner.own)
+        earlier_steps_on_entry(hit->process, &thread->earlier, &hit->record->record, probe);
+    if (probe->is_outermost_only && pairing_context_has_group(context, probe->site.group)) {
+        arrive(hit, context);
+        return;
+    }
+    if (context->steps.count == MAX_OPEN_STEPS) {
+        warn_of_limit(hit, MAX_OPEN_STEPS, "steps were open on one stack");
+        pairing_end_groups(hit->process, context, hit->record->record.time, ALL_GROUPS, STEP_CUT);
+    }
+    open_step(hit, context, step_names_next_serial(names_of(hit)));
+}
+
+/* Ends */
+
+static bool is_ended_by(const struct open_step *step, const struct hit *hit)
+{
+    if (step->group != hit->probe->site.group || step->is_function != (hit->probe->role != ROLE_MARKER_END))
+        return false;
+    return step->pair == hit->probe->pair && (!step->is_function || step->sp == hit->record->sp);
+}
+
+static struct found_step find_step_in(const struct hit *hit, struct context *context)
+{
+    for (size_t i = context ? context->steps.count : 0; i-- > 0;)
+        if (is_ended_by(&context->steps.items[i], hit))
+            return (struct found_step){context, i};
+    return (struct found_step){0};
+}
+
+static void end_step(const struct hit *hit, struct found_step step)
+{
+    enum step_ending ending = hit->probe->role == ROLE_FUNCTION_TAIL_JUMP ? STEP_TAIL_JUMP : STEP_RETURNED;
+    add_counters(hit, pairing_end_step(hit->process, step.context, step.index, &hit->record->record, ending));
+}
+
+static void end_unopened(const struct hit *hit)
+{
+    struct event *event = process_emit(hit->process, &hit->record->record, EVENT_STEP_END);
+    event->step.kind = catalog_add_string(hit->process->decoding->catalog, hit->probe->name);
+    event->step.source = source_of(hit);
+    event->step.is_kind_unknown = hit->probe->has_kind_in_operand;
+    event->step.ending = STEP_UNOPENED;
+}
+
+/* The stack pointer alone finds a call, so an epilogue without unwind rules does no harm. */
+static struct context *context_of_call(const struct hit *hit)
+{
+    struct runner *runner = &hit->thread->runner;
+    struct context *context =
+        find_step_in(hit, &runner->own).context ?: find_step_in(hit, runner->running).context;
+    size_t next = contexts_first_fiber_above(contexts_of(hit), hit->record->sp);
+    while (!context && next < contexts_fiber_count(contexts_of(hit)))
+        context = find_step_in(hit, contexts_fiber_at(contexts_of(hit), next++)).context;
+    return context;
+}
+
+/* A fiber whose stack lies near a thread's may have been taken for that thread's own, and have moved since.
+ */
+static struct found_step find_call_on_other_threads(const struct hit *hit)
+{
+    struct found_step step = {0};
+    table_for_each(struct paired_thread *, other, &hit->process->pairing->threads)
+        if (!step.context && runner_may_own(&(*other)->runner, hit->record->sp))
+            step = find_step_in(hit, &(*other)->runner.own);
+    return step;
+}
+
+static void end_stray_call(const struct hit *hit)
+{
+    struct paired_thread *thread = hit->thread;
+    bool is_on_fiber = !runner_may_own(&thread->runner, hit->record->sp);
+    struct found_step step = is_on_fiber ? find_call_on_other_threads(hit) : (struct found_step){0};
+    if (step.context) {
+        end_step(hit, step);
+    } else if (pairing_has_given_up(hit->process->pairing, hit->record->sp, hit->probe)) {
+        sideband_warn_of_steps(
+            hit->process->decoding->sideband, WARN_WRONG_STEPS, source_of(hit), NULL,
+            "A step returned after it had been taken for abandoned. Its fiber could not be told from "
+            "another, "
+            "as when fibers take turns on one stack, so its times and its work may be wrong.");
+    } else if (!earlier_steps_on_exit(hit->process, &thread->earlier, &hit->record->record, hit->probe) &&
+               hit->process->description.arrival == ARRIVAL_ADOPTED &&
+               (is_on_fiber || !thread->has_seen_step)) {
+        /*
+         * If this is the thread's first hit, the step began before the trace did. A later exit that has no
+         * entry is one that the function shares with another, which has jumped into it.
+         */
+        thread->has_seen_step = true;
+        end_unopened(hit);
+    }
+}
+
+static void end_call(const struct hit *hit)
+{
+    struct context *owner = context_of_call(hit), *context = owner ?: find_context(hit).context;
+    if (context)
+        arrive(hit, context);
+    struct found_step step = find_step_in(hit, owner);
+    if (step.context)
+        end_step(hit, step);
+    else
+        end_stray_call(hit);
+    contexts_drop_if_empty(contexts_of(hit), context);
+}
+
+/* A pair may begin on one of a thread's stacks and end on another. */
+static struct found_step find_latest_marker_of_thread(const struct hit *hit)
+{
+    struct found_step latest = find_step_in(hit, &hit->thread->runner.own);
+    for (size_t i = 0; i < contexts_fiber_count(contexts_of(hit)); i++) {
+        struct found_step step = find_step_in(hit, contexts_fiber_at(contexts_of(hit), i));
+        if (step.context && step.context->tid == hit->record->record.tid &&
+            (!latest.context ||
+             step.context->steps.items[step.index].serial > latest.context->steps.items[latest.index].serial))
+            latest = step;
+    }
+    return latest;
+}
+
+/* Fibers inside a thread's own stack pass for calls on it, if their stacks end without saying so. */
+static bool is_end_of_outer_marker(const struct hit *hit, struct found_step innermost)
+{
+    const struct open_step *steps = innermost.context->steps.items;
+    if (hit->place.is_whole || steps[innermost.index].stack_end == hit->place.end)
+        return false;
+    for (size_t i = 0; i < innermost.index; i++)
+        if (is_ended_by(&steps[i], hit) && steps[i].stack_end == hit->place.end &&
+            steps[i].sp < hit->place.end)
+            return true;
+    return false;
+}
+
+static void end_marker(const struct hit *hit)
+{
+    struct found_context found = find_context(hit);
+    struct context *context = found.context ?: found.guess;
+    if (found.guess)
+        pairing_warn_of_doubt(hit->process, found.guess, WARN_WRONG_STEPS);
+    arrive(hit, context);
+    bool was_seen = note_marker(hit), is_adopted = hit->process->description.arrival == ARRIVAL_ADOPTED;
+    struct found_step step = find_step_in(hit, context);
+    if (step.context && is_end_of_outer_marker(hit, step))
+        pairing_warn_of_doubt(hit->process, context, WARN_WRONG_STEPS);
+    /* Among fibers that were running before the trace, it more likely ends a step that began before too. */
+    if (!step.context && !(is_adopted && contexts_have_had_fibers(contexts_of(hit))))
+        step = find_latest_marker_of_thread(hit);
+    /* heapstep.h has a begin for every end. Another USDT probe may also fire on paths that began nothing. */
+    if (step.context)
+        end_step(hit, step);
+    else if (is_adopted && (!was_seen || hit->probe->site.group == GROUP_MARKERS || !context))
+        end_unopened(hit);
+    if (step.context != context)
+        contexts_drop_if_empty(contexts_of(hit), step.context);
+    contexts_drop_if_empty(contexts_of(hit), context);
+}
+
+/* The other roles */
+
+static void run_plan(const struct hit *hit)
+{
+    struct probe_labels labels;
+    hit_labels_read(hit->process, hit->probe, hit->record, &labels);
+    struct event *event = process_emit(hit->process, &hit->record->record, EVENT_PLAN);
+    event->plan.name = step_names_of_plan(names_of(hit), labels.name);
+    event->plan.bucket = step_names_of_plan(names_of(hit), labels.detail);
+    event->plan.arena_bytes = labels.arena_bytes;
+}
+
+static void act_in_context(const struct hit *hit)
+{
+    struct context *context = find_context(hit).context;
+    arrive(hit, context);
+    if (hit->probe->role == ROLE_PLAN)
+        run_plan(hit);
+    else if (context)
+        pairing_end_groups(hit->process, context, hit->record->record.time, 1ULL << hit->probe->site.group,
+                           STEP_ABNORMAL);
+    contexts_drop_if_empty(contexts_of(hit), context);
+}
+
+void pairing_on_report(const struct decoded_process *process, const struct report_record *record)
+{
+    struct code_lookup *lookup = process->decoding->lookup;
+    struct hit hit = {process, table_find_pointer(&process->pairing->threads, record->record.tid), record,
+                      lookup->probe(lookup, record->site)};
+    if (!hit.thread || !hit.probe || process->pairing->dropped_groups >> hit.probe->site.group & 1)
+        return;
+    uint64_t end = record->values[REPORT_STACK_END];
+    hit.place = (struct place){record->sp, end & ~STACK_END_IS_WHOLE, record->values[REPORT_LAST_ADDRESS],
+                               .is_whole = end & STACK_END_IS_WHOLE};
+    hit.thread->runner.stack_top = record->stack_top;
+    hit.thread->runner.is_on_main_stack = record->record.flags & REPORT_ON_MAIN_STACK;
+    switch (hit.probe->role) {
+    case ROLE_FUNCTION_BEGIN:
+    case ROLE_MARKER_BEGIN:
+        begin(&hit);
+        break;
+    case ROLE_FUNCTION_END:
+    case ROLE_FUNCTION_TAIL_JUMP:
+        end_call(&hit);
+        break;
+    case ROLE_MARKER_END:
+        end_marker(&hit);
+        break;
+    case ROLE_MARKER_ABORT:
+    case ROLE_PLAN:
+        act_in_context(&hit);
+        break;
+    case ROLE_NONE:
+        break;
+    }
+}

@@ -1,0 +1,46 @@
+/*
+ * What pairing.c and pairing_hits.c share: the first keeps the threads and ends steps, and the second gives
+ * the hits of step probes their meaning. Private to this folder.
+ */
+#pragma once
+
+#include "decode/contexts.h"
+#include "decode/earlier_steps.h"
+#include "decode/pairing.h"
+
+struct paired_thread {
+    struct runner runner;
+    bool has_seen_step, has_shown_stack;
+    uint64_t seen_markers; /* a bit for each pair of markers of which it has hit either, by a hash */
+    earlier_steps earlier;
+};
+
+struct pairing {
+    struct table threads; /* tid to struct paired_thread * */
+    struct contexts *contexts;
+    size_t open_steps; /* while there are none, an allocation need not look for its thread */
+    uint64_t dropped_groups;
+    struct table given_up; /* a set of the calls that were lately taken to have been left by a jump */
+};
+
+#define ALL_GROUPS UINT64_MAX
+
+/* A fiber may be left without steps by these; the caller then drops it. */
+struct event *pairing_end_step(const struct decoded_process *process, struct context *context, size_t index,
+                               const struct record *record, enum step_ending ending);
+void pairing_end_groups(const struct decoded_process *process, struct context *context, uint64_t time,
+                        uint64_t groups, enum step_ending ending);
+/* Ends a function's step whose frame seems to be gone. */
+void pairing_give_up(const struct decoded_process *process, struct context *context, size_t index,
+                     const struct record *record);
+void pairing_end_frames_below(const struct decoded_process *process, const struct runner *runner,
+                              struct context *context, const struct record *record,
+                              const struct place *place);
+
+void pairing_end_fibers(const struct decoded_process *process, uint64_t time, uint64_t groups,
+                        enum step_ending ending);
+bool pairing_has_given_up(const struct pairing *pairing, uint64_t sp, const struct probe *probe);
+bool pairing_context_has_group(const struct context *context, unsigned group);
+/* For a record that may or may not have been made in this context. */
+void pairing_warn_of_doubt(const struct decoded_process *process, const struct context *context,
+                           unsigned scope);
