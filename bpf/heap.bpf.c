@@ -35,6 +35,7 @@ static __always_inline void send_alloc(const struct traced *traced, __u32 domain
     record->weight = alloc->weight;
     record->stack = alloc->stack;
     record->sp = alloc->sp;
+    record->stack_end = alloc->stack_end;
     record_submit(traced, RING_HEAP, record);
 }
 
@@ -203,6 +204,7 @@ __hidden __noinline void heap_return(const struct hit *hit, __u32 start)
         *freer = 0;
     if (alloc.record.flags != ALLOC_NO_BLOCK)
         alloc.stack = stack_of_current(&hit->traced, &hit->scratch->walk, start);
+    alloc.stack_end = hit->scratch->walk.end;
     send_alloc(&hit->traced, domain_of(hit), &alloc);
 }
 
@@ -218,6 +220,7 @@ __noinline int heap_abandon_in_domain(struct probe_scratch *scratch, __u32 domai
         .record.flags = ALLOC_FAILED, .size = call->arguments[ALLOC_SIZE], .sp = call->sp};
     call->sp = 0;
     alloc.stack = stack_of_current(&traced, &scratch->walk, WALK_FROM_CALLER);
+    alloc.stack_end = scratch->walk.end;
     send_alloc(&traced, domain, &alloc);
     return 0;
 }
@@ -271,6 +274,7 @@ __hidden __noinline void heap_sampled_elsewhere(const struct hit *hit)
         send_address(hit, RING_HEAP, RECORD_FREE, alloc.address);
     } else {
         alloc.stack = stack_of_current(&hit->traced, &hit->scratch->walk, WALK_FROM_HERE);
+        alloc.stack_end = hit->scratch->walk.end;
         send_alloc(&hit->traced, 0, &alloc);
     }
 }

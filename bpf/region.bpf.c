@@ -61,6 +61,8 @@ __hidden __noinline void region_return(const struct hit *hit)
     record->record.flags = call->flags;
     record->change = change_made_by(action);
     record->stack = stack;
+    record->sp = hit->regs->sp;
+    record->stack_end = hit->scratch->walk.end;
     record->populated_pages = resident_populated_pages() - hit->scratch->populated_pages;
     record->address = action == ACTION_MUNMAP ? call->arguments[0] : result;
     record->size = action == ACTION_MREMAP ? call->arguments[2] : call->arguments[1];

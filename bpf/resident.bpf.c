@@ -176,6 +176,7 @@ static __always_inline void on_rise(const struct traced *traced, const __u64 *ar
     if (!record)
         return;
     record->stack = stack;
+    record->stack_end = walk->end;
     record->address = address;
     record->sp = regs->sp;
     record->surplus_pages = pages;

@@ -48,6 +48,7 @@ int on_cpu_clock(struct bpf_perf_event_data *context)
         return 0;
     record->record.flags = mode;
     record->sp = has_user_stack(task) && mode != CPU_PROBE ? task_registers(task)->sp : 0;
+    record->stack_end = stack_end_on_this_cpu(WALK_OF_SAMPLER);
     record->stack = stack;
     record_submit(&traced, RING_SCHED, record);
     /* A timer interrupt costs about as much as a stepped probe: each traps and returns twice. */
@@ -70,6 +71,7 @@ int on_page_fault(struct bpf_perf_event_data *context)
     record->address = context->addr;
     record->surplus_pages = 0;
     record->sp = task_registers(bpf_get_current_task_btf())->sp;
+    record->stack_end = stack_end_on_this_cpu(WALK_OF_FAULTS);
     record_submit(&traced, RING_SCHED, record);
     cost_end(&traced, began, COST_SAMPLER, 0);
     return 0;

@@ -181,6 +181,7 @@ static __always_inline void switch_out(const struct traced *traced, struct task_
         return;
     name_other(record, traced->globals, next, is_next_traced);
     record->stack = stack;
+    record->stack_end = stack_end_on_this_cpu(WALK_OF_SCHED);
     if (state != TASK_RUNNING)
         describe_wait(record, task, has_stopped);
     record_submit(traced, RING_SCHED, record);

@@ -18,5 +18,5 @@ static __always_inline __u64 own_stack_top(struct task_struct *task, __u64 sp)
     return task->pid != task->tgid || is_on_thread_stack ? thread_top : main_top;
 }
 
-/* Leaves the stack's end, as abi/step_reports.h defines it, in walk->sp, and its last address in walk->ip. */
+/* Leaves the stack's end, as abi/records.h defines it, in walk->sp, and its last address in walk->ip. */
 int step_stack_find_end(struct walk *walk, __u32 slot);

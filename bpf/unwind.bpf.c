@@ -385,6 +385,7 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
 
     struct walk *argument = walk;
     bpf_loop(STACK_MAX_DEPTH / STEPS_PER_ROUND + 1, take_steps, &argument, 0);
+    walk->end = walk->sp | (walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0);
     if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, globals, regs, start))
         send_once(walk, globals);
     return 0;

@@ -18,6 +18,7 @@ enum walk_status {
 /* Scratch space for one unwind. It is far larger than a BPF stack. */
 struct walk {
     __u64 ip, sp, fp, link;
+    __u64 end; /* of the stack, once unwind_current() has run */
     __u64 layout, layout_key, trampoline, hash, window_start, window_size;
     struct unwind_rule rule;
     __u8 status, is_interrupted, knows_fp, is_in_jit, padding[4];
@@ -60,6 +61,13 @@ static __always_inline __u64 stack_on_this_cpu(const struct traced *traced, enum
 {
     struct walk *walk = array_at(&cpu_walks, owner);
     return walk ? stack_of_current(traced, walk, WALK_FROM_HERE) : 0;
+}
+
+/* Of the stack that stack_on_this_cpu() took last. */
+static __always_inline __u64 stack_end_on_this_cpu(enum walk_owner owner)
+{
+    const struct walk *walk = array_at(&cpu_walks, owner);
+    return walk ? walk->end : 0;
 }
 
 /* The page where the kernel steps probed instructions. Return probes return to its start. */

@@ -104,6 +104,13 @@ struct memory_record {
 /* A reference is a stack's hash, or the number of a copy. 0 is no stack, or one that was lost. */
 #define STACK_COPY_BIT (1ULL << 63)
 
+/*
+ * A stack's *end* is the stack pointer of the outermost frame that the unwinder found, valid only beside a
+ * stack. Every walk that starts on one stack and gets all the way has the same end, and no other stack has
+ * that end. So it tells fibers apart, however small their stacks and however deep their frames.
+ */
+#define STACK_END_IS_WHOLE (1ULL << 63)
+
 enum alloc_flags {
     ALLOC_FAILED = 1 << 0,
     ALLOC_NO_BLOCK = 1 << 1, /* the new block was not sampled, or realloc only freed */
@@ -117,7 +124,7 @@ enum {
 
 struct alloc_record {
     struct record record;
-    __u64 address, size, weight, stack, sp;
+    __u64 address, size, weight, stack, sp, stack_end;
 };
 
 /* `sp` is that of the call's entry. Its RECORD_ALLOC has the same, or the one just after the return. */
@@ -141,6 +148,7 @@ enum region_flags {
 struct region_record {
     struct record record;
     __u64 address, size, old_address, old_size, stack;
+    __u64 sp, stack_end;   /* only beside a stack */
     __u32 change;          /* an enum region_change */
     __u32 populated_pages; /* made resident by the call itself */
 };
@@ -174,6 +182,7 @@ struct sched_record {
     struct record record;
     __u64 stack;
     __u64 sp; /* of a thread that blocks; 0 if it has none */
+    __u64 stack_end;
     __u32 other_tid;
     __u16 cpu;
     __s16 syscall;   /* -1 outside one */
@@ -188,6 +197,7 @@ struct sample_record {
     __u64 stack, address;
     __u64 sp;            /* 0 if the thread has none, or is in a probe */
     __u64 surplus_pages; /* FAULT: 0 for a sampled fault; resident.bpf.c explains the others */
+    __u64 stack_end;
 };
 
 /* The runtime gives meaning to the flags, and to whatever follows. */
@@ -233,4 +243,4 @@ _Static_assert(MAX_DOMAINS << RECORD_DOMAIN_SHIFT <= 256, "the flags of a record
 _Static_assert(sizeof(struct record) == 16, "record");
 _Static_assert(sizeof(struct task_record) == 56, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");
-_Static_assert(sizeof(struct sched_record) == 64, "sched_record");
+_Static_assert(sizeof(struct sched_record) == 72, "sched_record");

@@ -24,11 +24,4 @@ enum report_flags {
     REPORT_ON_MAIN_STACK = 1 << REPORT_OPERAND_COUNT,         /* `stack_top` is exact, and not just near */
 };
 
-/*
- * A stack's *end* is the stack pointer of the outermost frame that the unwinder found, or 0 if it was not
- * run. Every walk that starts on one stack and gets all the way has the same end, and no other stack has that
- * end. So it tells fibers apart, however small their stacks and however deep their frames.
- */
-#define STACK_END_IS_WHOLE (1ULL << 63)
-
 _Static_assert((int)REPORT_LAST_ADDRESS < (int)SITE_OPERAND_COUNT, "the values of a report");

@@ -1,5 +1,8 @@
 """Work goes to the step of the fiber that does it. The amounts follow from tests/workloads/fiber_steps.c."""
 
+import json
+import platform
+
 import pytest
 from harness import Workload, heapstep, record
 
@@ -24,8 +27,15 @@ def assert_billed(report, fibers=6):
 
 CASES = [
     ("ucontext", "small", "functions"),
+    ("ucontext", "small", "markers"),
+    ("by_hand", "small", "functions"),
+    ("by_hand", "small", "markers"),
     ("ucontext", "large", "functions"),
+    ("by_hand", "large", "markers"),
+    ("ucontext", "carved", "functions"),
+    ("ucontext", "carved_in_thread", "markers"),
     ("ucontext", "moving", "functions"),
+    ("by_hand", "moving", "markers"),
 ]
 
 
@@ -37,6 +47,31 @@ def test_allocations_go_to_the_running_fibers_step(switch, layout, steps):
     assert (scheduler["count"], scheduler["abnormal"]) == (1, 0)
     # Starting a thread allocates too, but far less than a fiber does outside its steps.
     assert 6 <= scheduler["allocated_bytes"] <= (40000 if layout == "moving" else 6)
+
+
+@pytest.mark.vm
+def test_thousands_of_fibers():
+    assert_billed(record_fibers("ucontext", "many", "functions"), 3000)
+
+
+def test_samples_faults_and_waits_follow_the_fiber():
+    recording = record(FIBERS, "ucontext", "busy", "functions", options=FUNCTIONS)
+    assert_billed(recording.report)
+    events = [
+        json.loads(line)
+        for line in heapstep("export", "--to", "ndjson", "-o", "-", recording.trace).stdout.splitlines()
+    ]
+    for name, frame in ("sample", "spin"), ("fault", "touch_pages"), ("switch_out", "usleep"):
+        steps = {e.get("step") for e in events if e["event"] == name and frame in " ".join(e["stack"] or [])}
+        assert steps == {"step_even"}, name
+    assert recording.report.step("step_odd")["page_faults"] < 1000 < recording.report.step("step_even")["page_faults"]
+
+
+@pytest.mark.parametrize("steps", ["functions", "markers"])
+def test_fibers_that_pass_for_calls_on_the_threads_stack_are_warned_of(steps):
+    warnings = record_fibers("by_hand", "carved", steps)["quality"]["warnings"]
+    # Elsewhere the workload has no switch of its own, and uses ucontext.
+    assert any("fiber" in text for text in warnings) == (platform.machine() == "x86_64")
 
 
 def test_a_handler_on_an_alternate_stack_and_a_deep_recursion_are_no_fibers():

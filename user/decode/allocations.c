@@ -170,6 +170,8 @@ void allocations_on_region(const struct decoded_process *process, const struct r
     enum region_change change = record->change;
     bool only_removes = change == REGION_UNMAP || change == REGION_RELEASE || change == REGION_RECLAIM;
     stack_id stack = only_removes ? 0 : process_stack(process, record->stack);
+    if (!only_removes)
+        pairing_on_region(process, record);
     __auto_type region = &emit(process, &record->record, EVENT_REGION)->region;
     region->change = (uint8_t)change;
     region->stack = stack;

@@ -206,21 +206,40 @@ static void on_place(const struct decoded_process *process, const struct record 
     contexts_drop_if_empty(pairing->contexts, found.context);
 }
 
+static struct place place_of(uint64_t sp, uint64_t stack, uint64_t stack_end)
+{
+    uint64_t end = stack ? stack_end : 0;
+    return (struct place){sp, end & ~STACK_END_IS_WHOLE, .stack = stack,
+                          .is_whole = end & STACK_END_IS_WHOLE};
+}
+
 void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp)
 {
-    if (process->pairing->open_steps)
-        on_place(process, record, &(struct place){sp, .stack = ((const struct alloc_record *)record)->stack});
+    if (!process->pairing->open_steps)
+        return;
+    const struct alloc_record *alloc = (const struct alloc_record *)record;
+    struct place place = place_of(sp, alloc->stack, alloc->stack_end);
+    on_place(process, record, &place);
+}
+
+void pairing_on_region(const struct decoded_process *process, const struct region_record *record)
+{
+    struct place place = place_of(record->sp, record->stack, record->stack_end);
+    on_place(process, &record->record, &place);
 }
 
 void pairing_on_stack_pointer(const struct decoded_process *process, const struct record *record, uint64_t sp)
 {
-    bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_FAULT;
-    /* heapstep's own hold is a stop, and has no stack pointer. */
-    if (!is_sample && record->flags & SCHED_STOPPED)
-        return;
-    uint64_t stack = is_sample ? ((const struct sample_record *)record)->stack
-                               : ((const struct sched_record *)record)->stack;
-    on_place(process, record, &(struct place){sp, .stack = stack, .is_sample = is_sample});
+    if (record->type == RECORD_SAMPLE || record->type == RECORD_FAULT) {
+        const struct sample_record *sample = (const struct sample_record *)record;
+        struct place place = place_of(sp, sample->stack, sample->stack_end);
+        place.is_sample = true;
+        on_place(process, record, &place);
+    } else if (!(record->flags & SCHED_STOPPED)) { /* heapstep's own hold has no stack pointer */
+        const struct sched_record *wait = (const struct sched_record *)record;
+        struct place place = place_of(sp, wait->stack, wait->stack_end);
+        on_place(process, record, &place);
+    }
 }
 
 void pairing_on_catch(const struct decoded_process *process, const struct address_record *record)

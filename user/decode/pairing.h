@@ -22,6 +22,7 @@ bool pairing_has_thread(const struct pairing *pairing, uint32_t tid);
 void pairing_remove_thread(struct pairing *pairing, uint32_t tid);
 
 void pairing_on_report(const struct decoded_process *process, const struct report_record *record);
+void pairing_on_region(const struct decoded_process *process, const struct region_record *record);
 void pairing_on_catch(const struct decoded_process *process, const struct address_record *record);
 /* For an allocation, at `sp`. Any function step whose frame was below that has ended abnormally. */
 void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp);

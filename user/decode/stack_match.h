@@ -2,7 +2,7 @@
  * Tells whether a record was made on the stack that holds a context's open steps. Private to this folder.
  *
  * Nothing announces a fiber or a switch, and nothing tells where a stack's memory begins. But two walks that
- * both get all the way are on one stack exactly if they have the same end; see abi/step_reports.h. A walk may
+ * both get all the way are on one stack exactly if they have the same end; see abi/records.h. A walk may
  * stop short, though. Then it must have come near the context's innermost step, or the functions in the
  * record's stack must include the context's step.
  */

@@ -29,6 +29,17 @@ const struct metric step_metrics[] = {
     {NULL},
 };
 
+static struct figure figure_of_page_faults(const struct results *results, struct figure_coverage coverage,
+                                           const struct step_kind *kind)
+{
+    struct figure figure = figure_of(coverage, kind->has_counters ? (double)kind->page_faults : NAN);
+    if (kind->has_sampled_faults) {
+        figure.error = figure_faults(results, kind->page_faults).error;
+        figure.coverage.is_sampled = true;
+    }
+    return figure;
+}
+
 /* The figure of the steps that ended, as far as its signal went. */
 static struct figure partial_figure(const struct metric *metric, const struct results *results,
                                     const struct step_kind *kind)
@@ -73,7 +84,7 @@ static struct figure partial_figure(const struct metric *metric, const struct re
     case METRIC_LONGEST:
         return figure_percentile(coverage, &kind->durations, 100);
     case METRIC_PAGE_FAULTS:
-        return figure_of(coverage, kind->has_counters ? (double)kind->page_faults : NAN);
+        return figure_of_page_faults(results, coverage, kind);
     case METRIC_RESIDENT_GROWTH:
         return figure_of(coverage, kind->has_counters ? (double)kind->resident_growth_kib * 1024 : NAN);
     }

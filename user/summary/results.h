@@ -193,7 +193,8 @@ struct step_kind {
     string_id name_id; /* 0 for NO_STEP_NAME and OVERFLOW_STEP_NAME */
     uint32_t index;    /* in results.kinds; 0 is NO_STEP_NAME, whose times are those outside all steps */
     bool selected, is_pipeline, has_counters;
-    uint64_t count; /* ended, abnormally or by a tail jump too */
+    bool has_sampled_faults; /* as in struct tracked_step, of any of them */
+    uint64_t count;          /* ended, abnormally or by a tail jump too */
     uint64_t abnormal, tail_jumps;
     uint64_t cut, unopened; /* not in `count` or the times, as their length is unknown */
     uint64_t longest_unopened;

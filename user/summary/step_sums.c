@@ -167,6 +167,7 @@ static void add_to_kind(struct step_kind *kind, const struct tracked_step *step,
     times_add(&kind->times, &uncounted);
     if (step->has_counters) {
         kind->has_counters = true;
+        kind->has_sampled_faults |= step->has_sampled_faults;
         kind->page_faults += saturating_subtract(step->page_faults, counted->page_faults);
         kind->resident_growth_kib += step->resident_growth_kib - counted->resident_growth_kib;
     }

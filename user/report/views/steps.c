@@ -126,7 +126,8 @@ static void print_kind(struct page *page, const struct step_kind *kind)
     if (coverage_of_kind(page->results, SIGNAL_SCHED, kind).is_measured)
         page_line(page, "  %s", label_times(page, &kind->times));
     if (kind->has_counters)
-        page_line(page, "  %s page fault%s; resident %s", COUNT(kind->page_faults), PLURAL(kind->page_faults),
+        page_line(page, "  %s%s page fault%s; resident %s", kind->has_sampled_faults ? "~" : "",
+                  COUNT(kind->page_faults), PLURAL(kind->page_faults),
                   GROWTH((double)kind->resident_growth_kib * 1024));
     print_allocations(page, kind);
     print_top_site(page, kind);
@@ -160,7 +161,10 @@ static void print_totals(struct page *page, const kind_list *kinds)
                      label_figure(
                          page, UNIT_COUNT,
                          figure_allocations(coverage_of_kind(page->results, SIGNAL_HEAP, kind), &kind->heap)),
-                     kind->has_counters ? COUNT(kind->page_faults) : "-", COUNT(kind->abnormal));
+                     kind->has_counters ? page_format(page, "%s%s", kind->has_sampled_faults ? "~" : "",
+                                                      COUNT(kind->page_faults))
+                                        : "-",
+                     COUNT(kind->abnormal));
     }
     grid_close(grid);
     page_print_footnotes(page);
