@@ -22,7 +22,8 @@ def assert_billed(report, fibers=6):
         assert (step["count"], step["abnormal"], step["allocated_bytes"]) == (count, 0, count * size), kind
         assert step["on_cpu_ns"] + step["runnable_ns"] + step["blocked_ns"] == step["wall_ns"]
         assert step["wall_ns"] >= step["max_ns"]
-    assert not [text for text in report["quality"]["warnings"] if "fiber" in text]
+    # A sample can fall in the middle of a switch, where the stack is neither fiber's.
+    assert not [text for text in report["quality"]["warnings"] if "fiber" in text and "Some samples" not in text]
 
 
 CASES = [

@@ -26,7 +26,7 @@ def record_sleepers(*arguments, options=()):
     target = start_waiting(SLEEPERS, POOL, *arguments)
     wait_until_asleep(target)
     before = switches_of(target, "deep")
-    recording = attach(target.pid, options)
+    recording = attach(target.pid, ["--heap", "exact", *options])
     target.send()
     target.wait_for("done\n")
     wait_until_asleep(target)

@@ -100,5 +100,5 @@ def test_a_32_bit_program_is_not_read_by_the_64_bit_numbers():
     run("gcc", "-m32", "-nostdlib", "-static", WORKLOADS / "sleep_32.S", "-o", "narrow")
     target = Process("./narrow")
     wait_until(lambda: state_of(target.pid) == "S", "it to sleep")
-    sites = attach(target.pid).stop().report["off_cpu"]["sites"]
+    sites = attach(target.pid, OPTIONS).stop().report["off_cpu"]["sites"]
     assert {site["reason"] for site in sites} == {"other"}

@@ -14,8 +14,9 @@ struct record record_of(uint32_t tid, enum record_type type, uint8_t flags)
     return (struct record){record_list_clock(), tid, SLOT, (uint8_t)type, flags};
 }
 
-static stack_id no_stack(struct code_lookup *self, uint32_t slot, uint64_t reference)
+static stack_id no_stack(struct code_lookup *self, uint32_t slot, uint64_t reference, bool is_sample)
 {
+    (void)is_sample;
     (void)self, (void)slot, (void)reference;
     return 0;
 }

@@ -30,9 +30,9 @@ static struct code *code_of(struct code_lookup *lookup)
     return CONTAINER_OF(lookup, struct code, lookup);
 }
 
-static stack_id look_up_stack(struct code_lookup *self, uint32_t slot, uint64_t reference)
+static stack_id look_up_stack(struct code_lookup *self, uint32_t slot, uint64_t reference, bool is_sample)
 {
-    return stacks_resolve(code_of(self)->by_slot[slot].stacks, reference);
+    return stacks_resolve(code_of(self)->by_slot[slot].stacks, reference, is_sample);
 }
 
 static bool look_up_string(struct code_lookup *self, uint32_t slot, uint64_t address, char *text, size_t size)

@@ -141,7 +141,7 @@ static location_id locate(struct stacks *stacks, const struct mapping *mapping, 
     return location;
 }
 
-static stack_id intern(struct stacks *stacks, struct stack_record *record)
+static stack_id intern(struct stacks *stacks, struct stack_record *record, bool is_sample)
 {
     struct moment moment = {stacks->address_space, record->image};
     if (record->record.type == RECORD_STACK_COPY)
@@ -161,13 +161,13 @@ static stack_id intern(struct stacks *stacks, struct stack_record *record)
             stack.truncated = true;
             break;
         }
-        if (stack.depth || !mapping->file || !file_is_preload_library(mapping->file))
+        if (stack.depth || is_sample || !mapping->file || !file_is_preload_library(mapping->file))
             locations[stack.depth++] = locate(stacks, mapping, record->addresses[i]);
     }
     return catalog_add_stack(stacks->naming->catalog, stack);
 }
 
-stack_id stacks_resolve(struct stacks *stacks, uint64_t reference)
+stack_id stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
 {
     const stack_id *known = table_find(&stacks->resolved, reference);
     if (known)
@@ -175,7 +175,7 @@ stack_id stacks_resolve(struct stacks *stacks, uint64_t reference)
     AUTO_FREE struct stack_record *record = stack_records_take(stacks->naming->records, reference);
     if (!record)
         return stacks->naming->lost;
-    stack_id id = intern(stacks, record);
+    stack_id id = intern(stacks, record, is_sample);
     if (!(reference & STACK_COPY_BIT))
         *(stack_id *)table_insert(&stacks->resolved, reference, NULL) = id;
     return id;
@@ -216,7 +216,7 @@ uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u
     record.depth = (uint32_t)unwind_copy(&copy, (uint64_t *)record.addresses, STACK_MAX_DEPTH, &is_whole);
     record.record.flags = is_whole ? STACK_WHOLE : 0;
     /* BPF's references all have one of their top two bits set, so the stack's own number can serve as one. */
-    stack_id id = intern(stacks, &record);
+    stack_id id = intern(stacks, &record, false);
     *(stack_id *)table_insert(&stacks->resolved, id, NULL) = id;
     return id;
 }

@@ -23,7 +23,7 @@ struct stacks *stacks_create(const struct stack_naming *naming, struct address_s
 /* Takes a last look for the names of generated code, since a JIT may write them late. */
 void stacks_destroy(struct stacks *stacks);
 
-stack_id stacks_resolve(struct stacks *stacks, uint64_t reference);
+stack_id stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample);
 /* As code_read_stack(), while the process has this image. */
 uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u64 registers[REGISTER_COUNT]);
 bool stacks_has_resolved(const struct stacks *stacks, uint64_t reference);

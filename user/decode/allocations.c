@@ -121,7 +121,7 @@ static uint64_t weight_of(const struct alloc_record *record)
 
 void allocations_on_alloc(const struct decoded_process *process, const struct alloc_record *record)
 {
-    pairing_check_frames(process, &record->record, record->sp);
+    pairing_on_alloc(process, record);
     settle_reallocs(process, record);
     if (record->record.flags & ALLOC_NO_BLOCK)
         return;

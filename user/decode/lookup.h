@@ -7,8 +7,12 @@
 #include "probes/probes.h"
 
 struct code_lookup {
-    /* The stack that a record refers to. One that was lost is empty, and marked as truncated. */
-    stack_id (*stack)(struct code_lookup *self, uint32_t slot, uint64_t reference);
+    /*
+     * The stack that a record refers to. One that was lost is empty, and marked as truncated. Only a CPU
+     * sample starts with frames of the preload library, since time there is a cost; other work is its
+     * caller's.
+     */
+    stack_id (*stack)(struct code_lookup *self, uint32_t slot, uint64_t reference, bool is_sample);
     /* Reads a C string that BPF could not, as its page was not in memory. */
     bool (*string)(struct code_lookup *self, uint32_t slot, uint64_t address, char *text, size_t size);
     /* NULL for a site that is not in use. */

@@ -1,5 +1,4 @@
 #include "decode/pairing_state.h"
-#include "decode/stack_pointer.h"
 
 enum {
     MAX_GIVEN_UP = 1 << 14
@@ -213,13 +212,12 @@ static struct place place_of(uint64_t sp, uint64_t stack, uint64_t stack_end)
                           .is_whole = end & STACK_END_IS_WHOLE};
 }
 
-void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp)
+void pairing_on_alloc(const struct decoded_process *process, const struct alloc_record *record)
 {
     if (!process->pairing->open_steps)
         return;
-    const struct alloc_record *alloc = (const struct alloc_record *)record;
-    struct place place = place_of(sp, alloc->stack, alloc->stack_end);
-    on_place(process, record, &place);
+    struct place place = place_of(record->sp, record->stack, record->stack_end);
+    on_place(process, &record->record, &place);
 }
 
 void pairing_on_region(const struct decoded_process *process, const struct region_record *record)
@@ -228,18 +226,23 @@ void pairing_on_region(const struct decoded_process *process, const struct regio
     on_place(process, &record->record, &place);
 }
 
-void pairing_on_stack_pointer(const struct decoded_process *process, const struct record *record, uint64_t sp)
+void pairing_on_sample(const struct decoded_process *process, const struct sample_record *record,
+                       stack_id stack)
 {
-    if (record->type == RECORD_SAMPLE || record->type == RECORD_FAULT) {
-        const struct sample_record *sample = (const struct sample_record *)record;
-        struct place place = place_of(sp, sample->stack, sample->stack_end);
-        place.is_sample = true;
-        on_place(process, record, &place);
-    } else if (!(record->flags & SCHED_STOPPED)) { /* heapstep's own hold has no stack pointer */
-        const struct sched_record *wait = (const struct sched_record *)record;
-        struct place place = place_of(sp, wait->stack, wait->stack_end);
-        on_place(process, record, &place);
-    }
+    /* Inside a probe there are no frames to go by, and no fiber is switched. */
+    bool is_in_probe = stack == process->decoding->lookup->in_probes;
+    struct place place = place_of(record->sp, is_in_probe ? 0 : record->stack, record->stack_end);
+    place.is_sample = true;
+    on_place(process, &record->record, &place);
+}
+
+void pairing_on_wait(const struct decoded_process *process, const struct sched_record *record)
+{
+    /* heapstep's own hold has no stack pointer. */
+    if (record->record.flags & SCHED_STOPPED)
+        return;
+    struct place place = place_of(record->sp, record->stack, record->stack_end);
+    on_place(process, &record->record, &place);
 }
 
 void pairing_on_catch(const struct decoded_process *process, const struct address_record *record)

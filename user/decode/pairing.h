@@ -22,10 +22,16 @@ bool pairing_has_thread(const struct pairing *pairing, uint32_t tid);
 void pairing_remove_thread(struct pairing *pairing, uint32_t tid);
 
 void pairing_on_report(const struct decoded_process *process, const struct report_record *record);
-void pairing_on_region(const struct decoded_process *process, const struct region_record *record);
+/*
+ * These tell where on its stacks a thread is, before the record's own event. After the first two, any
+ * function step whose frame was below that place has ended abnormally.
+ */
+void pairing_on_alloc(const struct decoded_process *process, const struct alloc_record *record);
 void pairing_on_catch(const struct decoded_process *process, const struct address_record *record);
-/* For an allocation, at `sp`. Any function step whose frame was below that has ended abnormally. */
-void pairing_check_frames(const struct decoded_process *process, const struct record *record, uint64_t sp);
+void pairing_on_region(const struct decoded_process *process, const struct region_record *record);
+void pairing_on_sample(const struct decoded_process *process, const struct sample_record *record,
+                       stack_id stack);
+void pairing_on_wait(const struct decoded_process *process, const struct sched_record *record);
 /* The record's thread has this stack. Returns whether that has begun steps, as in earlier_steps.h. */
 bool pairing_on_stack(const struct decoded_process *process, const struct record *record, stack_id stack);
 /* Ends the thread's own steps and, if it is the last thread, those of all fibers. */

@@ -50,10 +50,11 @@ static inline stack_id process_stack(const struct decoded_process *process, uint
 {
     struct code_lookup *lookup = process->decoding->lookup;
     if (!(reference & STACK_COPY_BIT))
-        return lookup->stack(lookup, process->key.slot, reference);
+        return lookup->stack(lookup, process->key.slot, reference, false);
     struct latest_stack *latest = process->decoding->latest_stack;
     if (latest->reference != reference)
-        *latest = (struct latest_stack){reference, lookup->stack(lookup, process->key.slot, reference)};
+        *latest =
+            (struct latest_stack){reference, lookup->stack(lookup, process->key.slot, reference, false)};
     return latest->id;
 }
 

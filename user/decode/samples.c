@@ -2,13 +2,15 @@
 
 #include "decode/pairing.h"
 #include "decode/runtimes.h"
-#include "decode/stack_pointer.h"
 
 void samples_decode_cpu(const struct decoded_process *process, const struct sample_record *record)
 {
-    stack_id in_probes = process->decoding->lookup->in_probes;
-    stack_id stack = record->record.flags == CPU_PROBE ? in_probes : process_stack(process, record->stack);
-    pairing_on_stack_pointer(process, &record->record, record->sp);
+    struct code_lookup *lookup = process->decoding->lookup;
+    stack_id in_probes = lookup->in_probes;
+    stack_id stack = record->record.flags == CPU_PROBE
+                         ? in_probes
+                         : lookup->stack(lookup, process->key.slot, record->stack, true);
+    pairing_on_sample(process, record, stack);
     if (stack && stack != in_probes)
         pairing_on_stack(process, &record->record, stack);
     struct event *event = process_emit(process, &record->record, EVENT_SAMPLE);
@@ -21,7 +23,7 @@ void samples_decode_cpu(const struct decoded_process *process, const struct samp
 void samples_decode_fault(const struct decoded_process *process, const struct sample_record *record)
 {
     stack_id stack = process_stack(process, record->stack);
-    pairing_on_stack_pointer(process, &record->record, record->sp);
+    pairing_on_sample(process, record, stack);
     struct event *event = process_emit(process, &record->record, EVENT_FAULT);
     event->fault.stack = stack;
     event->fault.address = record->address;

@@ -5,7 +5,6 @@
 
 #include "abi/sleepers.h"
 #include "decode/pairing.h"
-#include "decode/stack_pointer.h"
 
 /* From Linux 6.7, and the same on every architecture. */
 #ifndef SYS_futex_wait
@@ -133,7 +132,7 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
     bool is_blocked = record->record.flags & SCHED_BLOCKED;
     stack_id stack = record->stack && is_blocked ? process_stack(process, record->stack) : 0;
     if (is_blocked)
-        pairing_on_stack_pointer(process, &record->record, record->sp);
+        pairing_on_wait(process, record);
     /* A step's begin shows its thread running, so after one even a wait that has been sent is sent again. */
     bool has_begun_step = stack && pairing_on_stack(process, &record->record, stack);
     uint8_t left_out = SLEEPER_NOT_DRAWN | (has_begun_step ? 0 : SLEEPER_ALREADY_SENT);

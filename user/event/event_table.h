@@ -107,7 +107,7 @@ FORMULA(has_old_size, event->region.change == REGION_REMAP)
 /*
  * REGION_MAP is reported for anonymous memory only, and REGION_UNMAP for any range. REGION_REMAP moves
  * `old_size` bytes from `old_address`, if they were anonymous. REGION_BRK gives the new break in `address`,
- * and the one before in `old_address`.
+ * and the one before in `old_address`. abi/stored_enums.h explains the other changes.
  */
 EVENT(EVENT_REGION, 4, "region", EVENTS_HEAP,
       ENUM(6, region.change, "change", region_change_names),
@@ -175,7 +175,7 @@ PAYLOAD(struct {
  * thread works for the innermost step of the one that it runs. It starts in OWN_CONTEXT. Any other exists
  * only while it has open steps, has a number that is unique in the trace, and runs on one thread at a time.
  */
-EVENT(EVENT_CONTEXT, 40, "context", EVENTS_STEPS,
+EVENT(EVENT_CONTEXT, 38, "context", EVENTS_STEPS,
       NUMBER(1, context.number, NO_KEY, DELTA))
 
 PAYLOAD(struct {

@@ -73,7 +73,12 @@ static inline struct thread_entry *running(const struct dispatcher *self, struct
 
 static bool on_alloc(struct dispatcher *self, const struct event *event)
 {
-    return live_heap_allocate(self->parts.heap, 0, running(self, live_thread_of(self, event)), event);
+    struct thread_entry *thread = running(self, live_thread_of(self, event));
+    /* A call that was under way as its probes were dropped would seem to measure the time after that. */
+    const struct process_signal *heap = &thread->process->view.coverage.heap;
+    if (heap->ended_at && heap->precision == PRECISION_NONE)
+        return false;
+    return live_heap_allocate(self->parts.heap, 0, thread, event);
 }
 
 /* Capture infers some frees, such as that of a realloc, so a free does not show that its thread runs. */
