@@ -22,9 +22,6 @@ struct {
     __type(value, struct pending_call);
 } open_calls SEC(".maps");
 
-SHARED_ARRAY(code_mappings, struct code_mapping, MAX_CODE_MAPPINGS);
-int unwind_step(struct walk *walk);
-
 static __always_inline void count_lost_call(void)
 {
     struct globals *globals = array_at(&global_state, 0);
@@ -144,20 +141,7 @@ __noinline int heap_calls_find_frame(struct walk *walk, __u32 slot, __u64 heap)
     barrier_var(walk);
     if (!walk)
         return false;
-    struct task_struct *task = bpf_get_current_task_btf();
-    const struct user_registers *regs = task_registers(task);
-    __u64 layout = process->inherited.layout;
-    const struct code_mapping *header = array_at(&code_mappings, ((__u32)layout >> LAYOUT_COUNT_BITS) - 1);
-    walk->layout = header && header->start == process->inherited.image ? layout : 0;
-    walk->layout_key = ~walk->layout * 0x9e3779b97f4a7c15;
-    walk->ip = return_address_at_entry(regs);
-    walk->sp = regs->sp + CALL_PUSHES;
-    walk->fp = REGS_FP(regs);
-    walk->knows_fp = true;
-    walk->is_interrupted = walk->is_in_jit = false;
-    walk->trampoline = trampoline_page(task);
-    walk->window_size = walk->stack.depth = 0;
-    walk->status = WALK_GOING;
+    walk_begin(walk, bpf_get_current_task_btf(), layout_of(process), WALK_FROM_CALLER);
     struct frame_search search = {walk, heap};
     bpf_loop(MAX_FRAMES_IN_CALL, look_at_frame, &search, 0);
     return search.is_found != 0;

@@ -19,13 +19,10 @@ struct cached_end {
 };
 
 SHARED_ARRAY(end_cache, struct cached_end, 1 << END_CACHE_BITS);
-SHARED_ARRAY(code_mappings, struct code_mapping, MAX_CODE_MAPPINGS);
-int unwind_step(struct walk *walk);
 
 static __always_inline __u64 mix_in(__u64 hash, __u64 value)
 {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 32;
+    return mix(hash ^ value);
 }
 
 /* A signal's frame, or a fiber's first, may lead on to another stack. This one has then been seen whole. */
@@ -44,15 +41,7 @@ static long climb(__u32 round, struct walk **argument)
 
 static __always_inline void walk_to_end(struct walk *walk, struct task_struct *task)
 {
-    const struct user_registers *regs = task_registers(task);
-    walk->layout_key = mix_in(0, walk->layout);
-    walk->status = WALK_GOING;
-    walk->trampoline = trampoline_page(task);
-    walk->window_size = walk->stack.depth = 0;
-    walk->is_interrupted = walk->knows_fp = true;
-    walk->is_in_jit = false;
-    walk->fp = REGS_FP(regs);
-    walk->link = REGS_LINK(regs);
+    walk_begin(walk, task, walk->layout, WALK_FROM_HERE);
     struct walk *argument = walk;
     bpf_loop(STACK_MAX_DEPTH, climb, &argument, 0);
     walk->sp |= walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0;
@@ -70,9 +59,8 @@ __noinline int step_stack_find_end(struct walk *walk, __u32 slot)
     const struct process_state *process = array_at(&processes, slot);
     if (!process)
         return 0;
-    __u64 layout = process->inherited.layout, top = own_stack_top(task, walk->sp);
-    const struct code_mapping *header = array_at(&code_mappings, ((__u32)layout >> LAYOUT_COUNT_BITS) - 1);
-    walk->layout = header && header->start == process->inherited.image ? layout : 0;
+    __u64 top = own_stack_top(task, walk->sp);
+    walk->layout = layout_of(process);
 
     __u64 key = mix_in(mix_in(mix_in(mix_in(0, top), walk->layout), walk->sp), walk->ip);
     volatile struct cached_end *cached = array_at(&end_cache, key % (1 << END_CACHE_BITS));

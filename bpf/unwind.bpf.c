@@ -6,7 +6,6 @@
 
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(rule_rows, struct rule_row, MAX_RULE_ROWS);
-SHARED_ARRAY(code_mappings, struct code_mapping, MAX_CODE_MAPPINGS);
 
 /* Written without a lock: `check` mixes the key with the rule, so a torn entry is only a miss. */
 struct cached_rule {
@@ -21,12 +20,6 @@ enum {
 SHARED_ARRAY(rule_cache, struct cached_rule, 1 << RULE_CACHE_BITS);
 /* The hashes of stacks already sent. One that is pushed out is just sent again. */
 SHARED_ARRAY(sent_stacks, __u64, 1 << SENT_STACKS_BITS);
-
-static __always_inline __u64 mix(__u64 value)
-{
-    value *= 0x9e3779b97f4a7c15;
-    return value ^ value >> 32;
-}
 
 struct search {
     __u64 wanted;
@@ -242,19 +235,6 @@ static long take_steps(__u32 round, struct walk **walk)
     return 0;
 }
 
-static __always_inline void begin_at(struct walk *walk, const struct user_registers *regs,
-                                     enum walk_start start)
-{
-    walk->ip = start == WALK_FROM_CALLER ? return_address_at_entry(regs) : REGS_IP(regs);
-    walk->sp = regs->sp + (start == WALK_FROM_CALLER ? CALL_PUSHES : 0);
-    walk->fp = REGS_FP(regs);
-    walk->link = REGS_LINK(regs);
-    walk->is_interrupted = start == WALK_FROM_HERE;
-    walk->knows_fp = true;
-    walk->is_in_jit = false;
-    walk->stack.depth = 0;
-}
-
 /* Counts the pages from the copy's start to the stack's end, which only a failed read shows. */
 static __always_inline __u32 readable_pages(__u64 start)
 {
@@ -326,7 +306,7 @@ static __always_inline bool hand_over(struct walk *walk, struct globals *globals
         return false;
     /* An unusual rule may need any register, and only the innermost frame has them all. */
     if (walk->sp - regs->sp < COPY_SMALL_PAGES * COPY_PAGE)
-        begin_at(walk, regs, start);
+        walk_rewind(walk, regs, start);
     const __u64 red_zone = 128;
     __u64 from = (walk->sp - red_zone) & ~(__u64)(COPY_PAGE - 1);
     __u32 pages = readable_pages(from);
@@ -370,16 +350,10 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     const struct user_registers *regs = task_registers(task);
-    __u64 image = process->inherited.image, layout = process->inherited.layout;
-    const struct code_mapping *header = array_at(&code_mappings, ((__u32)layout >> LAYOUT_COUNT_BITS) - 1);
+    __u64 image = process->inherited.image;
 
-    begin_at(walk, regs, start);
-    walk->layout = header && header->start == image ? layout : 0;
-    walk->layout_key = mix(walk->layout);
-    walk->trampoline = trampoline_page(task);
+    walk_begin(walk, task, layout_of(process), start);
     walk->hash = mix(mix(process->serial) + image);
-    walk->window_size = 0;
-    walk->status = WALK_GOING;
     walk->stack.image = image;
     walk->stack.record = (struct record){.tid = tid, .slot = slot, .type = RECORD_STACK};
 

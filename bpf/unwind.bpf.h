@@ -76,3 +76,46 @@ static __always_inline __u64 trampoline_page(struct task_struct *task)
     struct xol_area *area = task->mm->uprobes_state.xol_area;
     return area ? area->vaddr : 0;
 }
+
+SHARED_ARRAY(code_mappings, struct code_mapping, MAX_CODE_MAPPINGS);
+
+static __always_inline __u64 mix(__u64 value)
+{
+    value *= 0x9e3779b97f4a7c15;
+    return value ^ value >> 32;
+}
+
+/* Where the process's code mappings are listed, or 0 if that list is still of the program before an exec. */
+static __always_inline __u64 layout_of(const struct process_state *process)
+{
+    __u64 layout = process->inherited.layout;
+    const struct code_mapping *header = array_at(&code_mappings, ((__u32)layout >> LAYOUT_COUNT_BITS) - 1);
+    return header && header->start == process->inherited.image ? layout : 0;
+}
+
+static __always_inline void walk_rewind(struct walk *walk, const struct user_registers *regs,
+                                        enum walk_start start)
+{
+    walk->ip = start == WALK_FROM_CALLER ? return_address_at_entry(regs) : REGS_IP(regs);
+    walk->sp = regs->sp + (start == WALK_FROM_CALLER ? CALL_PUSHES : 0);
+    walk->fp = REGS_FP(regs);
+    walk->link = REGS_LINK(regs);
+    walk->is_interrupted = start == WALK_FROM_HERE;
+    walk->knows_fp = true;
+    walk->is_in_jit = false;
+    walk->stack.depth = 0;
+}
+
+static __always_inline void walk_begin(struct walk *walk, struct task_struct *task, __u64 layout,
+                                       enum walk_start start)
+{
+    walk_rewind(walk, task_registers(task), start);
+    walk->layout = layout;
+    walk->layout_key = mix(layout);
+    walk->trampoline = trampoline_page(task);
+    walk->window_size = 0;
+    walk->status = WALK_GOING;
+}
+
+/* Goes up one frame, and returns the walk's status. */
+int unwind_step(struct walk *walk);

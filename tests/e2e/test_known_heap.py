@@ -148,7 +148,7 @@ def test_a_lost_free_is_made_up_when_its_address_is_handed_out_again():
     target.send()
     target.wait_for("freed\n")
     recording.signal(signal.SIGCONT)
-    wait_until(lambda: "site_pair" in heapstep("report", recording.trace, status=None).stdout, "room in the ring")
+    wait_until(lambda: "site_pair" in heapstep("report", recording.trace, "-f", "json", status=None).stdout, "room")
     target.send()
     target.wait_for("done\n")
     report = recording.stop().report
