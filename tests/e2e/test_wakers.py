@@ -9,6 +9,7 @@ from viewing import read_ndjson
 
 WAKERS = Workload("wakers.c")
 ROUNDS = 4
+STRANGER = f"stranger{os.getpid()}"  # another test worker may be running its own
 REASONS_OF_TIMEOUTS = {
     "futex timeout": "futex",
     "poll timeout": "poll",
@@ -25,7 +26,7 @@ pytestmark = pytest.mark.vm
 def recording(request, tmp_path_factory):
     """When busy, a stranger runs on the target's CPU, so that the interrupts land on it."""
     pinned = ["taskset", "-c", max(os.sched_getaffinity(0))]
-    stranger = shutil.copy("/bin/sh", tmp_path_factory.mktemp("wakers") / "stranger")
+    stranger = shutil.copy("/bin/sh", tmp_path_factory.mktemp("wakers") / STRANGER)
     with process_scope():
         spinner = Process(*pinned, stranger, "-c", "while :; do :; done") if request.param == "busy" else None
         result = record_live(*pinned, WAKERS, HEAPSTEP, options=["--heap", "off", "--step", "request"])
@@ -54,7 +55,7 @@ def test_a_timeout_or_an_interrupt_names_nobody(recording):
     assert set().union(*timeouts.values()) == {("timeout", None, None)}, timeouts
     assert causes("timerfd", "other") <= {("interrupt", None, None)}
     # Some file systems finish a read in a kernel thread, which is then rightly named.
-    assert "stranger" not in {name for _, name, _ in causes("disk", "disk")}
+    assert STRANGER not in {name for _, name, _ in causes("disk", "disk")}
 
 
 def test_a_waker_is_named_even_through_the_loopback_device(recording):
@@ -79,8 +80,8 @@ def test_the_reports_say_the_same(recording):
             elif name == "semaphore" and wait["reason"] == "futex":
                 found.add(("post", *(wait[key] for key in keys)))
         for rival in step["rivals"]:
-            assert rival["name"] != "stranger" or (rival["pid"], rival["traced"]) == (recording.stranger_pid, False)
+            assert rival["name"] != STRANGER or (rival["pid"], rival["traced"]) == (recording.stranger_pid, False)
     assert found <= {("timeout", "timeout", None, None, None, None), ("post", "task", "wakers", pid, pid, True)}
     if recording.stranger_pid:
         text = heapstep("report", recording.trace, "--view", "sched", "--top", "100").stdout
-        assert f"stranger (pid {recording.stranger_pid}" in text
+        assert f"{STRANGER} (pid {recording.stranger_pid}" in text
