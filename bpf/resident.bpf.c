@@ -84,9 +84,18 @@ __hidden __noinline __u32 resident_populated_pages(void)
 /* The address of a fault */
 
 struct fault_search {
-    __u64 bottom, top, mm, address;
+    __u64 bottom, top, address;
 };
 
+static __always_inline bool is_in_kernel(__u64 address)
+{
+    return address >> 56 == 0xff;
+}
+
+/*
+ * No pointer that is found here may be followed, since the words may be anything. Reading a wild address
+ * makes some kernels warn, or panic, and it could be a device's register.
+ */
 static long try_stack_word(__u32 index, struct fault_search *search)
 {
     const struct vm_fault *fault = (void *)(search->bottom + (__u64)index * 8);
@@ -95,9 +104,10 @@ static long try_stack_word(__u32 index, struct fault_search *search)
     __u64 address = BPF_CORE_READ(fault, address);
     if (!address || address != (BPF_CORE_READ(fault, real_address) & -(__u64)page_size))
         return false;
-    const struct vm_area_struct *area = BPF_CORE_READ(fault, vma);
-    if ((__u64)BPF_CORE_READ(area, vm_mm) != search->mm || address < BPF_CORE_READ(area, vm_start) ||
-        address >= BPF_CORE_READ(area, vm_end))
+    __u64 area = (__u64)BPF_CORE_READ(fault, vma), entry = (__u64)BPF_CORE_READ(fault, pmd);
+    __u64 entries = page_size / sizeof(__u64);
+    if (is_in_kernel(address) || !is_in_kernel(area) || !is_in_kernel(entry) ||
+        entry % page_size != address / page_size / entries % entries * sizeof(__u64))
         return false;
     search->address = address;
     return true;
@@ -105,13 +115,13 @@ static long try_stack_word(__u32 index, struct fault_search *search)
 
 /*
  * The tracepoint is not told the address either. The fault's own description has it, and lies a few frames
- * above the tracepoint's arguments on the kernel stack. It is known by holding the address twice, next to a
- * pointer to a mapping of this process that contains it. Returns 0 if there is none.
+ * above the tracepoint's arguments on the kernel stack. It is known by holding the address twice, near a
+ * pointer into a page table, at the index that this address has there. Returns 0 if there is none.
  */
 static __always_inline __u64 address_of_fault(const __u64 *arguments, struct task_struct *task)
 {
     const __u32 most_words = 256;
-    struct fault_search search = {.top = (__u64)task_registers(task), .mm = (__u64)task->mm};
+    struct fault_search search = {.top = (__u64)task_registers(task)};
     /* The verifier allows no arithmetic on the context, but does on a copy that a helper has made. */
     bpf_probe_read_kernel(&search.bottom, sizeof(search.bottom), (const void *)&arguments);
     bpf_loop(most_words, try_stack_word, &search, 0);

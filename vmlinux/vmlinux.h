@@ -210,14 +210,10 @@ struct mm_struct {
     struct task_struct *owner;
 };
 
-struct vm_area_struct {
-    unsigned long vm_start, vm_end;
-    struct mm_struct *vm_mm;
-};
-
 struct vm_fault {
-    struct vm_area_struct *vma;
+    void *vma;
     unsigned long address, real_address;
+    void *pmd;
 };
 
 /* Before f1a7941243c1 ("mm: convert mm's rss stats into percpu_counter"), Linux 6.2. */

@@ -116,8 +116,9 @@ static rival_row_list rival_rows(const struct results *results)
         bool added;
         size_t *place =
             table_insert(&places, (uint64_t)one->sum.who.name << 1 | one->sum.who.is_traced, &added);
-        if (added) {
+        if (added)
             *place = rows.count;
+        if (*place >= rows.count) {
             vector_push(&rows, *one);
         } else {
             rows.items[*place].sum.waits += one->sum.waits;
