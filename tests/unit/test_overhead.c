@@ -55,6 +55,16 @@ TEST(parallel_work_waits_for_the_thread_that_has_the_probes)
     assert_estimate(inputs, 5);
 }
 
+TEST(the_range_allows_for_parallel_work_that_comes_in_bursts)
+{
+    /* Two threads run together for 120 of 1000, and one spends 20 of that in probes. */
+    struct overhead_inputs inputs = {
+        .wall = 1000, .cpu_count = 2, .target_cpu = 240, .traps = 20, .busiest = 20};
+    assert_true(overhead_estimate(&inputs).high < 20);
+    inputs.busy_threads = 2;
+    assert_true(overhead_estimate(&inputs).high >= 20);
+}
+
 TEST(the_recorder_takes_from_the_target_only_when_no_cpu_is_idle)
 {
     struct overhead_inputs inputs = {

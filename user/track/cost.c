@@ -9,12 +9,13 @@ enum {
     PLACE_BITS = 8 /* two addresses are one place if they lie in the same 256 bytes of a file */
 };
 
-static void add_place(struct tracing_cost *cost, const struct location *location)
+static void add_place(struct tracing_cost *cost, const struct location *location, uint32_t tid)
 {
-    uint64_t place = location->address >> PLACE_BITS ^ (uint64_t)location->module << 48;
+    struct sampled_place place = {location->address >> PLACE_BITS ^ (uint64_t)location->module << 48, tid};
     for (size_t i = 0; i < MIN(cost->place_count, (uint64_t)RECENT_PLACES); i++) {
         cost->pairs++;
-        cost->distant_pairs += cost->places[i] != place;
+        cost->distant_pairs += cost->places[i].code != place.code;
+        cost->pairs_of_one_thread += cost->places[i].tid == tid;
     }
     cost->places[cost->place_count++ % RECENT_PLACES] = place;
 }
@@ -32,7 +33,7 @@ void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *even
     if (strstr(file, "/libheapstep-preload.so"))
         cost->library_samples++;
     else
-        add_place(cost, innermost);
+        add_place(cost, innermost, event->tid);
 }
 
 void tracing_cost_add_pause(struct tracing_cost *cost, const struct event *event)
@@ -76,5 +77,6 @@ void tracing_cost_update(struct tracing_cost *cost, const struct event *event, u
         .trap_samples = (double)cost->probe_samples,
         .library_samples = (double)cost->library_samples,
         .spread = cost->pairs ? (double)cost->distant_pairs / (double)cost->pairs : 1,
+        .busy_threads = (double)(cost->pairs + 1) / (double)(cost->pairs_of_one_thread + 1),
     });
 }

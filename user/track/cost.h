@@ -8,6 +8,11 @@ enum {
     RECENT_PLACES = 16
 };
 
+struct sampled_place {
+    uint64_t code;
+    uint32_t tid;
+};
+
 struct tracing_cost {
     /* Running totals, from the latest EVENT_COST and EVENT_COST_PARTS. */
     uint64_t probe_ns, target_cpu_ns, tracer_cpu_ns, probe_hits;
@@ -23,7 +28,8 @@ struct tracing_cost {
     /* CPU samples, whatever the filter: all, those in our probes, and those in the preload library. */
     uint64_t samples, probe_samples, library_samples;
     /* Each of the program's own is compared with the latest few, to see how widely they are spread. */
-    uint64_t places[RECENT_PLACES], place_count, pairs, distant_pairs;
+    struct sampled_place places[RECENT_PLACES];
+    uint64_t place_count, pairs, distant_pairs, pairs_of_one_thread;
 };
 
 void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *event,

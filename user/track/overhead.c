@@ -13,9 +13,11 @@ struct assumptions {
     double refilling;  /* a factor, since programs differ widely in how much they lose */
     double waking;     /* a hold ends with wake-ups that no clock of ours sees; they add this share to it */
     double crowding;   /* the power of the target's parallelism by which one thread's delay holds up others */
+    double stalling;   /* a factor: those that wait for it go to sleep, and take time to wake */
 };
 
-static const struct assumptions best = {0, 1, 0.25, 0.5}, least = {-2, 0.4, 0, 0}, most = {2, 4, 0.5, 1};
+static const struct assumptions best = {0, 1, 0.25, 0.5, 1}, least = {-2, 0.4, 0, 0, 1},
+                                most = {2, 4, 0.5, 1, 2.5};
 
 static double clamp(double value, double low, double high)
 {
@@ -56,17 +58,31 @@ static double crowding_time(const struct overhead_inputs *in)
     return in->tracer_cpu * clamp(1 - idle_cpus, 0, 1) * in->target_cpu / others;
 }
 
+/*
+ * Parallel work lasts as long as its slowest thread, which may have had more than its share of the probes. If
+ * it comes in bursts, they took less than the wall time: at the least, the CPU time shared among the busy
+ * threads.
+ */
+static double slowdown_of_worst_hit_thread(const struct overhead_inputs *in,
+                                           const struct assumptions *assumed, double added)
+{
+    double counted = in->traps + in->hooks + in->refilling;
+    if (!counted)
+        return 0;
+    double width = fmax(fmin(in->busy_threads, in->cpu_count), 1);
+    double span = fmin(in->wall, in->target_cpu / pow(width, assumed->crowding));
+    double delay = in->busiest * added / counted * pow(assumed->stalling, fmin(width - 1, 1));
+    delay = fmin(delay, span * 0.6);
+    return delay / (span - delay);
+}
+
 static double percent_assuming(const struct overhead_inputs *in, const struct assumptions *assumed)
 {
     double own = own_cpu_time(in, assumed), added = in->target_cpu - own;
     double slowdown = added / own;
     if (in->wall <= 0)
         return 100 * slowdown;
-    /* Parallel work lasts as long as its slowest thread, which may have had more than its share of the
-     * probes. */
-    double counted = in->traps + in->hooks + in->refilling;
-    double slowest = counted ? fmin(in->busiest * added / counted, in->wall / 2) : 0;
-    slowdown = fmax(slowdown, slowest / (in->wall - slowest));
+    slowdown = fmax(slowdown, slowdown_of_worst_hit_thread(in, assumed, added));
     double parallelism = fmax(in->target_cpu / in->wall, 1);
     if (in->cpu_count)
         slowdown += crowding_time(in) / own * pow(parallelism, assumed->crowding);

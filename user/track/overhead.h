@@ -34,6 +34,7 @@ struct overhead_inputs {
     /* The chance that two of the other samples lie in different code: near 0 for a tight loop, and 1 at most.
      */
     double spread;
+    double busy_threads; /* one over the chance that two of them are of the same thread */
 };
 
 /* Percentages of the time that the target would have taken. */
