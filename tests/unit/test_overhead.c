@@ -72,6 +72,9 @@ TEST(the_recorder_takes_from_the_target_only_when_no_cpu_is_idle)
     assert_estimate(inputs, 10);
     inputs.cpu_count = 2;
     assert_estimate(inputs, 0);
+    /* A client keeps the other CPU busy. What it loses may be lost to the target too. */
+    inputs.machine_busy = 200;
+    assert_true(overhead_estimate(&inputs).high >= 10);
 }
 
 TEST(the_range_is_shown_once_one_number_would_mislead)
@@ -105,6 +108,7 @@ int main(void)
         cmocka_unit_test(samples_in_the_preload_library_are_its_cost),
         cmocka_unit_test(holds_count_in_full_for_a_busy_command_and_little_for_one_that_sleeps),
         cmocka_unit_test(parallel_work_waits_for_the_thread_that_has_the_probes),
+        cmocka_unit_test(the_range_allows_for_parallel_work_that_comes_in_bursts),
         cmocka_unit_test(the_recorder_takes_from_the_target_only_when_no_cpu_is_idle),
         cmocka_unit_test(the_range_is_shown_once_one_number_would_mislead),
     };

@@ -14,10 +14,12 @@ struct assumptions {
     double waking;     /* a hold ends with wake-ups that no clock of ours sees; they add this share to it */
     double crowding;   /* the power of the target's parallelism by which one thread's delay holds up others */
     double stalling;   /* a factor: those that wait for it go to sleep, and take time to wake */
+    bool needs_neighbours; /* the target waits for the host's other work, as a server does for a local client
+                            */
 };
 
 static const struct assumptions best = {0, 1, 0.25, 0.5, 1}, least = {-2, 0.4, 0, 0, 1},
-                                most = {2, 4, 0.5, 1, 2.5};
+                                most = {2, 4, 0.5, 1, 2.5, true};
 
 static double clamp(double value, double low, double high)
 {
@@ -51,10 +53,12 @@ static double own_cpu_time(const struct overhead_inputs *in, const struct assump
 }
 
 /* What heapstep's own threads took from the target's. */
-static double crowding_time(const struct overhead_inputs *in)
+static double crowding_time(const struct overhead_inputs *in, const struct assumptions *assumed)
 {
     double others = fmax(in->machine_busy - in->tracer_cpu, in->target_cpu);
     double idle_cpus = in->cpu_count - others / in->wall;
+    if (assumed->needs_neighbours)
+        return in->tracer_cpu * clamp(2 - 2 * idle_cpus, 0, 1);
     return in->tracer_cpu * clamp(1 - idle_cpus, 0, 1) * in->target_cpu / others;
 }
 
@@ -85,7 +89,7 @@ static double percent_assuming(const struct overhead_inputs *in, const struct as
     slowdown = fmax(slowdown, slowdown_of_worst_hit_thread(in, assumed, added));
     double parallelism = fmax(in->target_cpu / in->wall, 1);
     if (in->cpu_count)
-        slowdown += crowding_time(in) / own * pow(parallelism, assumed->crowding);
+        slowdown += crowding_time(in, assumed) / own * pow(parallelism, assumed->crowding);
     /* A hold also delays a command that mostly sleeps, but that is little against the time that it sleeps. */
     double held = in->held * (1 + assumed->waking);
     return 100 * (slowdown + held / fmax(own, in->wall - held - added));
