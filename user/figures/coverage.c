@@ -121,8 +121,11 @@ struct figure_coverage coverage_of_process(const struct results *results, enum f
 struct figure_coverage coverage_of_thread(const struct results *results, enum figure_signal signal,
                                           const struct thread *thread)
 {
-    return of_task(results, signal, history_extent_of_thread(results, thread, traced_signal_of(signal)),
-                   &thread->heap);
+    struct extent extent = history_extent_of_thread(results, thread, traced_signal_of(signal));
+    /* A thread that did not exist at the time is known to have done nothing. */
+    if (!extent.processes)
+        extent.is_measured = coverage_of(results, signal).is_measured;
+    return of_task(results, signal, extent, &thread->heap);
 }
 
 struct figure_coverage coverage_of_step(const struct results *results, enum figure_signal signal,
