@@ -46,16 +46,23 @@ static inline struct event *process_emit(const struct decoded_process *process, 
     return output_emit(process->decoding->output, record->time, type, process->description.pid, record->tid);
 }
 
-static inline stack_id process_stack(const struct decoded_process *process, uint64_t reference)
+/* `is_sample` is as in lookup.h. For a copy, the first to ask decides. */
+static inline stack_id process_stack_as(const struct decoded_process *process, uint64_t reference,
+                                        bool is_sample)
 {
     struct code_lookup *lookup = process->decoding->lookup;
     if (!(reference & STACK_COPY_BIT))
-        return lookup->stack(lookup, process->key.slot, reference, false);
+        return lookup->stack(lookup, process->key.slot, reference, is_sample);
     struct latest_stack *latest = process->decoding->latest_stack;
     if (latest->reference != reference)
         *latest =
-            (struct latest_stack){reference, lookup->stack(lookup, process->key.slot, reference, false)};
+            (struct latest_stack){reference, lookup->stack(lookup, process->key.slot, reference, is_sample)};
     return latest->id;
+}
+
+static inline stack_id process_stack(const struct decoded_process *process, uint64_t reference)
+{
+    return process_stack_as(process, reference, false);
 }
 
 static inline bool process_read_string(const struct decoded_process *process, uint64_t address, char *text,

@@ -5,11 +5,9 @@
 
 void samples_decode_cpu(const struct decoded_process *process, const struct sample_record *record)
 {
-    struct code_lookup *lookup = process->decoding->lookup;
-    stack_id in_probes = lookup->in_probes;
-    stack_id stack = record->record.flags == CPU_PROBE
-                         ? in_probes
-                         : lookup->stack(lookup, process->key.slot, record->stack, true);
+    stack_id in_probes = process->decoding->lookup->in_probes;
+    stack_id stack =
+        record->record.flags == CPU_PROBE ? in_probes : process_stack_as(process, record->stack, true);
     pairing_on_sample(process, record, stack);
     if (stack && stack != in_probes)
         pairing_on_stack(process, &record->record, stack);
