@@ -2,6 +2,7 @@
 #pragma once
 
 #include <math.h>
+#include <stdint.h>
 
 /* What one sample adds to the variance of a sum, if it stands for `count` things that come to `value`. */
 static inline double estimate_variance(double value, double count)
@@ -19,4 +20,11 @@ static inline double estimate_error(double variance, double unit)
 {
     const double z_squared = 1.96 * 1.96, half = z_squared * unit / 2;
     return unit > 0 ? half + sqrt(z_squared * fmax(variance, 0) + half * half) : NAN;
+}
+
+/* The mean bytes between samples, from a block whose chance of being sampled was 1 - exp(-size / interval).
+ */
+static inline uint64_t estimate_interval(uint64_t size, double chance)
+{
+    return (uint64_t)round((double)size / -log1p(-chance));
 }

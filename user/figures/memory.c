@@ -64,11 +64,8 @@ static void add_region_probes(struct figure_coverage *coverage, const struct res
         extent->absent_processes++;
     } else {
         coverage->is_measured = true;
-        if (probes->is_dropped && probes->dropped_at < asked.until) {
-            extent->first_end =
-                extent->cut_processes++ ? MIN(extent->first_end, probes->dropped_at) : probes->dropped_at;
-            extent->last_end = MAX(extent->last_end, probes->dropped_at);
-        }
+        if (probes->is_dropped && probes->dropped_at < asked.until)
+            extent_add_cut(extent, probes->dropped_at);
     }
     coverage->is_cut = coverage->is_measured && extent_is_cut(extent);
 }

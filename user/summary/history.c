@@ -111,12 +111,6 @@ covered_ranges history_ranges(const struct results *results, const struct proces
 
 /* Extents */
 
-static void add_cut(struct extent *extent, uint64_t time)
-{
-    extent->first_end = extent->cut_processes++ ? MIN(extent->first_end, time) : time;
-    extent->last_end = MAX(extent->last_end, time);
-}
-
 static void add_process(struct extent *extent, const struct results *results, const struct process *process,
                         struct signal_key key, struct time_range asked)
 {
@@ -142,7 +136,7 @@ static void add_process(struct extent *extent, const struct results *results, co
     extent->is_measured |= was_on;
     extent->is_on |= !process->has_exited && vector_last(&ranges)->precision != PRECISION_NONE;
     if (first_off && was_on)
-        add_cut(extent, first_off->time.from);
+        extent_add_cut(extent, first_off->time.from);
     else if (first_off)
         extent->absent_processes++;
     vector_free(&ranges);

@@ -41,6 +41,13 @@ static inline bool extent_is_cut(const struct extent *extent)
     return extent->cut_processes || extent->absent_processes;
 }
 
+/* In one more process, the signal went off at this time. */
+static inline void extent_add_cut(struct extent *extent, uint64_t time)
+{
+    extent->first_end = extent->cut_processes++ ? MIN(extent->first_end, time) : time;
+    extent->last_end = MAX(extent->last_end, time);
+}
+
 /* The rest is for this folder only. */
 
 void history_add_change(struct results *results, const struct tracked_process *process,

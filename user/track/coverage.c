@@ -1,6 +1,6 @@
 #include "track/coverage.h"
 
-#include <math.h>
+#include "base/estimate.h"
 
 #include "base/memory.h"
 
@@ -212,9 +212,8 @@ void coverage_end_trace(struct trace_coverage *trace, const struct event *event)
 void coverage_add_block(struct trace_coverage *trace, uint64_t size, uint64_t weight)
 {
     bool is_weighted = weight > size && size;
-    /* Its chance of being sampled, size / weight, was 1 - exp(-size / interval). */
     if (is_weighted && !trace->heap_interval)
-        trace->heap_interval = (uint64_t)round((double)size / -log1p(-(double)size / (double)weight));
+        trace->heap_interval = estimate_interval(size, (double)size / (double)weight);
     trace->has_blocks = trace->has_allocator = true;
     trace->has_weighted_blocks |= is_weighted;
     derive_heap(trace);

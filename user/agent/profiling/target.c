@@ -1,6 +1,6 @@
 #include "agent/profiling/target.h"
 
-#include <math.h>
+#include "base/estimate.h"
 
 static const enum traced_signal signal_of_profile[PROFILE_KIND_COUNT] = {[PROFILE_CPU] = TRACED_CPU,
                                                                          [PROFILE_OFF_CPU] = TRACED_SCHED,
@@ -119,9 +119,8 @@ void target_add_block(struct target *target, const struct track *track, const st
 {
     if (!target->has_allocator)
         target_set_allocator(target, track, true);
-    /* Its chance of being sampled was 1 - exp(-size / interval). */
     if (!target->heap_interval && block->size && block->weight > block->size)
-        target->heap_interval = (uint64_t)round((double)block->size / -log1p(-1 / block->count));
+        target->heap_interval = estimate_interval(block->size, 1 / block->count);
 }
 
 /* No free is seen while the heap is not traced, so any block from before such a time may be gone. */
