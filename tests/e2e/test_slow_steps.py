@@ -60,13 +60,17 @@ def test_the_slowest_steps_are_listed_with_the_cause_that_took_longest(pool):
 def test_planted_requests_have_their_evidence(pool):
     planted = {int(id): cause for id, cause in told(pool, "request")}
     assert len(planted) == 20
+    unexplained = 0
     for id, step in slow_steps_by_id(pool.report).items():
         assert (step["page_faults"] >= BUFFER_PAGES) == (planted.get(id) == "faults"), step
         lock_waits = [wait for wait in step["waits"] if has_frame(wait["stack"], "cache_get")]
-        expected = [("futex", "refresher")] if planted.get(id) == "blocked" else []
+        is_unexplained = any(wait["wake_cause"] is None for wait in lock_waits)
+        unexplained += is_unexplained
+        expected = [("futex", None if is_unexplained else "refresher")] if planted.get(id) == "blocked" else []
         assert [(wait["reason"], wait["woken_by"]) for wait in lock_waits] == expected, step
         for clues, cause, frame in ("hottest", "cpu", "regex_backtrack"), ("faults", "faults", "fill_buffer"):
             assert any(has_frame(clue["stack"], frame) for clue in step[clues]) == (planted.get(id) == cause), step
+    assert unexplained <= pool.report["quality"]["missed_switches"]
     assert sum(site["waits"] for site in pool.report.sites("cache_get", "off_cpu")) == 5
 
 

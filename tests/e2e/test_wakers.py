@@ -71,17 +71,21 @@ def test_a_waker_is_named_even_through_the_loopback_device(recording):
 def test_the_reports_say_the_same(recording):
     names = {thread["tid"]: thread["name"] for thread in recording.report["threads"]}
     pid, keys = recording.target.pid, ("wake_cause", "woken_by", "waker_pid", "waker_tid", "waker_traced")
-    found = set()
+    found, unexplained = set(), 0
     for step in recording.report["slow_steps"]:
         name = names[step["tid"]]
         for wait in step["waits"]:
-            if wait["reason"] == REASONS_OF_TIMEOUTS.get(name):
+            if not any(wait[key] for key in keys):
+                unexplained += 1
+            elif wait["reason"] == REASONS_OF_TIMEOUTS.get(name):
                 found.add(("timeout", *(wait[key] for key in keys)))
             elif name == "semaphore" and wait["reason"] == "futex":
                 found.add(("post", *(wait[key] for key in keys)))
         for rival in step["rivals"]:
             assert rival["name"] != STRANGER or (rival["pid"], rival["traced"]) == (recording.stranger_pid, False)
     assert found <= {("timeout", "timeout", None, None, None, None), ("post", "task", "wakers", pid, pid, True)}
+    # The kernel may skip a tracepoint's programs. Only a wake-up that the report counts as unseen may lack a cause.
+    assert unexplained <= recording.report["quality"]["missed_switches"]
     if recording.stranger_pid:
         text = heapstep("report", recording.trace, "--view", "sched", "--top", "100").stdout
         assert f"{STRANGER} (pid {recording.stranger_pid}" in text

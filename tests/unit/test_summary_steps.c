@@ -214,6 +214,17 @@ TEST(a_missing_switch_is_repaired_and_counted)
     assert_reported(s, "/quality/warnings", "[]");
 }
 
+TEST(a_missing_wake_up_is_counted)
+{
+    SCENARIO(s);
+    EMIT(s, SWITCH_OUT, .sched = {.state = THREAD_BLOCKED});
+    s->now += 10;
+    EMIT(s, SWITCH_IN);
+    s->now += 100;
+    assert_times(&finish(s)->threads.items[0]->times, 100, 0, 10);
+    assert_reported(s, "/quality/missed_switches", "1");
+}
+
 struct timeline {
     struct observer observer;
     uint64_t end, steps;
@@ -405,6 +416,7 @@ int main(void)
         cmocka_unit_test(a_wake_before_the_sleep_means_nothing),
         cmocka_unit_test(time_after_the_scheduler_was_dropped_has_no_state),
         cmocka_unit_test(a_missing_switch_is_repaired_and_counted),
+        cmocka_unit_test(a_missing_wake_up_is_counted),
         cmocka_unit_test(times_add_up_whatever_events_are_missing),
         cmocka_unit_test(the_step_filter_keeps_only_that_steps_work),
         cmocka_unit_test(the_worst_step_of_each_cause_is_explained),

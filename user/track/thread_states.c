@@ -122,25 +122,25 @@ static void name_other(struct span_fact *span, const struct event *event)
  * A busy kernel now and then skips a tracepoint's programs, and has no counter that tells of it. The events
  * at time 0 only set up the states that the trace begins with, so nothing is missed among those.
  */
-static void expect_running(const struct thread_states *states, const struct thread_entry *thread,
-                           bool is_running)
+static void expect_state(const struct thread_states *states, const struct thread_entry *thread,
+                         enum thread_state state)
 {
-    if ((thread->clock.span.state == THREAD_RUNNING) != is_running && thread->clock.has_switched &&
-        now_of(states) && sees_every_switch(states) && thread_states_are_followed(thread) &&
+    if (thread->clock.span.state != state && thread->clock.has_switched && now_of(states) &&
+        sees_every_switch(states) && thread_states_are_followed(thread) &&
         is_work_selected(states->environment, thread))
         coverage_add_missed_switch(states->coverage);
 }
 
 void thread_states_repair(const struct thread_states *states, struct thread_entry *thread)
 {
-    expect_running(states, thread, true);
+    expect_state(states, thread, THREAD_RUNNING);
     enter(states, thread, THREAD_RUNNING, thread->clock.span.cpu);
 }
 
 void thread_states_switch_out(const struct thread_states *states, struct thread_entry *thread,
                               const struct event *event)
 {
-    expect_running(states, thread, true);
+    expect_state(states, thread, THREAD_RUNNING);
     thread->clock.has_switched = true;
     if (thread->clock.span.state == THREAD_RUNNING)
         thread->clock.span.cpu = event->sched.cpu;
@@ -175,7 +175,7 @@ void thread_states_switch_in(const struct thread_states *states, struct thread_e
                              const struct event *event)
 {
     struct span_fact *span = &thread->clock.span;
-    expect_running(states, thread, false);
+    expect_state(states, thread, THREAD_RUNNABLE);
     thread->clock.has_switched = true;
     if (span->state == THREAD_RUNNABLE) {
         /* Whoever preempted the thread is to blame for its wait; failing that, whoever made way for it. */
