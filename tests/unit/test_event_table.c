@@ -97,7 +97,8 @@ TEST(a_field_is_null_where_it_does_not_apply)
     assert_line((struct event){.type = EVENT_PROCESS_EXIT, .process.status = 9},
                 "\"process_exit\",\"pid\":1,\"status\":null,\"signal\":9,\"oom_killed\":false}");
     assert_line((struct event){.type = EVENT_HEAP_MODE, .heap_mode = {0, HEAP_EXACT, true}},
-                "\"heap_mode\",\"pid\":1,\"mode\":\"exact\",\"interval\":null,\"over_budget\":true}");
+                "\"heap_mode\",\"pid\":1,\"mode\":\"exact\",\"interval\":null,\"over_budget\":true,\"in_"
+                "process\":false}");
 }
 
 TEST(a_memory_line_has_its_own_order_and_keys)

@@ -20,13 +20,14 @@ static int set_up(void **state)
 {
     struct family *family = *state = NEW(struct family);
     assert_int_equal(record_list_set_up((void **)&family->list), 0);
-    family->options.heap = heap_options_of(HEAP_AUTO, INTERVAL);
+    family->options.heap = heap_options_of(HEAP_AUTO, VIA_AUTO, INTERVAL);
     family->services.sideband = family->list->sideband;
     family->services.processes = processes_create(&family->services, family->states);
     family->states[SLOT].serial = 1;
     struct process_settings settings = {.options = &family->options,
                                         .heap_source = heap_choice_first(&family->options.heap),
                                         .heap_precision = PRECISION_EXACT,
+                                        .heap_interval = INTERVAL,
                                         .allocator = catalog_add_string(family->list->catalog, "glibc")};
     family->parent = processes_add(family->services.processes, SLOT, PID, ARRIVAL_ADOPTED, settings);
     process_describe(family->parent);

@@ -56,13 +56,13 @@ static struct target_options options_of(const struct rule *rule)
 {
     static const enum heap_mode modes[] = {
         [RULE_HEAP_USDT] = HEAP_PRELOAD, [RULE_HEAP_SAMPLED] = HEAP_SAMPLED, [RULE_HEAP_OFF] = HEAP_OFF};
-    return (struct target_options){.probes = rule->probes,
-                                   .heap = heap_options_of(modes[rule->heap], rule->heap_interval),
-                                   .budget = {rule->max_overhead, .covers_steps = true},
-                                   .ignore_children = true, /* each is selected, or not, by the rules */
-                                   .allow_unmatched = true,
-                                   .lazy_libraries =
-                                       rule->heap != RULE_HEAP_SAMPLED && !rule->probe_settings.list.count};
+    return (struct target_options){
+        .probes = rule->probes,
+        .heap = heap_options_of(modes[rule->heap], VIA_UPROBES, rule->heap_interval),
+        .budget = {rule->max_overhead, .covers_steps = true},
+        .ignore_children = true, /* each is selected, or not, by the rules */
+        .allow_unmatched = true,
+        .lazy_libraries = rule->heap != RULE_HEAP_SAMPLED && !rule->probe_settings.list.count};
 }
 
 static struct capture_options capture_options_of(const struct config *config)

@@ -119,6 +119,13 @@ OPTION(set_heap)
     return RECORDING->heap_mode = parse_choice(value, heap_mode_names);
 }
 
+OPTION(set_heap_via)
+{
+    int choice = parse_choice(value, heap_via_names);
+    RECORDING->target.heap.via = (enum heap_via)MAX(choice, 0);
+    return choice;
+}
+
 static int parse_size_within(const char *text, uint64_t least, uint64_t most, uint64_t *bytes)
 {
     TRY(parse_size(text, bytes));
@@ -255,6 +262,8 @@ struct option_group recording_options(struct recording *recording)
         {"preset", 0, "NAME|none", recording->preset_help, add_preset},
         {"allow-unmatched", 0, NULL, "Start even if a step or allocator is not loaded yet", allow_unmatched},
         {"heap", 0, "MODE", "exact (for a command), auto (live), sampled, preload or off", set_heap},
+        {"heap-via", 0, "auto|uprobes|process", "By uprobes, or by hooks inside the process (auto)",
+         set_heap_via},
         {"heap-interval", 0, "SIZE", "Mean bytes between heap samples (512k)", set_heap_interval},
         {"max-overhead", 0, "PERCENT", "What auto may add to the target's CPU time (10)", set_max_overhead},
         {"allocator", 0, "SPEC", "ROLE:[LIB:]FUNC[,size|count|ptr|out=EXPR][,domain=NAME]; repeatable",
@@ -312,7 +321,8 @@ static void settle_defaults(struct recording *recording)
         recording->sample_hz = is_command ? COMMAND_HZ : LIVE_HZ;
     recording->target.probes = recording->probes;
     recording->capture.heap_mode = mode;
-    recording->target.heap = heap_options_of(mode, recording->target.heap.interval);
+    recording->target.heap =
+        heap_options_of(mode, recording->target.heap.via, recording->target.heap.interval);
     recording->target.budget.covers_steps = mode == HEAP_AUTO;
     if (mode != HEAP_AUTO)
         recording->target.budget.max_overhead_percent = 0;
@@ -340,6 +350,9 @@ int recording_set_target(struct recording *recording, const struct operands *ope
                     targets ? "more than one kind of target" : "no target");
     if (recording->launch.user && !recording_is_command(recording))
         return fail(-EINVAL, "--user applies to a command only; leave it out for a running target");
+    if (recording->heap_mode == HEAP_PRELOAD && recording->target.heap.via == VIA_UPROBES)
+        return fail(-EINVAL, "--heap preload puts a library into the target, which --heap-via uprobes rules "
+                             "out; use --heap sampled, or leave out --heap-via");
     settle_defaults(recording);
     if (recording->has_max_overhead && recording->capture.heap_mode != HEAP_AUTO)
         log_warning("--max-overhead has no effect with --heap %s; it is the budget of --heap auto",

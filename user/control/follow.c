@@ -7,6 +7,7 @@
 #include "control/cost.h"
 #include "control/heap_choice.h"
 #include "control/hold/holding.h"
+#include "control/hooks/hooking.h"
 #include "control/moved_text.h"
 #include "control/probing.h"
 #include "control/runtime_hosts.h"
@@ -43,6 +44,7 @@ static void create_parts(struct process *process)
                                               process->settings.options->probes);
     process->attachments = attachments_create(process);
     process->probing = probing_create();
+    process->hooking = hooking_create();
     process->holds = holds_create();
     process->moved_text = moved_text_create();
     process->runtime_hosts = runtime_hosts_create();
@@ -57,6 +59,7 @@ static void destroy_parts(struct process *process)
     runtime_hosts_destroy(process->runtime_hosts);
     moved_text_destroy(process->moved_text);
     holds_destroy(process->holds);
+    hooking_destroy(process->hooking);
     probing_destroy(process->probing);
     attachments_destroy(process->attachments);
     code_forget_process(process->services->code, process->key.slot);
@@ -83,11 +86,16 @@ static pid_t check_adoptable(const struct services *services, pid_t pid, struct 
     return tid;
 }
 
-static struct process_settings first_settings(const struct target_options *options)
+static struct process_settings first_settings(const struct target_options *options, enum arrival arrival)
 {
+    /* A command has hooks from the start, as a return probe would cut its own backtraces short. */
+    bool wants_hooks =
+        options->heap.via == VIA_PROCESS || (options->heap.via == VIA_AUTO && arrival == ARRIVAL_LAUNCHED);
     return (struct process_settings){.options = options,
                                      .heap_source = heap_choice_first(&options->heap),
                                      .heap_precision = options->heap.precision,
+                                     .heap_interval = options->heap.interval,
+                                     .wants_hooks = wants_hooks,
                                      .dropped_groups = options->lazy_libraries ? 1ULL << GROUP_PROCESS : 0};
 }
 
@@ -103,7 +111,7 @@ struct process *follower_prepare(struct follower *follower, pid_t pid, enum arri
         return NULL;
     }
     struct process *process =
-        processes_add(services->processes, (uint32_t)slot, pid, arrival, first_settings(options));
+        processes_add(services->processes, (uint32_t)slot, pid, arrival, first_settings(options, arrival));
     snprintf(process->name, sizeof(process->name), "%s", status.name);
     process->parent_pid = status.parent_pid;
     process->bound_tid = tid;

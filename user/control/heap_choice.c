@@ -7,21 +7,24 @@
 #include "kernel/features.h"
 #include "target/proc.h"
 
-struct heap_options heap_options_of(enum heap_mode mode, uint64_t interval)
+const char *const heap_via_names[] = {
+    [VIA_AUTO] = "auto", [VIA_UPROBES] = "uprobes", [VIA_PROCESS] = "process", NULL};
+
+struct heap_options heap_options_of(enum heap_mode mode, enum heap_via via, uint64_t interval)
 {
     switch (mode) {
     case HEAP_EXACT:
-        return (struct heap_options){PRECISION_EXACT, MECHANISM_UPROBES, interval};
+        return (struct heap_options){PRECISION_EXACT, MECHANISM_ALLOCATOR, interval, via};
     case HEAP_AUTO:
-        return (struct heap_options){PRECISION_EXACT, MECHANISM_CHEAPEST, interval};
+        return (struct heap_options){PRECISION_EXACT, MECHANISM_CHEAPEST, interval, via};
     case HEAP_SAMPLED:
-        return (struct heap_options){PRECISION_SAMPLED, MECHANISM_CHEAPEST, interval};
+        return (struct heap_options){PRECISION_SAMPLED, MECHANISM_CHEAPEST, interval, via};
     case HEAP_PRELOAD:
-        return (struct heap_options){PRECISION_SAMPLED, MECHANISM_USDT, interval};
+        return (struct heap_options){PRECISION_SAMPLED, MECHANISM_USDT, interval, via};
     case HEAP_OFF:
         break;
     }
-    return (struct heap_options){PRECISION_NONE, MECHANISM_CHEAPEST, interval};
+    return (struct heap_options){PRECISION_NONE, MECHANISM_CHEAPEST, interval, via};
 }
 
 static bool is_allowed(const struct heap_source *source, const struct heap_options *options)

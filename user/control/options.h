@@ -9,18 +9,29 @@
 /* How a process's allocator calls are caught. Each but the first is a file in heap_sources/. */
 enum heap_mechanism {
     MECHANISM_CHEAPEST,
-    MECHANISM_UPROBES,
+    MECHANISM_ALLOCATOR,
     MECHANISM_USDT
 };
+
+/* How MECHANISM_ALLOCATOR catches the calls. */
+enum heap_via {
+    VIA_AUTO,    /* uprobes while they are cheap enough, and then hooks if those are safe */
+    VIA_UPROBES, /* nothing of ours goes into the target */
+    VIA_PROCESS  /* hooks from the first call on */
+};
+
+/* Indexed by the enum, and ended by NULL. */
+extern const char *const heap_via_names[];
 
 struct heap_options {
     enum precision precision;
     enum heap_mechanism mechanism;
     uint64_t interval; /* the mean bytes between samples */
+    enum heap_via via;
 };
 
 /* What a value of --heap says of those. Its budget is a matter apart. */
-struct heap_options heap_options_of(enum heap_mode mode, uint64_t interval);
+struct heap_options heap_options_of(enum heap_mode mode, enum heap_via via, uint64_t interval);
 
 struct budget_options {
     double max_overhead_percent; /* 0: no budget */

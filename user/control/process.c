@@ -49,7 +49,7 @@ void process_apply_settings(const struct process *process)
     __atomic_store_n(&process->state->inherited.flags, flags, __ATOMIC_SEQ_CST);
     /* It stays when the heap is dropped, or the last few hits would look exact. */
     if (settings->heap_precision == PRECISION_SAMPLED)
-        process->state->inherited.heap_interval = options->heap.interval;
+        process->state->inherited.heap_interval = settings->heap_interval;
 }
 
 /* 0 for the standard allocators', and for a number that none has. */
@@ -71,7 +71,8 @@ static heap_description describe_heap(const struct process *process, const struc
                                                      settings->options->heap.mechanism == MECHANISM_USDT);
     return (heap_description){
         .mode = (uint8_t)mode,
-        .interval = has_our_interval ? settings->options->heap.interval : 0,
+        .interval = has_our_interval ? settings->heap_interval : 0,
+        .in_process = mode == HEAP_PRELOAD || (mode != HEAP_OFF && settings->is_hooked),
         .over_budget =
             settings->heap_precision < settings->options->heap.precision && (!source || source->is_governed),
         .domain = mode == HEAP_PRELOAD ? 0 : name_domain(process, 0),
@@ -82,10 +83,10 @@ void process_announce_changes(const struct process *process, const struct proces
 {
     const struct process_settings *now = &process->settings;
     struct sideband *sideband = process->services->sideband;
-    if (describe_heap(process, now).mode != describe_heap(process, before).mode)
-        sideband_add_process_event(
-            sideband, process->key,
-            (struct event){.type = EVENT_HEAP_MODE, .heap_mode = describe_heap(process, now)});
+    heap_description heap = describe_heap(process, now), former = describe_heap(process, before);
+    if (heap.mode != former.mode || heap.interval != former.interval || heap.in_process != former.in_process)
+        sideband_add_process_event(sideband, process->key,
+                                   (struct event){.type = EVENT_HEAP_MODE, .heap_mode = heap});
     if (now->allocator && now->allocator != before->allocator)
         sideband_add_process_event(sideband, process->key,
                                    (struct event){.type = EVENT_ALLOCATOR, .process.name = now->allocator});

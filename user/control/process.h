@@ -45,6 +45,9 @@ struct process_settings {
     bool is_held;
     const struct heap_source *heap_source; /* NULL while its heap is not traced */
     enum precision heap_precision;         /* what was asked for, or as much as the budget has left it */
+    uint64_t heap_interval;                /* likewise; it counts only while the heap is sampled */
+    bool wants_hooks;                      /* it is to have them as soon as it can */
+    bool is_hooked;
     enum sched_detail sched;
     uint64_t dropped_groups;
     string_id allocator;
@@ -73,6 +76,7 @@ struct process {
     struct address_space *address_space;
     struct attachments *attachments;
     struct probing *probing;
+    struct hooking *hooking;
     struct holds *holds;
     struct moved_text *moved_text;
     struct runtime_hosts *runtime_hosts;

@@ -354,6 +354,7 @@ PAYLOAD(struct {
     uint64_t interval; /* mean bytes between samples; 0 if unknown */
     uint8_t mode;      /* enum heap_mode */
     bool over_budget;  /* `--heap auto` chose this mode to stay within --max-overhead */
+    bool in_process;   /* code inside the process catches the calls, and not uprobes */
     string_id domain; /* the heap's name, or 0 for STANDARD_DOMAIN_NAME */
     uint32_t copied_from; /* the pid of the process of whose heap it has just got a copy, by a fork; or 0 */
 } heap_mode)
@@ -366,7 +367,8 @@ EVENT(EVENT_HEAP_MODE, 23, "heap_mode", EVENTS_QUALITY,
       NUMBER(1, heap_mode.interval, "interval", IF(has_interval)),
       FLAG(3, heap_mode.over_budget, "over_budget"),
       STRING(4, heap_mode.domain, NO_KEY),
-      NUMBER(5, heap_mode.copied_from, NO_KEY))
+      NUMBER(5, heap_mode.copied_from, NO_KEY),
+      FLAG(6, heap_mode.in_process, "in_process"))
 
 PAYLOAD(struct {
     uint64_t count; /* since the last loss of this cause */

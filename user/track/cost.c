@@ -30,7 +30,7 @@ void tracing_cost_add_sample(struct tracing_cost *cost, const struct event *even
         return;
     const struct location *innermost = catalog_location(catalog, stack.locations[0]);
     const char *file = catalog_string(catalog, catalog_module(catalog, innermost->module)->path);
-    if (strstr(file, "/libheapstep-preload.so"))
+    if (strstr(file, "/libheapstep-preload.so") || strstr(file, "/memfd:heapstep-"))
         cost->library_samples++;
     else
         add_place(cost, innermost, event->tid);

@@ -73,6 +73,7 @@ struct coverage_change coverage_set_heap_mode(struct trace_coverage *trace, stru
 
     trace->announced_heap_mode = MAX(trace->announced_heap_mode, mode);
     trace->heap_interval = MAX(trace->heap_interval, event->heap_mode.interval);
+    trace->is_heap_in_process |= event->heap_mode.in_process || mode == HEAP_PRELOAD;
     derive_heap(trace);
     struct coverage_change change = {now, TRACED_HEAP, .precision = process->heap.precision};
     if (event->heap_mode.over_budget) {

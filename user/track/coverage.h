@@ -89,8 +89,9 @@ struct trace_coverage {
     enum heap_mode heap_mode; /* the least exact that gave heap figures */
     uint64_t heap_interval;   /* the largest mean of the bytes between samples; 0 if none is known */
     bool is_heap_asked_for;
-    bool has_allocator;   /* without one, a heap mode measures nothing */
-    uint64_t budget_cuts; /* how often a signal of a process was thinned or dropped */
+    bool is_heap_in_process; /* in any process, at any time */
+    bool has_allocator;      /* without one, a heap mode measures nothing */
+    uint64_t budget_cuts;    /* how often a signal of a process was thinned or dropped */
 
     /* What was missed, as capture reported it. */
     uint64_t lost[LOSS_CAUSE_COUNT];

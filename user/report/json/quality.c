@@ -107,6 +107,9 @@ void json_quality_put(struct json_stream *stream, const char *key, const struct 
     JSON_ADD(object, "exact", JSON_FLAG(quality->exact));
     JSON_ADD(object, "cut_short", JSON_FLAG(quality->cut_short));
     JSON_ADD(object, "heap_mode", json_text(heap_mode_names[quality->coverage->heap_mode]));
+    JSON_ADD(object, "heap_via",
+             JSON_IF(quality->coverage->heap_mode != HEAP_OFF,
+                     json_text(quality->coverage->is_heap_in_process ? "process" : "uprobes")));
     JSON_ADD(object, "heap_mode_requested", json_text(heap_mode_names[results->info->heap_mode]));
     add_what_was_missed(object, results);
     add_cost(object, quality->cost);

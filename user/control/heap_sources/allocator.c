@@ -1,4 +1,7 @@
-/* Uprobes on the allocator's own functions. They need nothing of the program, but every call traps. */
+/*
+ * The allocator's own functions. Uprobes on them need nothing of the program, but every call traps; so the
+ * folder hooks/ may then put hooks in their place.
+ */
 #include "control/heap_sources/source.h"
 #include "kernel/features.h"
 
@@ -16,12 +19,12 @@ static bool can_serve(const struct process *process, uint64_t groups)
     return false;
 }
 
-static const struct heap_source uprobes = {
-    .mechanism = MECHANISM_UPROBES,
+static const struct heap_source allocator = {
+    .mechanism = MECHANISM_ALLOCATOR,
     .cost = 100,
     .group = GROUP_HEAP,
     .is_governed = true,
     .modes = {[PRECISION_SAMPLED] = HEAP_SAMPLED, [PRECISION_EXACT] = HEAP_EXACT},
     .can_serve = can_serve,
 };
-REGISTER(heap_sources, uprobes);
+REGISTER(heap_sources, allocator);
