@@ -331,7 +331,32 @@ struct sched_entity {
     struct cfs_rq *cfs_rq;
 };
 
+struct sock_fprog_kern {
+    __u16 len;
+    struct sock_filter *filter;
+};
+
+struct bpf_prog {
+    struct sock_fprog_kern *orig_prog;
+};
+
+struct seccomp_filter {
+    struct seccomp_filter *prev;
+    struct bpf_prog *prog;
+};
+
+struct seccomp {
+    int mode;
+    struct seccomp_filter *filter;
+};
+
+/* The value is for a kernel whose BTF leaves this enum out. It has not changed since 5.11. */
+enum syscall_work_bit {
+    SYSCALL_WORK_BIT_SYSCALL_USER_DISPATCH = 5
+};
+
 struct thread_info {
+    unsigned long flags, syscall_work;
     __u64 preempt_count;
     __u32 cpu;
 };
@@ -360,6 +385,7 @@ struct task_struct {
     struct nsproxy *nsproxy;
     struct task_group *sched_task_group;
     struct uprobe_task *utask;
+    struct seccomp seccomp;
     struct thread_struct thread;
 };
 

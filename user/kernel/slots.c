@@ -2,13 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <string.h>
 
 #include "base/guard.h"
 #include "base/memory.h"
 #include "heapstep.skel.h"
 #include "kernel/programs.h"
 #include "kernel/sampled_blocks.h"
+#include "kernel/task_iterator.h"
 
 enum {
     MAX_RELEASING_PASSES = 4
@@ -23,7 +23,6 @@ struct slots {
 };
 
 DEFINE_GUARD(struct slots *, slots_destroy)
-DEFINE_GUARD(struct bpf_link *, bpf_link__destroy)
 
 struct slots *slots_create(const struct programs *programs)
 {
@@ -92,27 +91,11 @@ static int visit_tasks(const struct slots *slots, const struct bpf_link *iterato
     return 0;
 }
 
-/* Over the threads of one process, or with a pid of 0 over all of the machine's. */
-static struct bpf_link *attach_iterator(const struct bpf_program *program, pid_t pid)
-{
-    /* An initializer would leave the bytes of the larger members undefined, and the kernel checks them. */
-    union bpf_iter_link_info scope;
-    memset(&scope, 0, sizeof(scope));
-    scope.task.pid = (uint32_t)pid;
-    /* libbpf checks the padding too, and its own LIBBPF_OPTS leaves that undefined. */
-    struct bpf_iter_attach_opts options;
-    memset(&options, 0, sizeof(options));
-    options.sz = sizeof(options);
-    options.link_info = &scope;
-    options.link_info_len = sizeof(scope);
-    return bpf_program__attach_iter(program, &options);
-}
-
 int slots_adopt_threads(struct slots *slots, pid_t pid, uint32_t slot, bool is_thorough)
 {
     GUARD(bpf_link__destroy)
     struct bpf_link *iterator =
-        attach_iterator(slots->programs->skeleton->progs.adopt_threads, is_thorough ? 0 : pid);
+        task_iterator_attach(slots->programs->skeleton->progs.adopt_threads, is_thorough ? 0 : pid);
     return iterator ? visit_tasks(slots, iterator, (uint32_t)pid, slot)
                     : fail_errno("cannot attach a BPF task iterator");
 }
@@ -128,7 +111,7 @@ int slots_release_threads(struct slots *slots, uint32_t slot)
 static int read_sleepers(const struct slots *slots, pid_t pid, uint32_t slot, sleeper_list *list)
 {
     GUARD(bpf_link__destroy)
-    struct bpf_link *iterator = attach_iterator(slots->programs->skeleton->progs.list_sleepers, pid);
+    struct bpf_link *iterator = task_iterator_attach(slots->programs->skeleton->progs.list_sleepers, pid);
     AUTO_CLOSE int run = iterator ? bpf_iter_create(bpf_link__fd(iterator)) : -1;
     list->count = 0;
     /* The kernel's buffer holds whole entries, so a read of whole entries returns whole entries. */
