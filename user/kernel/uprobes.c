@@ -207,6 +207,12 @@ void uprobes_detach_replaced(struct uprobes *uprobes, link_list *links, bool wer
         postpone(uprobes, links);
 }
 
+bool uprobes_have_backlog(const struct uprobes *uprobes)
+{
+    return uprobes->closing_count >
+           (uprobes->programs->uprobes.style == UPROBES_CLASSIC ? 0 : CLOSING_THREADS);
+}
+
 void uprobes_tidy(struct uprobes *uprobes, bool may_park)
 {
     link_list *postponed = &uprobes->postponed;

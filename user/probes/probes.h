@@ -61,6 +61,8 @@ enum probe_group {
 const char *probe_request_group_name(const struct probe_request *request, unsigned group);
 /* For a group of steps, from GROUP_MARKERS on: the same without the option. It is "" past the last. */
 const char *probe_request_source_name(const struct probe_request *request, unsigned group);
+/* The groups of each --step, and of each preset that a --preset names. */
+uint64_t probe_request_named_groups(const struct probe_request *request);
 
 /* What an ACTION_REPORT hit means. */
 enum probe_role {

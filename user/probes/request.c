@@ -223,3 +223,12 @@ const char *probe_request_source_name(const struct probe_request *request, unsig
     const char *space = strchr(probe_request_group_name(request, group), ' ');
     return group == GROUP_MARKERS ? "markers" : space ? space + 1 : "";
 }
+
+uint64_t probe_request_named_groups(const struct probe_request *request)
+{
+    uint64_t groups = 0;
+    for (size_t i = 0; i < request->presets.count + request->steps.count; i++)
+        if (i >= request->presets.count || request->presets.items[i].is_asked_for)
+            groups |= 1ULL << (GROUP_FIRST_STEP + i);
+    return groups;
+}
