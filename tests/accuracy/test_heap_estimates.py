@@ -36,6 +36,9 @@ def test_auto_stays_exact_within_its_budget(figure):
 
 def test_page_faults_show_growth_after_the_probes_are_dropped(figure):
     # Each CPU samples the faults of all processes together, so a busy neighbour adds noise.
-    faults = sum(site["faults"] for site in record_dropped_heap().report.sites("site_grow", "page_faults"))
+    faults = sum(
+        site["faults"]
+        for site in record_dropped_heap(["--heap-via", "uprobes"]).report.sites("site_grow", "page_faults")
+    )
     pages = (64 << 20) / os.sysconf("SC_PAGE_SIZE")
     figure("--heap auto: error in the page faults of 64 MiB", error_percent(faults, pages), at_most=50, unit="%")

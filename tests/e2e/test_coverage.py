@@ -9,7 +9,7 @@ import signal
 import pytest
 from cgroups import memory_limited_cgroup
 from harness import Recording, Workload, attach, heapstep, record, report, start_waiting, wait_until
-from test_heap_modes import has_warned, record_dropped_heap, record_hot_loop
+from test_heap_modes import TIGHT_BUDGET, has_warned, record_dropped_heap, record_hot_loop
 from viewing import export, read_ndjson
 
 UNFINISHED = Workload("unfinished.c")
@@ -49,7 +49,8 @@ def test_a_dropped_heap_has_no_figures_after_the_drop():
 
 
 def test_a_dropped_step_leaves_the_others_whole():
-    recording = record_hot_loop("step", "--step", "hot_step", "--step", "site_grow", until=has_warned("hot_step"))
+    steps = ["--step", "hot_step", "--step", "site_grow"]
+    recording = record_hot_loop("step", *steps, *TIGHT_BUDGET, until=has_warned("hot_step"))
     result = recording.report
     assert [each["how"] for each in ranges_of(result, "hot_step")] == ["exact", "none"]
     assert [each["how"] for each in ranges_of(result, "site_grow")] == ["exact"]

@@ -94,8 +94,12 @@ def has_warned(text):
     return lambda _, recording: any(text in warning for warning in report(recording.trace)["quality"]["warnings"])
 
 
-def record_dropped_heap():
-    return record_hot_loop("malloc", until=has_warned("dropped heap tracing"))
+# What this budget drops stays away, as it takes 10 s of the loop's CPU time to repay the least debt.
+TIGHT_BUDGET = ["--heap-via", "uprobes", "--max-overhead", "0.1"]
+
+
+def record_dropped_heap(options=TIGHT_BUDGET):
+    return record_hot_loop("malloc", *options, until=has_warned("dropped heap tracing"))
 
 
 def test_auto_starts_exact():
@@ -137,5 +141,5 @@ def test_the_limit_that_a_warning_advises_keeps_the_heap():
         # Many times what the budget's first 10 ms pay for, at the cheapest trap.
         return (report(recording.trace)["heap"]["allocations"] or 0) > 300_000
 
-    result = record_hot_loop("malloc", advice, until=has_allocated_much).report
+    result = record_hot_loop("malloc", "--heap-via", "uprobes", advice, until=has_allocated_much).report
     assert {each["how"] for each in result["quality"]["coverage"] if each["signal"] == "heap"} == {"exact"}

@@ -253,7 +253,7 @@ TEST(a_dropped_group_is_cut_and_its_late_hits_are_ignored)
     struct process_key key = start(list, ARRIVAL_FORKED);
     hit(list, MAIN, MARKER_BEGIN, TOP - 100);
     hit(list, MAIN, OUTER_ENTRY, TOP - 200);
-    sideband_add_group_dropped(list->sideband, key, GROUP_FIRST_STEP);
+    sideband_add_group_change(list->sideband, key, GROUP_FIRST_STEP, true);
     hit(list, WORKER, OUTER_ENTRY, TOP - 100);
     hit(list, MAIN, MARKER_END, TOP - 100);
     assert_events(list, "100/100 begin marker#1; 100/100 begin outer#2; 100/100 cut outer#2; "

@@ -265,7 +265,8 @@ struct option_group recording_options(struct recording *recording)
         {"heap-via", 0, "auto|uprobes|process", "By uprobes, or by hooks inside the process (auto)",
          set_heap_via},
         {"heap-interval", 0, "SIZE", "Mean bytes between heap samples (512k)", set_heap_interval},
-        {"max-overhead", 0, "PERCENT", "What auto may add to the target's CPU time (10)", set_max_overhead},
+        {"max-overhead", 0, "PERCENT", "What tracing may add to the target's CPU time (auto: 10)",
+         set_max_overhead},
         {"allocator", 0, "SPEC", "ROLE:[LIB:]FUNC[,size|count|ptr|out=EXPR][,domain=NAME]; repeatable",
          add_allocator},
         {"sched", 0, "on|off", "Follow the scheduler (on)", set_sched},
@@ -311,21 +312,50 @@ static void describe(struct recording *recording)
         recording->description = xasprintf("cgroup %s", recording->cgroup);
 }
 
+/*
+ * The samplers serve every process on a CPU at one rate, so the governor cannot thin them later. At these
+ * rates neither takes more than about a quarter of the budget.
+ */
+static void fit_samplers(struct recording *recording, bool is_command)
+{
+    enum {
+        HZ_PER_PERCENT = 250
+    };
+    double percent = recording->target.budget.max_overhead_percent;
+    if (recording->sample_hz == UNSET)
+        recording->sample_hz =
+            (int)MAX(MIN(percent * HZ_PER_PERCENT - 1, is_command ? COMMAND_HZ : LIVE_HZ), 1);
+    if (percent < 5)
+        recording->capture.kernel.fault_period = percent < 1 ? 509 : 127; /* primes, like FAULT_PERIOD */
+}
+
+static void settle_budget(struct recording *recording, enum heap_mode mode)
+{
+    struct budget_options *budget = &recording->target.budget;
+    budget->is_default = !recording->has_max_overhead;
+    budget->covers_steps = budget->has_windows = recording->has_max_overhead || mode == HEAP_AUTO;
+    /* Without a budget, the default one still tells when uprobes are no longer cheap enough. */
+    bool may_move = recording->target.heap.via == VIA_AUTO && !recording_is_command(recording) &&
+                    (mode == HEAP_EXACT || mode == HEAP_SAMPLED);
+    if (!budget->covers_steps && !may_move)
+        budget->max_overhead_percent = 0;
+}
+
 static void settle_defaults(struct recording *recording)
 {
     bool is_command = recording_is_command(recording);
     enum heap_mode mode = is_command && !recording->has_max_overhead ? HEAP_EXACT : HEAP_AUTO;
     if (recording->heap_mode != UNSET)
         mode = (enum heap_mode)recording->heap_mode;
-    if (recording->sample_hz == UNSET)
+    if (recording->has_max_overhead)
+        fit_samplers(recording, is_command);
+    else if (recording->sample_hz == UNSET)
         recording->sample_hz = is_command ? COMMAND_HZ : LIVE_HZ;
     recording->target.probes = recording->probes;
     recording->capture.heap_mode = mode;
     recording->target.heap =
         heap_options_of(mode, recording->target.heap.via, recording->target.heap.interval);
-    recording->target.budget.covers_steps = mode == HEAP_AUTO;
-    if (mode != HEAP_AUTO)
-        recording->target.budget.max_overhead_percent = 0;
+    settle_budget(recording, mode);
     recording->capture.kernel.sample_hz = (uint32_t)recording->sample_hz;
     recording->capture.kernel.has_command = is_command;
     recording->capture.expected_pids = recording->pids.items;
@@ -354,8 +384,5 @@ int recording_set_target(struct recording *recording, const struct operands *ope
         return fail(-EINVAL, "--heap preload puts a library into the target, which --heap-via uprobes rules "
                              "out; use --heap sampled, or leave out --heap-via");
     settle_defaults(recording);
-    if (recording->has_max_overhead && recording->capture.heap_mode != HEAP_AUTO)
-        log_warning("--max-overhead has no effect with --heap %s; it is the budget of --heap auto",
-                    heap_mode_names[recording->capture.heap_mode]);
     return 0;
 }

@@ -2,71 +2,184 @@
 
 #include <math.h>
 
+#include "base/clock.h"
+#include "base/saturating.h"
+#include "control/attachments.h"
 #include "control/cost.h"
 #include "control/governor.h"
-#include "control/heap_choice.h"
-#include "control/placing.h"
+#include "control/hooks/hooking.h"
+#include "control/thinning.h"
 
-struct budget {
-    struct governor_ledger ledger;
+struct family {
+    struct governor governor;
+    governor_members members; /* those that are still traced, each inside its struct budget */
+    bool has_warned;
 };
 
-struct budget *budget_create(void)
+struct budget {
+    struct process *process;
+    struct family *family; /* NULL if there is no budget, and once the process has left */
+    struct budget *parent; /* its nearest ancestor in the family */
+    struct governor_member member;
+    uint64_t raw_costs_ns[COST_COUNT], raw_total_ns; /* at the last charge */
+    uint64_t cut_descendant;                         /* the serial of the first one that had to step down */
+    struct thinning_history history;
+};
+
+static struct budget *budget_of(struct governor_member *member)
 {
-    return NEW(struct budget);
+    return CONTAINER_OF(member, struct budget, member);
+}
+
+struct budget *budget_create(struct process *process)
+{
+    struct budget *budget = NEW(struct budget);
+    budget->process = process;
+    return budget;
+}
+
+void budget_join(struct process *process, const struct process *parent)
+{
+    const struct target_options *options = process->settings.options;
+    struct budget *budget = process->budget;
+    if (options->budget.max_overhead_percent <= 0)
+        return;
+    if (parent && parent->budget->family && parent->settings.options == options) {
+        budget->parent = parent->budget;
+        budget->family = parent->budget->family;
+        budget->member.excused_ns = parent->budget->member.excused_ns;
+    } else {
+        budget->family = NEW(struct family);
+        governor_init(&budget->family->governor, options->budget,
+                      options->probes ? probe_request_named_groups(options->probes) : 0, clock_now_ns());
+    }
+    vector_push(&budget->family->members, &budget->member);
+}
+
+/*
+ * Without the probe on catch, a function that an exception has left would seem to run on. So while there are
+ * such steps, the probes of that group are part of what the costliest of them costs.
+ */
+static unsigned payer_for_process_probes(const struct process *process)
+{
+    const __u64 *costs = process->state->cost_ns;
+    uint64_t placed = attachments_placed(process, NULL);
+    unsigned payer = GROUP_PROCESS;
+    for (unsigned group = GROUP_FIRST_STEP; group < GROUP_LIMIT; group++)
+        if (placed >> group & 1 && (payer == GROUP_PROCESS || costs[group] > costs[payer]))
+            payer = group;
+    return payer;
+}
+
+static void charge(struct budget *budget, uint64_t now)
+{
+    const struct process *process = budget->process;
+    struct governor_usage usage = budget->member.usage;
+    budget->raw_total_ns = usage.hooks_ns = MAX(usage.hooks_ns, hooking_cost_ns(process));
+    for (unsigned account = 0; account < COST_COUNT; account++) {
+        uint64_t total = process->state->cost_ns[account], added = total - budget->raw_costs_ns[account];
+        usage.costs_ns[account == GROUP_PROCESS && added ? payer_for_process_probes(process) : account] +=
+            added;
+        budget->raw_costs_ns[account] = total;
+        budget->raw_total_ns += total;
+    }
+    usage.busiest_ns = process->state->busiest_ns;
+    usage.cpu_ns = cost_cpu_ns(process);
+    budget->member.position = thinning_position(process);
+    governor_charge(&budget->family->governor, &budget->member, &usage, now);
+}
+
+/* Returns false if it was the last of its family, which is then freed. */
+static bool leave(struct budget *budget)
+{
+    charge(budget, clock_now_ns());
+    if (budget->parent)
+        governor_bequeath(&budget->member, &budget->parent->member);
+    struct family *family = TAKE(budget->family);
+    for (size_t i = family->members.count; i-- > 0;) {
+        struct budget *other = budget_of(family->members.items[i]);
+        if (other == budget)
+            vector_remove(&family->members, i);
+        else if (other->parent == budget)
+            other->parent = budget->parent;
+    }
+    if (family->members.count)
+        return true;
+    vector_free(&family->members);
+    free(family);
+    return false;
 }
 
 void budget_destroy(struct budget *budget)
 {
+    if (budget && budget->family)
+        leave(budget);
     free(budget);
 }
 
-static void carry_out(struct process *process, struct governor_decision decision)
+/*
+ * One costly child says little of the next. After a second, the step is taken in their ancestors too, so that
+ * each new child need not run up a debt of its own first.
+ */
+static void teach_ancestors(const struct budget *budget, unsigned account)
 {
-    struct process_settings settings = process->settings;
-    struct event event = {.type = EVENT_OVER_BUDGET};
-    switch (decision.action) {
-    case GOVERNOR_KEEP:
-        return;
-    case GOVERNOR_SAMPLE_HEAP:
-        heap_choice_lower_precision(&settings, PRECISION_SAMPLED);
-        event.over_budget.cut = CUT_EXACT_HEAP;
-        break;
-    case GOVERNOR_DROP_HEAP:
-        heap_choice_lower_precision(&settings, PRECISION_NONE);
-        event.over_budget.cut = CUT_HEAP;
-        break;
-    case GOVERNOR_DROP_WAIT_STACKS:
-        settings.sched = SCHED_WITHOUT_STACKS;
-        event.over_budget.cut = CUT_WAIT_STACKS;
-        break;
-    case GOVERNOR_DROP_SCHED:
-        settings.sched = SCHED_NOT_TRACED;
-        event.over_budget.cut = CUT_SCHED;
-        break;
-    case GOVERNOR_DROP_GROUP:
-        settings.dropped_groups |= 1ULL << decision.group;
-        event.over_budget.cut = decision.group == GROUP_REGIONS ? CUT_REGIONS : CUT_STEPS;
-        event.over_budget.source = process_step_sources(process)->names[decision.group];
-        break;
+    const struct governor_member *child = &budget->member;
+    uint64_t serial = budget->process->key.serial;
+    for (; budget->process->arrival == ARRIVAL_FORKED && budget->parent; budget = budget->parent) {
+        struct budget *parent = budget->parent;
+        parent->cut_descendant = parent->cut_descendant ?: serial;
+        if (parent->cut_descendant != serial && parent->member.step == LADDER_STAY)
+            parent->member.step = ladder_follow(&parent->member.position, &child->position, child->step,
+                                                &budget->family->governor.budget, account);
     }
-    placing_change_settings(process, settings);
-    event.over_budget.cost_percent = (uint32_t)ceil(decision.cost_percent);
-    sideband_add_process_event(process->services->sideband, process->key, event);
+}
+
+static void warn_of_unmet_budget(struct family *family, const struct process *process, double cost_percent)
+{
+    if (family->has_warned)
+        return;
+    family->has_warned = true;
+    sideband_warn(
+        process->services->sideband, WARN_ONLY,
+        "Tracing %s costs about %.2g%%, which is over its budget, but what is left cannot be thinned: "
+        "mainly the samples of CPU time and of page faults, and the probes that hold a command.",
+        process->name, cost_percent);
+}
+
+static void govern(struct family *family, uint64_t now)
+{
+    vector_for_each(member, &family->members)
+        charge(budget_of(*member), now);
+    struct governor_decision decision = governor_decide(&family->governor, &family->members, now);
+    if (decision.is_unmet)
+        warn_of_unmet_budget(family, budget_of(family->members.items[0])->process, decision.cost_percent);
+    /* Ancestors come first in the list, so one that learns a step here does not teach it again. */
+    vector_for_each(member, &family->members)
+        if ((*member)->step != LADDER_STAY && (*member)->step < LADDER_LOWER_INTERVAL)
+            teach_ancestors(budget_of(*member), decision.account);
+    vector_for_each(member, &family->members) {
+        struct budget *budget = budget_of(*member);
+        if (decision.has_passed_trial)
+            thinning_end_trial(budget->process);
+        thinning_take_step(budget->process, &budget->history, (*member)->step, decision.account,
+                           (uint32_t)ceil(decision.cost_percent));
+    }
 }
 
 void budget_enforce(struct process *process)
 {
-    const struct process_settings *settings = &process->settings;
-    struct governor_ledger *ledger = &process->budget->ledger;
-    if (settings->options->budget.max_overhead_percent <= 0 || !process_is_traced(process) ||
-        !governor_is_due(ledger, cost_of_probes_ns(process)))
+    struct family *family = process->budget->family;
+    if (!family || family->members.items[0] != &process->budget->member)
         return;
-    struct governor_input input = {.budget = settings->options->budget,
-                                   .heap = settings->heap_precision,
-                                   .sched = settings->sched,
-                                   .dropped_groups = settings->dropped_groups};
-    memcpy(input.costs_ns, process->state->cost_ns, sizeof(input.costs_ns));
-    input.cpu_ns = cost_cpu_ns(process);
-    carry_out(process, governor_decide(ledger, &input));
+    uint64_t now = clock_now_ns(), spent = 0;
+    for (size_t i = family->members.count; i-- > 0;) {
+        struct budget *budget = budget_of(family->members.items[i]);
+        uint64_t total = cost_of_probes_ns(budget->process) + hooking_cost_ns(budget->process);
+        if (process_is_traced(budget->process))
+            spent += saturating_subtract(total, budget->raw_total_ns);
+        else if (!leave(budget))
+            return;
+    }
+    if (governor_is_due(&family->governor, spent, now))
+        govern(family, now);
 }

@@ -49,7 +49,7 @@ static void create_parts(struct process *process)
     process->moved_text = moved_text_create();
     process->runtime_hosts = runtime_hosts_create();
     process->cost = cost_create();
-    process->budget = budget_create();
+    process->budget = budget_create(process);
 }
 
 static void destroy_parts(struct process *process)
@@ -152,6 +152,8 @@ int follower_adopt(struct process *process)
     TRY(adopt_threads(process));
     if (!process->state->thread_count)
         return fail(-ESRCH, "process %d has exited, or is traced already", process->pid);
+    const struct process *parent = processes_find(process->services->processes, process->parent_pid);
+    budget_join(process, process->settings.options->ignore_children ? NULL : parent);
     process_describe(process);
     probing_on_adopted(process);
     return 0;
@@ -192,6 +194,7 @@ static void on_fork(struct follower *follower, const struct task_record *record)
     }
     struct process *child = processes_add_child(processes, parent, record);
     create_parts(child);
+    budget_join(child, parent);
     address_space_inherit(child->address_space, parent->address_space);
     probing_on_fork(child, parent, record->hold);
     holds_add(child, record);
@@ -204,6 +207,9 @@ static void on_exec(struct process *process, const struct task_record *record)
     process->stage = process->settings.options->lazy_libraries ? STAGE_RUNNING : STAGE_LOADING;
     process->program_since = record->record.time;
     process->settings.allocator = 0;
+    /* If the budget has taken those probes, that was for what another program did. */
+    if (!process->settings.options->lazy_libraries)
+        process->settings.dropped_groups &= ~(1ULL << GROUP_PROCESS);
     process_describe(process);
     probing_on_exec(process, (pid_t)record->value, record->hold);
 }

@@ -5,98 +5,344 @@
 
 #define MOST_SAVED_NS (80.0 * NS_PER_MS)
 #define MOST_OWED_NS (10.0 * NS_PER_MS)
-/* Sampling still pays for two traps in three, and so about this share of what exact tracing costs. */
-#define SAMPLED_SHARE 0.5
+#define MOST_UNMET_NS (200.0 * NS_PER_MS)
+/* The default budget allows at least this share of one CPU. */
+#define FLOOR_SHARE 0.02
+/* A move to hooks takes some tens of milliseconds. One that has cost this much is not waited for. */
+#define MOST_EXCUSED_NS (200.0 * NS_PER_MS)
+/*
+ * The hooks' own time is known from a few CPU samples, any one of which would look like a burst. So while
+ * they sample, and are cheap, it is billed little by little, over about this much of the process's CPU time.
+ */
+#define HOOKS_BILLED_OVER_NS (4.0 * NS_PER_S)
+#define LONGEST_UNDECIDED_NS (100 * NS_PER_MS)
+#define TRIAL_NS (250 * NS_PER_MS)
+/* Each time that an account is cut again it waits this much longer, unless it had lasted the longest wait. */
+#define WAIT_STEP_NS (500 * NS_PER_MS)
+#define LONGEST_WAIT_NS (15 * NS_PER_S)
 /*
  * The probes' time is an estimate, and can come to more than all the CPU time. The program has still done
  * something, and with this much credit a budget of BUDGET_NO_LIMIT_PERCENT is never spent.
  */
 #define LEAST_OWN_SHARE (100.0 / BUDGET_NO_LIMIT_PERCENT)
 
-bool governor_is_due(const struct governor_ledger *ledger, uint64_t total_cost_ns)
+/* How much an account matters to the user. The last is given up last, and brought back first. */
+enum rank {
+    RANK_UNASKED,
+    RANK_MARKERS,
+    RANK_NAMED
+};
+
+enum {
+    RANK_COUNT = RANK_NAMED + 1
+};
+
+void governor_init(struct governor *governor, struct budget_options budget, uint64_t named_groups,
+                   uint64_t now)
 {
-    return total_cost_ns - ledger->cost_ns >= NS_PER_MS;
+    *governor = (struct governor){budget, named_groups, .decided_at = now};
 }
 
-static double own_time(uint64_t cpu_ns, uint64_t spent_ns)
+bool governor_is_due(const struct governor *governor, uint64_t spent_ns, uint64_t now)
 {
-    return MAX((double)cpu_ns - (double)spent_ns, (double)spent_ns * LEAST_OWN_SHARE);
+    bool has_cut = false;
+    for (unsigned account = 0; account < COST_COUNT; account++)
+        has_cut |= governor->retries[account].cut_at != 0;
+    return (double)spent_ns + governor->spent_ns >= NS_PER_MS ||
+           (has_cut && now - governor->decided_at >= LONGEST_UNDECIDED_NS);
 }
 
-static bool can_give_up(const struct governor_input *input, unsigned account)
+/* Charging */
+
+/*
+ * Parallel work lasts as long as its slowest thread, so time that one thread loses is lost to all that run
+ * beside it. Returns by how much that multiplies the process's cost. Costs come in lumps, which fall now on
+ * one thread and now on another, so only a lasting lead counts.
+ */
+static double weight_of_worst_hit_thread(struct governor_member *member, const struct governor_usage *usage,
+                                         double spent, uint64_t now)
 {
-    if (account == GROUP_HEAP)
-        return input->heap != PRECISION_NONE;
-    if (account == COST_SCHED)
-        return input->budget.covers_steps && input->sched != SCHED_NOT_TRACED;
-    if (account == GROUP_PROCESS || account == GROUP_HEAP_USDT || account == COST_SAMPLER)
-        return false;
-    return (account == GROUP_REGIONS || input->budget.covers_steps) &&
-           !(input->dropped_groups >> account & 1);
+    double wall = (double)(now - member->charged_at);
+    double parallelism =
+        member->charged_at && wall ? (double)(usage->cpu_ns - member->usage.cpu_ns) / wall : 1;
+    double busiest = MIN((double)usage->busiest_ns - (double)member->usage.busiest_ns, spent);
+    double lead = member->busiest_lead_ns + busiest * MAX(parallelism, 1) - spent;
+    member->busiest_lead_ns = MAX(MIN(lead, 0), -MOST_OWED_NS);
+    return lead > 0 && spent ? 1 + lead / spent : 1;
 }
 
-/* `percent` is what the account has been adding to the process's CPU time; the others add `other_percent`. */
-static struct governor_decision give_up(const struct governor_input *input, unsigned account, double percent,
-                                        double other_percent)
+static double bill_for_hooks(struct governor *governor, struct governor_member *member, double cpu)
 {
-    double allowed = input->budget.max_overhead_percent;
-    if (account == GROUP_HEAP) {
-        bool can_sample =
-            input->heap == PRECISION_EXACT && percent * SAMPLED_SHARE + other_percent <= allowed;
-        return (struct governor_decision){can_sample ? GOVERNOR_SAMPLE_HEAP : GOVERNOR_DROP_HEAP};
+    const struct ladder_position *position = &member->position;
+    bool is_sampled = position->heap == PRECISION_SAMPLED;
+    double due = member->unbilled_hooks_ns * (is_sampled ? MIN(cpu / HOOKS_BILLED_OVER_NS, 1) : 1);
+    member->unbilled_hooks_ns -= due;
+    if (position->heap != PRECISION_NONE)
+        return is_sampled && governor->budget.is_default ? 0 : due;
+    governor->arrears_ns += due;
+    return 0;
+}
+
+static bool is_excused(const struct governor_member *member)
+{
+    return member->position.hooks == HOOKS_PENDING && member->excused_ns < MOST_EXCUSED_NS;
+}
+
+void governor_charge(struct governor *governor, struct governor_member *member,
+                     const struct governor_usage *usage, uint64_t now)
+{
+    double costs[COST_COUNT], spent = 0, cpu = (double)(usage->cpu_ns - member->usage.cpu_ns);
+    for (unsigned account = 0; account < COST_COUNT; account++)
+        spent += costs[account] = (double)(usage->costs_ns[account] - member->usage.costs_ns[account]);
+    double in_hooks = (double)(usage->hooks_ns - member->usage.hooks_ns);
+    double weight = weight_of_worst_hit_thread(member, usage, spent, now);
+    governor->own_ns += cpu - spent - in_hooks;
+
+    /* A process that samples itself has its probes in another group, but they are its heap's all the same. */
+    costs[GROUP_HEAP] += costs[GROUP_HEAP_USDT];
+    costs[GROUP_HEAP_USDT] = 0;
+    double pardon = member->charged_at ? (double)(now - member->charged_at) * FLOOR_SHARE : 0;
+    member->excused_ns = MAX(member->excused_ns - pardon, 0);
+    if (is_excused(member)) {
+        member->excused_ns += costs[GROUP_HEAP];
+        costs[GROUP_HEAP] = 0;
     }
-    if (account == COST_SCHED) {
-        /* Stacks are about half of what a wait costs. */
-        bool may_suffice = input->sched == SCHED_WITH_STACKS && percent < 2 * allowed;
-        return (struct governor_decision){may_suffice ? GOVERNOR_DROP_WAIT_STACKS : GOVERNOR_DROP_SCHED};
-    }
-    return (struct governor_decision){GOVERNOR_DROP_GROUP, account};
-}
-
-static struct governor_decision give_up_costliest(const struct governor_ledger *ledger,
-                                                  const struct governor_input *input)
-{
-    uint64_t largest = 0, all = 0;
-    unsigned costliest = 0;
     for (unsigned account = 0; account < COST_COUNT; account++) {
-        uint64_t cost = input->costs_ns[account] - ledger->before_debt.costs_ns[account];
-        all += cost;
-        if (cost > largest && can_give_up(input, account)) {
-            largest = cost;
-            costliest = account;
+        double cost = governor->budget.covers_steps || account == GROUP_HEAP ? costs[account] * weight : 0;
+        member->recent_ns[account] += cost;
+        governor->spent_ns += cost;
+    }
+    member->unbilled_hooks_ns += in_hooks;
+    double for_hooks = bill_for_hooks(governor, member, cpu);
+    member->recent_ns[GROUP_HEAP] += for_hooks;
+    member->recent_hooks_ns += for_hooks;
+    governor->spent_ns += for_hooks;
+    member->usage = *usage;
+    member->charged_at = now;
+}
+
+void governor_bequeath(const struct governor_member *child, struct governor_member *parent)
+{
+    for (unsigned account = 0; account < COST_COUNT; account++)
+        parent->recent_ns[account] += child->recent_ns[account];
+    parent->recent_hooks_ns += child->recent_hooks_ns;
+    parent->unbilled_hooks_ns += child->unbilled_hooks_ns;
+    /* A child starts with what its parent has been excused, so that brief ones cannot be excused for ever. */
+    parent->excused_ns = MAX(parent->excused_ns, child->excused_ns);
+}
+
+/* Cutting */
+
+static enum rank rank_of(const struct governor *governor, unsigned account)
+{
+    if (account < GROUP_LIMIT && governor->named_groups >> account & 1)
+        return RANK_NAMED;
+    return account == GROUP_MARKERS ? RANK_MARKERS : RANK_UNASKED;
+}
+
+static enum ladder_step step_down(const struct governor *governor, const struct governor_member *member,
+                                  unsigned account, bool may_halve)
+{
+    if (!member->recent_ns[account] || (account == GROUP_HEAP && is_excused(member)))
+        return LADDER_STAY;
+    struct ladder_position position = member->position;
+    /* A longer interval spares only traps, which does little once they are the smaller part. */
+    if (member->recent_hooks_ns > member->recent_ns[GROUP_HEAP] * 0.75)
+        position.interval_factor = MAX_INTERVAL_FACTOR;
+    return ladder_down(&position, &governor->budget, account, may_halve);
+}
+
+/* What the family has spent since it was last out of debt. */
+struct bill {
+    double all, movable;         /* the second is of the heaps that can move to hooks */
+    double cuttable[COST_COUNT]; /* in the members that have a step left to go down */
+    unsigned spenders[COST_COUNT];
+};
+
+static struct bill add_up(const struct governor *governor, const governor_members *members)
+{
+    struct bill bill = {0};
+    vector_for_each(member, members) {
+        for (unsigned account = 0; account < COST_COUNT; account++) {
+            double cost = (*member)->recent_ns[account];
+            enum ladder_step step = step_down(governor, *member, account, false);
+            bill.all += cost;
+            bill.movable += step == LADDER_MOVE_TO_HOOKS ? cost : 0;
+            bill.cuttable[account] += step == LADDER_STAY ? 0 : cost;
+            bill.spenders[account] += step != LADDER_STAY;
         }
     }
-    /* Dropping something cheap would lose figures and mend nothing. */
-    if (largest * 8 < all || !largest)
-        return (struct governor_decision){GOVERNOR_KEEP};
-    double percent_per_ns = 100 / own_time(input->cpu_ns - ledger->before_debt.cpu_ns, all);
-    struct governor_decision decision =
-        give_up(input, costliest, (double)largest * percent_per_ns, (double)(all - largest) * percent_per_ns);
-    decision.cost_percent = (double)all * percent_per_ns;
+    return bill;
+}
+
+/* Returns COST_COUNT if no cut would help. */
+static unsigned choose_account(const struct governor *governor, const struct bill *bill)
+{
+    /* This loses no signal, so it comes first. */
+    if (bill->movable * 8 >= bill->all && bill->movable)
+        return GROUP_HEAP;
+    double of_rank[RANK_COUNT] = {0}, above = 0, allowed = governor->recent_earned_ns;
+    for (unsigned account = 0; account < COST_COUNT; account++) {
+        of_rank[rank_of(governor, account)] += bill->cuttable[account];
+        above += bill->cuttable[account];
+    }
+    double fixed = bill->all - above;
+    for (enum rank rank = RANK_UNASKED; rank <= RANK_NAMED; rank++) {
+        above -= of_rank[rank];
+        unsigned costliest = COST_COUNT;
+        double largest = 0;
+        for (unsigned account = 0; account < COST_COUNT; account++) {
+            if (rank_of(governor, account) == rank && bill->cuttable[account] > largest) {
+                largest = bill->cuttable[account];
+                costliest = account;
+            }
+        }
+        /* In these two cases the cut would lose figures and mend nothing. */
+        bool is_other_to_blame = above > allowed && above > of_rank[rank];
+        bool is_beside_the_point = fixed > allowed && largest * 7 < fixed;
+        if (largest && !is_other_to_blame && !is_beside_the_point)
+            return costliest;
+    }
+    return COST_COUNT;
+}
+
+static void put_off_retry(struct governor_retry *retry, uint64_t now)
+{
+    if (!retry->cut_at || (retry->resumed_at > retry->cut_at && now - retry->resumed_at > LONGEST_WAIT_NS))
+        retry->wait_ns = WAIT_STEP_NS;
+    else if (retry->resumed_at > retry->cut_at)
+        retry->wait_ns = MIN(retry->wait_ns + WAIT_STEP_NS, LONGEST_WAIT_NS);
+    retry->cut_at = now;
+}
+
+static struct governor_decision cut(struct governor *governor, const governor_members *members, uint64_t now)
+{
+    struct bill bill = add_up(governor, members);
+    unsigned account = choose_account(governor, &bill);
+    struct governor_decision decision = {
+        account, 100 * bill.all / MAX(governor->recent_own_ns, bill.all * LEAST_OWN_SHARE)};
+    if (account == COST_COUNT) {
+        governor->unmet_ns -= governor->balance_ns;
+        decision.is_unmet = governor->unmet_ns > MOST_UNMET_NS && governor->budget.covers_steps;
+        return decision;
+    }
+    double cost = bill.cuttable[account];
+    bool may_halve = bill.all - cost / 2 <= governor->recent_earned_ns;
+    /* Those that have spent far less than the others keep what they have. */
+    double least = cost / bill.spenders[account] / 2;
+    vector_for_each(member, members)
+        if ((*member)->recent_ns[account] >= least)
+            (*member)->step = step_down(governor, *member, account, may_halve);
+    put_off_retry(&governor->retries[account], now);
     return decision;
 }
 
-struct governor_decision governor_decide(struct governor_ledger *ledger, const struct governor_input *input)
-{
-    uint64_t cost_ns = 0;
-    for (size_t account = 0; account < COST_COUNT; account++)
-        cost_ns += input->costs_ns[account];
-    uint64_t spent = cost_ns - ledger->cost_ns;
-    double earned =
-        own_time(input->cpu_ns - ledger->cpu_ns, spent) * input->budget.max_overhead_percent / 100;
-    ledger->balance_ns = MIN(ledger->balance_ns + earned - (double)spent, MOST_SAVED_NS);
-    ledger->cost_ns = cost_ns;
-    ledger->cpu_ns = input->cpu_ns;
+/* Bringing back */
 
-    struct governor_decision decision = {GOVERNOR_KEEP};
-    if (ledger->balance_ns < -MOST_OWED_NS) {
-        decision = give_up_costliest(ledger, input);
-        /* The debt is forgiven, so that what is left is judged by itself. */
-        ledger->balance_ns = 0;
+static bool step_up(struct governor *governor, const governor_members *members, unsigned account,
+                    uint64_t now)
+{
+    struct governor_retry *retry = &governor->retries[account];
+    if (!retry->cut_at || now - MAX(retry->cut_at, retry->resumed_at) < retry->wait_ns)
+        return false;
+    bool has_step = false;
+    vector_for_each(member, members) {
+        (*member)->step = ladder_up(&(*member)->position, &governor->budget, account);
+        has_step |= (*member)->step != LADDER_STAY;
     }
-    if (ledger->balance_ns >= 0) {
-        memcpy(ledger->before_debt.costs_ns, input->costs_ns, sizeof(input->costs_ns));
-        ledger->before_debt.cpu_ns = input->cpu_ns;
+    if (has_step)
+        retry->resumed_at = now;
+    else if (now - MAX(retry->cut_at, retry->resumed_at) > LONGEST_WAIT_NS)
+        *retry = (struct governor_retry){0};
+    return has_step;
+}
+
+/* Within a rank the turns go round, so that one that never fits cannot use up every chance. */
+static unsigned resume(struct governor *governor, const governor_members *members, uint64_t now)
+{
+    for (int rank = RANK_NAMED; rank >= RANK_UNASKED; rank--) {
+        for (unsigned turn = 1; turn <= COST_COUNT; turn++) {
+            unsigned account = (governor->last_resumed + turn) % COST_COUNT;
+            if ((int)rank_of(governor, account) == rank && step_up(governor, members, account, now))
+                return governor->last_resumed = account;
+        }
     }
+    return COST_COUNT;
+}
+
+static bool has_trial(const governor_members *members)
+{
+    vector_for_each(member, members)
+        if ((*member)->position.is_heap_on_trial)
+            return true;
+    return false;
+}
+
+static struct governor_decision use_room(struct governor *governor, const governor_members *members,
+                                         uint64_t now)
+{
+    struct governor_decision decision = {COST_COUNT};
+    if (now - governor->resumed_at < TRIAL_NS)
+        return decision;
+    decision.has_passed_trial = has_trial(members);
+    if (decision.has_passed_trial || governor->balance_ns < governor->arrears_ns)
+        return decision;
+    decision.account = resume(governor, members, now);
+    if (decision.account == COST_COUNT)
+        return decision;
+    governor->resumed_at = now;
+    /* Savings would let a heap pass its trial that does not fit. */
+    governor->balance_ns = decision.account == GROUP_HEAP ? 0 : governor->balance_ns - governor->arrears_ns;
+    governor->arrears_ns = 0;
+    return decision;
+}
+
+/* Deciding */
+
+static void settle(struct governor *governor, uint64_t now)
+{
+    double own = MAX(governor->own_ns, governor->spent_ns * LEAST_OWN_SHARE);
+    double earned = own * governor->budget.max_overhead_percent / 100;
+    if (governor->budget.is_default)
+        earned = MAX(earned, (double)(now - governor->decided_at) * FLOOR_SHARE);
+    if (governor->budget.max_overhead_percent >= BUDGET_NO_LIMIT_PERCENT)
+        earned = MAX(earned, governor->spent_ns);
+    governor->recent_own_ns += own;
+    governor->recent_earned_ns += earned;
+    governor->balance_ns += earned - governor->spent_ns;
+    if (governor->balance_ns > MOST_SAVED_NS) {
+        governor->arrears_ns = MAX(governor->arrears_ns - (governor->balance_ns - MOST_SAVED_NS), 0);
+        governor->balance_ns = MOST_SAVED_NS;
+        governor->unmet_ns = 0;
+    }
+    governor->own_ns = governor->spent_ns = 0;
+    governor->decided_at = now;
+}
+
+static void forget_recent(struct governor *governor, const governor_members *members)
+{
+    governor->recent_own_ns = governor->recent_earned_ns = 0;
+    vector_for_each(member, members) {
+        memset((*member)->recent_ns, 0, sizeof((*member)->recent_ns));
+        (*member)->recent_hooks_ns = 0;
+    }
+}
+
+struct governor_decision governor_decide(struct governor *governor, const governor_members *members,
+                                         uint64_t now)
+{
+    struct governor_decision decision = {COST_COUNT};
+    vector_for_each(member, members)
+        (*member)->step = LADDER_STAY;
+    settle(governor, now);
+    if (governor->balance_ns < -MOST_OWED_NS) {
+        decision = cut(governor, members, now);
+        governor->arrears_ns -= governor->balance_ns;
+        governor->balance_ns = 0;
+    } else if (governor->balance_ns >= 0) {
+        decision = use_room(governor, members, now);
+    }
+    if (governor->balance_ns >= 0)
+        forget_recent(governor, members);
     return decision;
 }

@@ -62,8 +62,10 @@ const struct heap_source *heap_choice_first(const struct heap_options *options)
 void heap_choice_lower_precision(struct process_settings *settings, enum precision precision)
 {
     settings->heap_precision = precision;
-    if (precision == PRECISION_NONE && settings->heap_source && settings->heap_source->is_governed)
+    if (precision == PRECISION_NONE) {
         settings->heap_source = NULL;
+        settings->is_heap_on_trial = false;
+    }
 }
 
 uint64_t heap_choice_unwanted_groups(const struct process_settings *settings)
@@ -173,7 +175,8 @@ struct process_settings heap_choice_review(const struct process *process, const 
     uint64_t groups = 0;
     vector_for_each(file, files)
         groups |= process_plan(process, *file)->groups;
-    const struct heap_source *source = next_source(&settings.options->heap, NULL);
+    const struct heap_source *source =
+        settings.heap_precision == PRECISION_NONE ? NULL : next_source(&settings.options->heap, NULL);
     while (source && !source->can_serve(process, groups))
         source = next_source(&settings.options->heap, source);
     settings.heap_source = source;

@@ -35,7 +35,9 @@ struct heap_options heap_options_of(enum heap_mode mode, enum heap_via via, uint
 
 struct budget_options {
     double max_overhead_percent; /* 0: no budget */
-    bool covers_steps;           /* steps and scheduler tracing may be dropped too, not only the heap */
+    bool covers_steps;           /* if false, nothing is given up, and a costly heap only moves to hooks */
+    bool has_windows;            /* steps and waits come back when there is room, as the heap does */
+    bool is_default; /* the user gave none, so it has a floor, and sampled hooks stay whatever they cost */
 };
 
 /* It must outlive the capture. */

@@ -14,6 +14,7 @@ enum {
     MAX_MOVES = 4 /* of the probes from thread to thread, while one thread waits */
 };
 #define LAZY_REFRESH_NS (10 * NS_PER_S)
+#define BUDGET_REFRESH_NS (250 * NS_PER_MS)
 /*
  * Placing a process's probes takes about half of this, and holds up every fork on the host. So when a live
  * target's last child lived for less, its next is probed only once it has lived for longer.
@@ -30,7 +31,7 @@ struct pending_update {
 
 struct probing {
     struct pending_update pending;
-    uint64_t not_before;
+    uint64_t not_before, updated_at;
     bool needs_rebinding; /* the thread that the probes are bound to has exited */
     bool has_brief_children;
     pid_list former_tids; /* that they have been bound to */
@@ -170,6 +171,7 @@ static void update_probes(struct process *process)
 {
     struct pending_update update = process->probing->pending;
     process->probing->pending.since = 0;
+    process->probing->updated_at = bpf_clock_now();
     update.is_waiting &= !holds_have_lapsed(process);
     const struct heap_source *named = heap_choice_named(&process->settings.options->heap);
     if (update.cause == GAP_EXEC && update.is_waiting && process->settings.is_held && named &&
@@ -206,16 +208,20 @@ static void look_for_libraries(const struct process *process)
     if (process->probing->pending.since)
         return;
     uint64_t discovered = address_space_take_discovery(process->address_space), now = bpf_clock_now();
+    /* If it was the budget that took them, a library may have lacked its probes since the last update. */
+    bool is_lazy = process->settings.options->lazy_libraries;
+    uint64_t updated = process->probing->updated_at;
     if (discovered)
-        invalidate(process, discovered, GAP_LIBRARY, false);
-    else if (now > address_space_refresh_time(process->address_space) + LAZY_REFRESH_NS)
-        invalidate(process, now, GAP_LIBRARY, false);
+        invalidate(process, is_lazy ? discovered : updated, GAP_LIBRARY, false);
+    else if (is_lazy ? now > address_space_refresh_time(process->address_space) + LAZY_REFRESH_NS
+                     : now > updated + BUDGET_REFRESH_NS)
+        invalidate(process, is_lazy ? now : updated, GAP_LIBRARY, false);
 }
 
 enum probing_result probing_update(struct process *process)
 {
     struct probing *probing = process->probing;
-    if (process->settings.options->lazy_libraries)
+    if (process->settings.dropped_groups >> GROUP_PROCESS & 1)
         look_for_libraries(process);
     if (!probing->pending.since)
         return PROBING_NOT_NEEDED;
@@ -225,6 +231,21 @@ enum probing_result probing_update(struct process *process)
         return PROBING_NOT_NEEDED; /* every thread is on its way out */
     update_probes(process);
     return PROBING_UPDATED;
+}
+
+void probing_resume(struct process *process, struct process_settings settings)
+{
+    struct process_settings before = process->settings;
+    if (process->stage != STAGE_RUNNING || probing_is_out_of_date(process) || !holds_are_settled(process))
+        return;
+    bool had_loader = !(before.dropped_groups >> GROUP_PROCESS & 1);
+    bool is_for_loader = !had_loader && !(settings.dropped_groups >> GROUP_PROCESS & 1);
+    process->settings = settings;
+    /* The trace says that the rest were off until the announcement, so their absence is no gap. */
+    invalidate(process, is_for_loader ? process->probing->updated_at : bpf_clock_now(), GAP_LIBRARY,
+               !is_for_loader);
+    update_probes(process);
+    process_announce_changes(process, &before);
 }
 
 bool probing_is_out_of_date(const struct process *process)

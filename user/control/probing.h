@@ -28,6 +28,11 @@ enum probing_result {
 };
 
 enum probing_result probing_update(struct process *process);
+/*
+ * Takes on settings that want more probes, places those, and only then puts the change in the trace. It does
+ * nothing while another update is due.
+ */
+void probing_resume(struct process *process, struct process_settings settings);
 bool probing_is_out_of_date(const struct process *process);
 /* For a command that will be held at its exec: until then it needs no probes. */
 void probing_wait_for_exec(struct process *process);

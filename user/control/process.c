@@ -48,8 +48,9 @@ void process_apply_settings(const struct process *process)
                      (settings->sched == SCHED_NOT_TRACED ? PROCESS_NO_SCHED : 0);
     __atomic_store_n(&process->state->inherited.flags, flags, __ATOMIC_SEQ_CST);
     /* It stays when the heap is dropped, or the last few hits would look exact. */
-    if (settings->heap_precision == PRECISION_SAMPLED)
-        process->state->inherited.heap_interval = settings->heap_interval;
+    if (settings->heap_precision != PRECISION_NONE)
+        process->state->inherited.heap_interval =
+            settings->heap_precision == PRECISION_SAMPLED ? settings->heap_interval : 0;
 }
 
 /* 0 for the standard allocators', and for a number that none has. */
@@ -64,17 +65,18 @@ static string_id name_domain(const struct process *process, unsigned index)
 
 static heap_description describe_heap(const struct process *process, const struct process_settings *settings)
 {
-    const struct heap_source *source = settings->heap_source;
+    const struct heap_source *source = settings->is_heap_on_trial ? NULL : settings->heap_source;
     enum heap_mode mode = source ? source->modes[settings->heap_precision] : HEAP_OFF;
     /* A process that samples itself has the interval that it was started with. */
     bool has_our_interval = mode == HEAP_SAMPLED || (mode == HEAP_PRELOAD && process->services->has_command &&
                                                      settings->options->heap.mechanism == MECHANISM_USDT);
+    bool is_thinned = settings->heap_precision < settings->options->heap.precision ||
+                      settings->heap_interval > settings->options->heap.interval;
     return (heap_description){
         .mode = (uint8_t)mode,
         .interval = has_our_interval ? settings->heap_interval : 0,
         .in_process = mode == HEAP_PRELOAD || (mode != HEAP_OFF && settings->is_hooked),
-        .over_budget =
-            settings->heap_precision < settings->options->heap.precision && (!source || source->is_governed),
+        .over_budget = settings->is_heap_on_trial || (is_thinned && (!source || source->is_governed)),
         .domain = mode == HEAP_PRELOAD ? 0 : name_domain(process, 0),
     };
 }
@@ -92,9 +94,15 @@ void process_announce_changes(const struct process *process, const struct proces
                                    (struct event){.type = EVENT_ALLOCATOR, .process.name = now->allocator});
     if (now->sched == SCHED_NOT_TRACED && before->sched != SCHED_NOT_TRACED)
         sideband_add_process_event(sideband, process->key, (struct event){.type = EVENT_SCHED_END});
+    if (now->sched < before->sched)
+        sideband_add_process_event(sideband, process->key,
+                                   (struct event){.type = EVENT_RESUMED,
+                                                  .over_budget.cut = before->sched == SCHED_NOT_TRACED
+                                                                         ? CUT_SCHED
+                                                                         : CUT_WAIT_STACKS});
     for (unsigned group = 0; group < GROUP_LIMIT; group++)
-        if ((now->dropped_groups & ~before->dropped_groups) >> group & 1)
-            sideband_add_group_dropped(sideband, process->key, group);
+        if ((now->dropped_groups ^ before->dropped_groups) >> group & 1)
+            sideband_add_group_change(sideband, process->key, group, now->dropped_groups >> group & 1);
 }
 
 void process_describe(const struct process *process)

@@ -46,7 +46,8 @@ struct process_settings {
     const struct heap_source *heap_source; /* NULL while its heap is not traced */
     enum precision heap_precision;         /* what was asked for, or as much as the budget has left it */
     uint64_t heap_interval;                /* likewise; it counts only while the heap is sampled */
-    bool wants_hooks;                      /* it is to have them as soon as it can */
+    bool is_heap_on_trial; /* it has its probes, but only to learn their cost; see governor.h */
+    bool wants_hooks;      /* it is to have them as soon as it can */
     bool is_hooked;
     enum sched_detail sched;
     uint64_t dropped_groups;

@@ -90,6 +90,8 @@ static void apply_item(struct decoder *decoder, struct sideband_item *item)
     case SIDEBAND_PROCESS_EVENT:
         if (process && process->has_started) {
             item->event.pid = process->description.pid;
+            if (item->event.type == EVENT_HEAP_MODE)
+                tasks_on_heap_mode(process, &item->event.heap_mode);
             output_emit_copy(&decoder->output, item->time, &item->event);
         }
         break;
@@ -111,6 +113,10 @@ static void apply_item(struct decoder *decoder, struct sideband_item *item)
         if (process && process->has_started)
             pairing_drop_group(process, item->time, item->group);
         break;
+    case SIDEBAND_GROUP_RESUMED:
+        if (process && process->has_started)
+            pairing_resume_group(process, item->time, item->group);
+        break;
     case SIDEBAND_DETACHED:
         if (process)
             tasks_on_detached(process);
@@ -130,6 +136,11 @@ static bool may_precede_start(enum record_type type)
     return type == RECORD_THREAD_START || type == RECORD_EXEC || type == RECORD_THREAD_EXIT;
 }
 
+static bool is_allocator_call(const struct record *record)
+{
+    return record->type == RECORD_ALLOC || record->type == RECORD_FREE || record->type == RECORD_RELEASE;
+}
+
 /*
  * While heapstep attaches, some probes are in place and others are not, so the trace begins only afterwards.
  * What happened before is left out, unless it sets a state that lasts into the trace.
@@ -137,9 +148,8 @@ static bool may_precede_start(enum record_type type)
 static bool is_before_trace(const struct decoder *decoder, const struct record *record)
 {
     enum record_type type = record->type;
-    return record->time < decoder->start &&
-           (type == RECORD_ALLOC || type == RECORD_FREE || type == RECORD_RELEASE || type == RECORD_REPORT ||
-            type == RECORD_SAMPLE || type == RECORD_FAULT);
+    return record->time < decoder->start && (is_allocator_call(record) || type == RECORD_REPORT ||
+                                             type == RECORD_SAMPLE || type == RECORD_FAULT);
 }
 
 /* A child of vfork works on its parent's heap, and any other child on a copy of it. */
@@ -229,7 +239,7 @@ void decoder_add_record(struct decoder *decoder, const struct record *record)
     apply_sideband(decoder, record->time);
     struct decoded_process *process = decoder->by_slot[record->slot % MAX_PROCESSES];
     if (process && (process->has_started || may_precede_start(record->type)) &&
-        !is_before_trace(decoder, record))
+        !is_before_trace(decoder, record) && !(process->is_heap_dropped && is_allocator_call(record)))
         decode(decoder, process, record);
 }
 

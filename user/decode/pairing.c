@@ -119,6 +119,7 @@ void pairing_drop_group(const struct decoded_process *process, uint64_t time, un
     if (process->pairing->dropped_groups >> group & 1)
         return;
     process->pairing->dropped_groups |= 1ULL << group;
+    process->pairing->interrupted_groups |= 1ULL << group;
     table_for_each(struct paired_thread *, thread, &process->pairing->threads)
         end_own_steps(process, *thread, time, 1ULL << group, STEP_CUT);
     pairing_end_fibers(process, time, 1ULL << group, STEP_CUT);
@@ -126,6 +127,22 @@ void pairing_drop_group(const struct decoded_process *process, uint64_t time, un
     if (source)
         output_emit(process->decoding->output, time, EVENT_STEPS_END, process->description.pid, 0)
             ->source.name = source;
+}
+
+void pairing_resume_group(const struct decoded_process *process, uint64_t time, unsigned group)
+{
+    if (!(process->pairing->dropped_groups >> group & 1))
+        return;
+    process->pairing->dropped_groups &= ~(1ULL << group);
+    /* A call that began meanwhile may return from the same place as one of these. */
+    table_free(&process->pairing->given_up);
+    string_id source = process->description.sources->names[group];
+    if (!source)
+        return;
+    struct event *event =
+        output_emit(process->decoding->output, time, EVENT_RESUMED, process->description.pid, 0);
+    event->over_budget.cut = CUT_STEPS;
+    event->over_budget.source = source;
 }
 
 static uint64_t key_of_call(uint64_t sp, unsigned group, unsigned pair)
@@ -266,7 +283,7 @@ bool pairing_on_stack(const struct decoded_process *process, const struct record
     bool is_first = !thread->has_shown_stack && !thread->has_seen_step;
     thread->has_shown_stack = true;
     if (is_first)
-        earlier_steps_begin(process, &thread->earlier, record, stack, ~process->pairing->dropped_groups);
+        earlier_steps_begin(process, &thread->earlier, record, stack, ~process->pairing->interrupted_groups);
     else
         earlier_steps_review(process, &thread->earlier, record, stack);
     return is_first && thread->earlier.count;

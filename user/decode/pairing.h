@@ -40,6 +40,7 @@ void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64
 /* Cuts the group's open steps in every context, says that its steps have ended, and ignores its later hits.
  */
 void pairing_drop_group(const struct decoded_process *process, uint64_t time, unsigned group);
+void pairing_resume_group(const struct decoded_process *process, uint64_t time, unsigned group);
 
 bool pairing_is_in_group(const struct pairing *pairing, uint32_t tid, unsigned group);
 size_t pairing_count_threads_in_group(const struct pairing *pairing, unsigned group);

@@ -194,6 +194,8 @@ static void end_step(const struct hit *hit, struct found_step step)
 
 static void end_unopened(const struct hit *hit)
 {
+    if (hit->process->pairing->interrupted_groups >> hit->probe->site.group & 1)
+        return;
     struct event *event = process_emit(hit->process, &hit->record->record, EVENT_STEP_END);
     event->step.kind = catalog_add_string(hit->process->decoding->catalog, hit->probe->name);
     event->step.source = source_of(hit);

@@ -20,6 +20,8 @@ struct pairing {
     struct contexts *contexts;
     size_t open_steps; /* while there are none, an allocation need not look for its thread */
     uint64_t dropped_groups;
+    /* Those that have ever been. Nothing tells how long ago a step of theirs began that was not seen to. */
+    uint64_t interrupted_groups;
     struct table given_up; /* a set of the calls that were lately taken to have been left by a jump */
 };
 

@@ -28,9 +28,10 @@ struct decoded_process {
     struct process_description description; /* the latest */
 
     /* tasks.c keeps these. */
-    bool has_started;  /* EVENT_PROCESS_START has been sent, so its other events may follow */
-    bool is_detached;  /* its threads' exits are only the end of their tracing */
-    uint32_t heap_pid; /* whose heap it allocates on: its own, or for a vfork child its parent's */
+    bool has_started;     /* EVENT_PROCESS_START has been sent, so its other events may follow */
+    bool is_detached;     /* its threads' exits are only the end of their tracing */
+    bool is_heap_dropped; /* by the budget, so any allocator calls are those of a trial, and are ignored */
+    uint32_t heap_pid;    /* whose heap it allocates on: its own, or for a vfork child its parent's */
 
     /* Each of these is private to the file of its name. */
     struct pairing *pairing;

@@ -85,9 +85,11 @@ void sideband_add_step_source(struct sideband *sideband, string_id source)
         sideband_add_event(sideband, (struct event){.type = EVENT_STEP_SOURCE, .source.name = source});
 }
 
-void sideband_add_group_dropped(struct sideband *sideband, struct process_key process, unsigned group)
+void sideband_add_group_change(struct sideband *sideband, struct process_key process, unsigned group,
+                               bool is_dropped)
 {
-    add(sideband, sideband->clock(), SIDEBAND_GROUP_DROPPED, process)->group = group;
+    enum sideband_type type = is_dropped ? SIDEBAND_GROUP_DROPPED : SIDEBAND_GROUP_RESUMED;
+    add(sideband, sideband->clock(), type, process)->group = group;
 }
 
 void sideband_add_detached(struct sideband *sideband, struct process_key process)

@@ -65,6 +65,7 @@ enum sideband_type {
     SIDEBAND_RUNTIME,
     SIDEBAND_MEMORY,
     SIDEBAND_GROUP_DROPPED,
+    SIDEBAND_GROUP_RESUMED,
     SIDEBAND_DETACHED,
 };
 
@@ -98,8 +99,9 @@ void sideband_add_memory(struct sideband *sideband, struct process_key process,
                          const struct memory_reading *reading, bool is_last);
 /* Only the first call for each source adds anything. */
 void sideband_add_step_source(struct sideband *sideband, string_id source);
-/* The probes of this group are gone, so the steps that they have opened will never be seen to end. */
-void sideband_add_group_dropped(struct sideband *sideband, struct process_key process, unsigned group);
+/* The probes of this group are back, or are gone, so that their open steps will never be seen to end. */
+void sideband_add_group_change(struct sideband *sideband, struct process_key process, unsigned group,
+                               bool is_dropped);
 /* The process is traced no more. Its threads will seem to exit, but its steps are cut, not ended. */
 void sideband_add_detached(struct sideband *sideband, struct process_key process);
 

@@ -37,6 +37,7 @@ static void start_process(struct decoded_process *process, const struct task_rec
     event->process.parent_pid = description->parent_pid;
     event->process.was_running = was_running;
     emit(process, time, EVENT_HEAP_MODE)->heap_mode = description->heap;
+    tasks_on_heap_mode(process, &description->heap);
     emit_allocator(process, time);
     if (description->has_sched_ended)
         emit(process, time, EVENT_SCHED_END);
@@ -123,4 +124,9 @@ void tasks_on_exit(const struct decoded_process *process, const struct task_reco
 void tasks_on_detached(struct decoded_process *process)
 {
     process->is_detached = true;
+}
+
+void tasks_on_heap_mode(struct decoded_process *process, const heap_description *heap)
+{
+    process->is_heap_dropped = heap->mode == HEAP_OFF && heap->over_budget;
 }

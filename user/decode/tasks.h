@@ -10,3 +10,4 @@ void tasks_on_name(const struct decoded_process *process, const struct task_reco
 void tasks_on_exec(struct decoded_process *process, const struct task_record *record);
 void tasks_on_exit(const struct decoded_process *process, const struct task_record *record);
 void tasks_on_detached(struct decoded_process *process);
+void tasks_on_heap_mode(struct decoded_process *process, const heap_description *heap);

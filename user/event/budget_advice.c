@@ -21,6 +21,12 @@ char *budget_advice_subject(const struct event *event, const struct catalog *cat
         return xstrdup("scheduler tracing");
     case CUT_REGIONS:
         return xstrdup("the probes on mmap and brk");
+    case CUT_LOADER:
+        return xstrdup("the probes on the loader and on catch");
+    case CUT_INTERVAL:
+        return xstrdup("a part of the heap's samples");
+    case CUT_UPROBES:
+        return xstrdup("the uprobes on the allocator");
     case CUT_STEPS:
         break;
     }

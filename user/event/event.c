@@ -58,13 +58,11 @@ const char *const gap_cause_names[] = {
 };
 
 static const char *const budget_cut_names[] = {
-    [CUT_EXACT_HEAP] = "exact heap",
-    [CUT_HEAP] = "heap",
-    [CUT_WAIT_STACKS] = "wait stacks",
-    [CUT_SCHED] = "sched",
-    [CUT_REGIONS] = "regions",
-    [CUT_STEPS] = "steps",
-    NULL,
+    [CUT_EXACT_HEAP] = "exact heap",   [CUT_HEAP] = "heap",
+    [CUT_WAIT_STACKS] = "wait stacks", [CUT_SCHED] = "sched",
+    [CUT_REGIONS] = "regions",         [CUT_STEPS] = "steps",
+    [CUT_LOADER] = "loader",           [CUT_INTERVAL] = "heap interval",
+    [CUT_UPROBES] = "heap uprobes",    NULL,
 };
 
 static const char *const region_change_names[] = {

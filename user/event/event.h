@@ -99,7 +99,10 @@ enum budget_cut {
     CUT_WAIT_STACKS = 2,
     CUT_SCHED = 3,
     CUT_REGIONS = 4,
-    CUT_STEPS = 5
+    CUT_STEPS = 5,
+    CUT_LOADER = 6,   /* the probes on the loader, on catch and on _exit */
+    CUT_INTERVAL = 7, /* hooks sample the heap at a longer interval */
+    CUT_UPROBES = 8   /* the heap moves to hooks, and is sampled if it was `auto` */
 };
 
 enum end_reason {

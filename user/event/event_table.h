@@ -353,7 +353,7 @@ EVENT(EVENT_STAGE_MEMORY, 22, stage_memory_event_name, EVENTS_STEPS,
 PAYLOAD(struct {
     uint64_t interval; /* mean bytes between samples; 0 if unknown */
     uint8_t mode;      /* enum heap_mode */
-    bool over_budget;  /* `--heap auto` chose this mode to stay within --max-overhead */
+    bool over_budget;  /* the governor chose this mode or interval, to stay within --max-overhead */
     bool in_process;   /* code inside the process catches the calls, and not uprobes */
     string_id domain; /* the heap's name, or 0 for STANDARD_DOMAIN_NAME */
     uint32_t copied_from; /* the pid of the process of whose heap it has just got a copy, by a fork; or 0 */
@@ -361,7 +361,10 @@ PAYLOAD(struct {
 
 FORMULA(has_interval, event->heap_mode.interval != 0)
 
-/* How this process's heap is traced from now on. The first follows the process's start. */
+/*
+ * How this process's heap is traced from now on. The first follows the process's start. When a heap that was
+ * off comes back, any of its earlier blocks may have been freed unseen.
+ */
 EVENT(EVENT_HEAP_MODE, 23, "heap_mode", EVENTS_QUALITY,
       ENUM(2, heap_mode.mode, "mode", heap_mode_names),
       NUMBER(1, heap_mode.interval, "interval", IF(has_interval)),
@@ -432,7 +435,7 @@ PAYLOAD(struct {
 EVENT(EVENT_END, 29, "end", EVENTS_QUALITY,
       ENUM(1, end.reason, "reason", end_reason_names))
 
-/* To stay within --max-overhead, this process sends no more scheduler events. */
+/* To stay within --max-overhead, this process sends no more scheduler events, until EVENT_RESUMED. */
 EVENT(EVENT_SCHED_END, 30, "sched_end", EVENTS_QUALITY)
 
 /* A source of steps is what the user switches on as one: the spec of a --step, a preset, or the markers. */
@@ -444,7 +447,7 @@ PAYLOAD(struct {
 EVENT(EVENT_STEP_SOURCE, 31, "step_source", EVENTS_STEPS,
       STRING(1, source.name, "source"))
 
-/* To stay within --max-overhead, this process sends no more steps of this source. */
+/* To stay within --max-overhead, this process sends no more steps of this source, until EVENT_RESUMED. */
 EVENT(EVENT_STEPS_END, 32, "steps_end", EVENTS_QUALITY,
       STRING(1, source.name, "source"))
 
@@ -461,16 +464,26 @@ EVENT(EVENT_COST_PARTS, 36, "cost_parts", EVENTS_COST,
       DURATION(3, cost_parts.busiest_ns, "busiest_ns", DELTA))
 
 PAYLOAD(struct {
-    uint32_t cost_percent; /* what all the process's probes were adding to its CPU time */
+    uint32_t cost_percent; /* what all the probes were adding to the CPU time of the process's family */
     string_id source;      /* CUT_STEPS */
     uint8_t cut;           /* enum budget_cut */
+    bool is_repeat;        /* the process has had the same cut before */
 } over_budget)
 
 /* Why the budget has just given something up in this process. Its later children go without that too. */
 EVENT(EVENT_OVER_BUDGET, 37, "over_budget", EVENTS_QUALITY,
       ENUM(1, over_budget.cut, "cut", budget_cut_names),
       STRING(2, over_budget.source, "source"),
-      NUMBER(3, over_budget.cost_percent, "cost_percent"))
+      NUMBER(3, over_budget.cost_percent, "cost_percent"),
+      FLAG(4, over_budget.is_repeat, "repeat"))
+
+/*
+ * The process has its waits, their stacks, or a source's steps again. A step that began meanwhile has no
+ * events, and a thread's state is unknown until it next shows. The heap comes back by EVENT_HEAP_MODE.
+ */
+EVENT(EVENT_RESUMED, 39, "resumed", EVENTS_QUALITY,
+      ENUM(1, over_budget.cut, "cut", budget_cut_names),
+      STRING(2, over_budget.source, "source"))
 
 /* clang-format on */
 

@@ -88,7 +88,8 @@ struct figure_coverage coverage_of_kind(const struct results *results, enum figu
     if (signal == SIGNAL_HEAP && kind->count) {
         coverage.is_measured &= kind->with_any_heap || kind->heap.allocations;
         coverage.is_cut =
-            kind->with_heap < kind->count || (coverage.is_cut && (kind->cut || kind->heap.live_bytes));
+            kind->with_heap < kind->count ||
+            (coverage.is_cut && (kind->cut || kind->heap.live_bytes || coverage.extent.has_resumed));
         coverage.steps = kind->count;
         coverage.covered_steps = kind->with_heap;
     } else if (signal == SIGNAL_SCHED && times_wall(&kind->times)) {
@@ -125,6 +126,10 @@ struct figure_coverage coverage_of_thread(const struct results *results, enum fi
     /* A thread that did not exist at the time is known to have done nothing. */
     if (!extent.processes)
         extent.is_measured = coverage_of(results, signal).is_measured;
+    /* One that has slept since before its waits were traced again has never shown its state. */
+    if (signal == SIGNAL_SCHED && thread->times.unknown &&
+        thread->times.unknown == times_wall(&thread->times))
+        extent.is_measured = false;
     return of_task(results, signal, extent, &thread->heap);
 }
 
@@ -137,10 +142,20 @@ struct figure_coverage coverage_of_step(const struct results *results, enum figu
     return coverage;
 }
 
+static char *windows_text(const struct extent *extent)
+{
+    if (!extent->breaks)
+        return xasprintf("except what began before %s", DURATION(extent->last_return));
+    if (extent->breaks == 1 && extent->last_return > extent->first_end)
+        return xasprintf("except from %s to %s", DURATION(extent->first_end), DURATION(extent->last_return));
+    return xasprintf("in windows, for %s of the time",
+                     PERCENT(extent->on_time, extent->on_time + extent->off_time));
+}
+
 static char *time_text(const struct extent *extent)
 {
     if (extent->has_resumed)
-        return xstrdup("for a part of the time");
+        return windows_text(extent);
     struct formatted first = format_duration(extent->first_end), last = format_duration(extent->last_end);
     return strcmp(first.text, last.text) == 0 ? xasprintf("until %s", first.text)
                                               : xasprintf("until between %s and %s", first.text, last.text);
@@ -167,6 +182,10 @@ char *coverage_text(const struct figure_coverage *coverage)
                                : xstrdup(coverage->flaw->is_wrong ? "not reliable, as a warning explains"
                                                                   : "not all seen, as a warning explains");
     AUTO_FREE char *part = extent_is_cut(&coverage->extent) ? extent_text(&coverage->extent) : NULL;
+    if (part && coverage->signal == SIGNAL_HEAP && coverage->extent.has_resumed) {
+        AUTO_FREE char *windows = part;
+        part = xasprintf("%s, and live only since %s", windows, DURATION(coverage->extent.last_return));
+    }
     if (coverage->covered_steps == coverage->steps)
         return TAKE(part) ?: xstrdup("for a part of the time");
     return xasprintf("%s%sfor %s of %s steps", part ?: "", part ? ", " : "", COUNT(coverage->covered_steps),

@@ -92,6 +92,8 @@ static covered_ranges ranges_during(const struct results *results, const struct 
     vector_for_each(change, &process->coverage_changes) {
         if (change->signal != key.signal || change->source != key.source || change->time > asked.until)
             continue;
+        if (change->precision == range.precision && change->reason == range.reason)
+            continue;
         range.time.until = change->time;
         if (range.time.until > range.time.from)
             add_range(&ranges, process, key.signal, range);
@@ -111,6 +113,20 @@ covered_ranges history_ranges(const struct results *results, const struct proces
 
 /* Extents */
 
+/*
+ * A step or a wait that began while its signal was off may last for any time after that came back, and is
+ * never seen. Returns when it last came back before `time`, or 0.
+ */
+static uint64_t earlier_return(const struct process *process, struct signal_key key, uint64_t time)
+{
+    uint64_t last = 0;
+    vector_for_each(change, &process->coverage_changes)
+        if (key.signal != TRACED_HEAP && change->signal == key.signal && change->source == key.source &&
+            change->precision != PRECISION_NONE && change->time <= time)
+            last = change->time;
+    return last;
+}
+
 static void add_process(struct extent *extent, const struct results *results, const struct process *process,
                         struct signal_key key, struct time_range asked)
 {
@@ -119,15 +135,21 @@ static void add_process(struct extent *extent, const struct results *results, co
         return;
     covered_ranges ranges = ranges_during(results, process, key, asked);
     const struct covered_range *first_off = NULL;
-    bool was_on = false;
+    bool was_on = false, is_off = false;
+    uint64_t off_time = 0, returned = earlier_return(process, key, asked.from);
+    uint32_t breaks = 0;
     vector_for_each(range, &ranges) {
         if (range->reason == REASON_GAP) {
             extent->gap_time += range->time.until - range->time.from;
         } else if (range->precision == PRECISION_NONE) {
             first_off = first_off ?: range;
+            off_time += range->time.until - range->time.from;
+            breaks += !is_off;
+            is_off = true;
         } else {
+            returned = is_off ? range->time.from : returned;
             was_on = true;
-            extent->has_resumed |= first_off != NULL;
+            is_off = false;
             extent->is_sampled |= range->precision == PRECISION_SAMPLED;
         }
     }
@@ -135,10 +157,16 @@ static void add_process(struct extent *extent, const struct results *results, co
     extent->time += asked.until - asked.from;
     extent->is_measured |= was_on;
     extent->is_on |= !process->has_exited && vector_last(&ranges)->precision != PRECISION_NONE;
-    if (first_off && was_on)
-        extent_add_cut(extent, first_off->time.from);
-    else if (first_off)
+    if (was_on && (first_off || returned)) {
+        extent_add_cut(extent, first_off ? first_off->time.from : asked.from);
+        extent->has_resumed |= returned != 0;
+        extent->last_return = MAX(extent->last_return, returned);
+        extent->breaks += breaks;
+        extent->off_time += off_time;
+        extent->on_time += asked.until - asked.from - off_time;
+    } else if (first_off) {
         extent->absent_processes++;
+    }
     vector_free(&ranges);
     /* A gap may also lie before the process's start, if it was found late. */
     if (is_probed(key.signal))
@@ -220,7 +248,7 @@ static bool selected_time_of(const struct results *results, const struct thread 
                              struct time_range *time)
 {
     const struct process *process = thread->process;
-    return is_for_heap && thread->heap.live_bytes
+    return is_for_heap && (thread->heap.live_bytes || (thread->heap.allocations && process->has_heap_resumed))
                ? selected_life(results, thread->start, process->end, process->has_exited, time)
                : selected_life(results, thread->start, thread->end, thread->has_exited, time);
 }

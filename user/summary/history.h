@@ -4,7 +4,8 @@
  *
  * A question is always about some time. The filter selects a stretch of the trace and some threads, and a
  * process is *asked about* for the part of that stretch in which it had such a thread. A signal that was off
- * only at other times, or only in other processes, therefore takes nothing away from a figure.
+ * only at other times, or only in other processes, therefore takes nothing away from a figure. The exception
+ * is a step or a wait that began while it was off, which may reach into any later time.
  */
 #pragma once
 

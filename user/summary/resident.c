@@ -239,8 +239,8 @@ static void look_for_unseen_heap(const struct snapshot *snapshot, const struct g
     bool saw_little = heap_peak + snapshot->block_overhead < anonymous / 4;
     bool is_elsewhere = growth->mappings + growth->unexplained > anonymous / 2 ||
                         process->heap.allocated_bytes < (uint64_t)anonymous / 4;
-    bool is_large = process->coverage.heap.precision != PRECISION_NONE && anonymous >= NOTABLE &&
-                    saw_little && is_elsewhere;
+    bool is_large = process->coverage.heap.precision != PRECISION_NONE &&
+                    !process->coverage.has_heap_resumed && anonymous >= NOTABLE && saw_little && is_elsewhere;
     /* A small mapping counts only if it lasts, or a scratch buffer would count whenever a reading met it. */
     if (snapshot->is_exact && snapshot->history->is_unseen_provisional)
         sums->unseen_growth = sums->unseen_heap_peak = 0;
@@ -266,7 +266,8 @@ static struct snapshot snapshot_of(struct resident *resident, const struct track
         .footprint = {signed_bytes(process->heap.live_bytes), regions_mapped(resident->regions, process)},
         .heap_peak = signed_bytes(process->heap.peak_bytes),
         .block_overhead = (int64_t)process->heap.live_blocks * BLOCK_OVERHEAD,
-        .is_exact = process->coverage.heap.precision == PRECISION_EXACT,
+        .is_exact =
+            process->coverage.heap.precision == PRECISION_EXACT && !process->coverage.has_heap_resumed,
     };
 }
 

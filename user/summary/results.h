@@ -25,6 +25,9 @@ struct extent {
     /* Those of them in which it was off for a part of the time, and for all of it. */
     uint32_t cut_processes, absent_processes;
     uint64_t first_end, last_end; /* when it went off, in the earliest and the latest of the cut ones */
+    uint64_t last_return;         /* when it last came on again */
+    uint32_t breaks;              /* how often it was off, in all the cut ones */
+    uint64_t on_time, off_time;   /* summed over the cut ones */
     uint64_t time, gap_time;      /* summed over the processes */
 };
 
@@ -69,6 +72,7 @@ struct process {
     /* history.c keeps these four. */
     VECTOR(struct coverage_change) coverage_changes;
     VECTOR(struct time_range) gaps;
+    bool has_heap_resumed;    /* and forgotten the blocks from before */
     bool is_asked_about;      /* it has a thread that the filter selects, during the time that it selects */
     struct time_range asked;  /* the part of that time for which it has */
     enum heap_mode heap_mode; /* in force now */
@@ -284,6 +288,7 @@ struct quality {
     bool has_stray_gaps;               /* in a process that the trace has no other word of */
     uint64_t stacks, truncated_stacks; /* events with a stack, and those whose stack is short */
     VECTOR(char *) warnings;           /* whole sentences, which may hold a target's raw text */
+    char *note_on_hooks;               /* likewise, if a heap has moved to hooks; nothing is lost by that */
 };
 
 struct results {

@@ -30,6 +30,7 @@ struct summary {
     struct regions *regions;
     struct resident *resident;
     struct memory_series series;
+    struct budget_cuts *cuts;
     struct warnings *warnings;
 };
 
@@ -89,9 +90,19 @@ static int on_freed(struct observer *self, const struct block_fact *block)
     return 0;
 }
 
+/* A block that is forgotten goes like one whose free has been counted already: it is neither live nor left.
+ */
+static struct block_fact as_abandoned(struct observer *self, const struct block_fact *block)
+{
+    struct block_fact fact = *block;
+    fact.outlives_free |= summary_of(self)->stream->is_forgetting;
+    return fact;
+}
+
 static int on_abandoned(struct observer *self, const struct block_fact *block)
 {
-    heap_sums_abandon(summary_of(self)->heap, block);
+    struct block_fact fact = as_abandoned(self, block);
+    heap_sums_abandon(summary_of(self)->heap, &fact);
     return 0;
 }
 
@@ -109,7 +120,8 @@ static int on_other_freed(struct observer *self, const struct block_fact *block)
 
 static int on_other_abandoned(struct observer *self, const struct block_fact *block)
 {
-    heap_sums_abandon_other(summary_of(self)->heap, block);
+    struct block_fact fact = as_abandoned(self, block);
+    heap_sums_abandon_other(summary_of(self)->heap, &fact);
     return 0;
 }
 
@@ -225,9 +237,18 @@ static int on_step_source(struct observer *self, string_id source)
 static int on_over_budget(struct observer *self, const struct tracked_process *process,
                           const struct event *event)
 {
-    warnings_add_cut(summary_of(self)->warnings, process, event);
+    budget_cuts_add(summary_of(self)->cuts, process, event);
     if (event->over_budget.cut == CUT_REGIONS)
         regions_drop(summary_of(self)->regions, process);
+    return 0;
+}
+
+static int on_resumed(struct observer *self, const struct tracked_process *process, enum budget_cut cut,
+                      string_id source)
+{
+    struct summary *summary = summary_of(self);
+    budget_cuts_add_return(summary->cuts, cut, source, summary->stream->now);
+    process_sums_of(&summary->results, process)->has_heap_resumed |= cut == CUT_HEAP;
     return 0;
 }
 
@@ -277,6 +298,7 @@ static const struct observer callbacks = {
     .coverage_changed = on_coverage_changed,
     .gap = on_gap,
     .over_budget = on_over_budget,
+    .resumed = on_resumed,
     .step_source = on_step_source,
     .program_ended = on_program_ended,
     .memory = on_memory,
@@ -318,7 +340,8 @@ struct summary *summary_create(const struct filter *filter)
     summary->regions = regions_create(results, summary->stream);
     summary->resident = resident_create(results, summary->track, summary->regions);
     memory_series_init(&summary->series, results);
-    summary->warnings = warnings_create(results);
+    summary->cuts = budget_cuts_create();
+    summary->warnings = warnings_create(results, summary->cuts);
     return summary;
 }
 
@@ -327,6 +350,7 @@ void summary_destroy(struct summary *summary)
     if (!summary)
         return;
     warnings_destroy(summary->warnings);
+    budget_cuts_destroy(summary->cuts);
     memory_series_deinit(&summary->series);
     resident_destroy(summary->resident);
     regions_destroy(summary->regions);

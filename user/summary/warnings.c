@@ -1,22 +1,14 @@
 #include "summary/warnings.h"
 
 #include "base/units.h"
-#include "event/budget_advice.h"
 #include "summary/quality.h"
 
 enum {
     CAPTURE_WARNINGS_MAX = 100
 };
 
-/* Something that the budget gave up, in one process or in several. */
-struct cut {
-    struct event first; /* with the highest cost of them all */
-    string_id name;     /* of the first's process */
-    uint64_t processes;
-};
-
 struct warnings {
-    VECTOR(struct cut) cuts;
+    const struct budget_cuts *cuts;
     struct results *results;
     VECTOR(string_id) from_capture;
     uint64_t left_out;
@@ -27,12 +19,14 @@ static void clear(struct quality *quality)
     vector_for_each(warning, &quality->warnings)
         free(*warning);
     vector_free(&quality->warnings);
+    free(TAKE(quality->note_on_hooks));
 }
 
-struct warnings *warnings_create(struct results *results)
+struct warnings *warnings_create(struct results *results, const struct budget_cuts *cuts)
 {
     struct warnings *warnings = NEW(struct warnings);
     warnings->results = results;
+    warnings->cuts = cuts;
     return warnings;
 }
 
@@ -42,7 +36,6 @@ void warnings_destroy(struct warnings *warnings)
         return;
     clear(&warnings->results->quality);
     vector_free(&warnings->from_capture);
-    vector_free(&warnings->cuts);
     free(warnings);
 }
 
@@ -55,21 +48,6 @@ void warnings_add_from_capture(struct warnings *warnings, string_id text)
         vector_push(&warnings->from_capture, text);
     else
         warnings->left_out++;
-}
-
-void warnings_add_cut(struct warnings *warnings, const struct tracked_process *process,
-                      const struct event *event)
-{
-    vector_for_each(cut, &warnings->cuts) {
-        __auto_type known = &cut->first.over_budget;
-        if (known->cut == event->over_budget.cut && known->source == event->over_budget.source) {
-            known->cost_percent = MAX(known->cost_percent, event->over_budget.cost_percent);
-            cut->processes++;
-            return;
-        }
-    }
-    if (warnings->cuts.count < CAPTURE_WARNINGS_MAX)
-        vector_push(&warnings->cuts, (struct cut){*event, process->name, 1});
 }
 
 #define WARN(results, ...) vector_push(&(results)->quality.warnings, xasprintf(__VA_ARGS__))
@@ -139,47 +117,6 @@ static void warn_of_deaths(struct results *results)
     WARN(results, "%s (pid %u) was killed by %s at %s, so its figures end there.%s",
          catalog_string(results->catalog, first->name), first->pid, quality_killer_of(first).text,
          format_duration(first->end).text, others);
-}
-
-/* What else there is to do about it, apart from raising the budget. */
-static const char *other_remedy(enum budget_cut cut)
-{
-    switch (cut) {
-    case CUT_HEAP:
-        return " A restart under `heapstep --heap preload` samples the heap for a few percent. Meanwhile "
-               "page "
-               "faults show later growth (--view rss).";
-    case CUT_EXACT_HEAP:
-        return " From then on the heap was sampled.";
-    case CUT_STEPS:
-        return " A step that runs less often costs less.";
-    case CUT_WAIT_STACKS:
-    case CUT_SCHED:
-    case CUT_REGIONS:
-        break;
-    }
-    return "";
-}
-
-static void warn_of_cuts(const struct warnings *warnings)
-{
-    struct results *results = warnings->results;
-    vector_for_each(cut, &warnings->cuts) {
-        const struct event *event = &cut->first;
-        AUTO_FREE char *subject = budget_advice_subject(event, results->catalog);
-        AUTO_FREE char *remedy = budget_advice_remedy("--max-overhead", event->over_budget.cost_percent);
-        AUTO_FREE char *others =
-            cut->processes > 1 ? xasprintf(", and later in %s more", format_count(cut->processes - 1).text)
-                               : xstrdup("");
-        WARN(results, "To stay in budget, heapstep dropped %s at %s in %s (pid %u)%s. %s.%s", subject,
-             format_duration(event->time).text, catalog_string(results->catalog, cut->name), event->pid,
-             others, remedy, other_remedy(event->over_budget.cut));
-    }
-    /* A process that the filter selects may have inherited the loss from one that it does not. */
-    uint64_t dropped_at = results->quality.coverage->heap.dropped_at;
-    if (dropped_at && !warnings->cuts.count)
-        WARN(results, "To stay in budget, heapstep dropped heap tracing at %s.%s",
-             format_duration(dropped_at).text, other_remedy(CUT_HEAP));
 }
 
 static void warn_of_heap(struct results *results, const struct track *track)
@@ -262,7 +199,7 @@ void warnings_rewrite(struct warnings *warnings, const struct track *track, cons
     warn_of_deaths(results);
     warn_of_empty_filter(results, track);
     warn_of_losses(results, track);
-    warn_of_cuts(warnings);
+    budget_cuts_describe(warnings->cuts, results);
     warn_of_heap(results, track);
     warn_of_unseen_heap(results);
     warn_of_steps(results);

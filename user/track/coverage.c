@@ -68,12 +68,17 @@ struct coverage_change coverage_set_heap_mode(struct trace_coverage *trace, stru
         process->heap.ended_at = date(now);
     else if (mode != HEAP_OFF && process->heap_mode == HEAP_OFF)
         process->heap.began_at = now;
+    process->has_heap_resumed |= process->is_heap_dropped && mode != HEAP_OFF;
+    process->is_heap_dropped = mode == HEAP_OFF && event->heap_mode.over_budget;
+    if (mode != HEAP_OFF)
+        process->was_heap_in_process = event->heap_mode.in_process || mode == HEAP_PRELOAD;
     process->heap_mode = mode;
     process->heap.precision = precision_of_mode(mode);
 
     trace->announced_heap_mode = MAX(trace->announced_heap_mode, mode);
     trace->heap_interval = MAX(trace->heap_interval, event->heap_mode.interval);
     trace->is_heap_in_process |= event->heap_mode.in_process || mode == HEAP_PRELOAD;
+    trace->has_hooks |= event->heap_mode.in_process && mode != HEAP_PRELOAD;
     derive_heap(trace);
     struct coverage_change change = {now, TRACED_HEAP, .precision = process->heap.precision};
     if (event->heap_mode.over_budget) {
@@ -99,6 +104,13 @@ struct coverage_change coverage_end_sched(struct trace_coverage *trace, struct p
     trace->budget_cuts++;
     keep_first_date(&trace->sched.dropped_at, now);
     return (struct coverage_change){now, TRACED_SCHED, 0, PRECISION_NONE, REASON_BUDGET};
+}
+
+struct coverage_change coverage_resume_sched(const struct trace_coverage *trace,
+                                             struct process_coverage *process, uint64_t now)
+{
+    process->sched = (struct process_signal){trace->sched.precision, .began_at = now};
+    return (struct coverage_change){now, TRACED_SCHED, 0, trace->sched.precision};
 }
 
 struct coverage_change coverage_end_steps(struct trace_coverage *trace, string_id source, uint64_t now)

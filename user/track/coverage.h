@@ -62,13 +62,16 @@ struct unknown_step {
 struct process_signal {
     enum precision precision;
     uint64_t began_at; /* when it last went from off to on */
-    uint64_t ended_at; /* when it last went from on to off, or 0 if it never has */
+    uint64_t ended_at; /* when it last went from on to off, or 0; for waits, 0 again once they are back */
 };
 
 struct process_coverage {
     struct process_signal heap, sched;
     enum heap_mode heap_mode; /* which also tells how the allocator's calls are caught */
     string_id allocator;      /* 0 until one is found */
+    bool was_heap_in_process; /* when it was last on */
+    bool is_heap_dropped;     /* by the budget */
+    bool has_heap_resumed;    /* after that, so the blocks from before were forgotten */
 };
 
 /* One signal over all selected processes, from the start until now. */
@@ -90,6 +93,7 @@ struct trace_coverage {
     uint64_t heap_interval;   /* the largest mean of the bytes between samples; 0 if none is known */
     bool is_heap_asked_for;
     bool is_heap_in_process; /* in any process, at any time */
+    bool has_hooks;          /* likewise, but the preload library does not count */
     bool has_allocator;      /* without one, a heap mode measures nothing */
     uint64_t budget_cuts;    /* how often a signal of a process was thinned or dropped */
 
@@ -132,12 +136,14 @@ void coverage_start(struct trace_coverage *trace, const struct trace_info *info)
 /* That of a new process, which has no heap until EVENT_HEAP_MODE says so. */
 struct process_coverage coverage_of_new_process(const struct trace_coverage *trace);
 
-/* These three return what has changed. */
+/* These return what has changed. */
 struct coverage_change coverage_set_heap_mode(struct trace_coverage *trace, struct process_coverage *process,
                                               const struct event *event, uint64_t now);
 struct coverage_change coverage_end_sched(struct trace_coverage *trace, struct process_coverage *process,
                                           uint64_t now);
 struct coverage_change coverage_end_steps(struct trace_coverage *trace, string_id source, uint64_t now);
+struct coverage_change coverage_resume_sched(const struct trace_coverage *trace,
+                                             struct process_coverage *process, uint64_t now);
 void coverage_set_allocator(struct trace_coverage *trace, struct process_coverage *process, string_id name);
 void coverage_add_loss(struct trace_coverage *trace, const struct event *event, uint64_t now);
 void coverage_add_gap(struct trace_coverage *trace, const struct event *event);

@@ -292,6 +292,15 @@ static bool on_allocator(struct dispatcher *self, const struct event *event)
     return true;
 }
 
+/* Nothing tells which of them were freed while the heap was off, so it starts again as a live target's does.
+ */
+static void forget_blocks(struct dispatcher *self, struct process_entry *process)
+{
+    self->environment->stream.is_forgetting = true;
+    live_heap_abandon(self->parts.heap, process);
+    self->environment->stream.is_forgetting = false;
+}
+
 static bool on_heap_mode(struct dispatcher *self, const struct event *event)
 {
     struct process_entry *entry = process_of(self, event);
@@ -304,10 +313,15 @@ static bool on_heap_mode(struct dispatcher *self, const struct event *event)
         live_heap_name(self->parts.heap, event->heap_mode.domain);
     if (!process->selected)
         return false;
+    bool is_back = process->coverage.is_heap_dropped && event->heap_mode.mode != HEAP_OFF;
+    if (is_back)
+        forget_blocks(self, entry);
     struct coverage_change change =
         coverage_set_heap_mode(self->parts.coverage, &process->coverage, event, now_of(self));
     NOTIFY(self->environment, process_changed, process);
     NOTIFY(self->environment, coverage_changed, process, &change);
+    if (is_back)
+        NOTIFY(self->environment, resumed, process, CUT_HEAP, 0);
     return true;
 }
 
@@ -341,6 +355,24 @@ static bool on_steps_end(struct dispatcher *self, const struct event *event)
 static bool on_over_budget(struct dispatcher *self, const struct event *event)
 {
     NOTIFY(self->environment, over_budget, &process_of(self, event)->view, event);
+    return true;
+}
+
+static bool on_resumed(struct dispatcher *self, const struct event *event)
+{
+    struct process_entry *process = process_of(self, event);
+    enum budget_cut cut = event->over_budget.cut;
+    struct coverage_change change = {now_of(self), TRACED_STEPS, event->over_budget.source, PRECISION_EXACT};
+    bool has_waits_again = cut == CUT_SCHED && process->view.coverage.sched.ended_at;
+    if (has_waits_again) {
+        vector_for_each(thread, &process->threads)
+            thread_states_forget(self->parts.states, *thread);
+        change = coverage_resume_sched(self->parts.coverage, &process->view.coverage, now_of(self));
+        NOTIFY(self->environment, process_changed, &process->view);
+    }
+    if (has_waits_again || cut == CUT_STEPS)
+        NOTIFY(self->environment, coverage_changed, &process->view, &change);
+    NOTIFY(self->environment, resumed, &process->view, cut, event->over_budget.source);
     return true;
 }
 
@@ -491,6 +523,8 @@ static inline bool route(struct dispatcher *self, const struct event *event)
         return for_process(self, event, on_steps_end);
     case EVENT_OVER_BUDGET:
         return for_process(self, event, on_over_budget);
+    case EVENT_RESUMED:
+        return for_process(self, event, on_resumed);
     case EVENT_COST_PARTS:
         return for_trace(self, event, on_cost_parts);
     case EVENT_STEP_SOURCE:

@@ -38,6 +38,7 @@ struct thread_clock {
     struct times total;    /* the thread's whole life up to `charged_until`, whatever the filter */
     uint64_t charged_until;
     bool has_switched; /* so its state has been seen, and is not just the one that its start claimed */
+    bool is_unknown;   /* its waits are traced again, but nothing has shown its state since */
 };
 
 struct thread_entry {

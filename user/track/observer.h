@@ -106,6 +106,10 @@ struct observer {
     /* An EVENT_OVER_BUDGET. It comes after the changes of coverage that it explains. */
     int (*over_budget)(struct observer *self, const struct tracked_process *process,
                        const struct event *event);
+    /* Something that the budget had cut is back. `source` is for CUT_STEPS. It too comes after the changes.
+     */
+    int (*resumed)(struct observer *self, const struct tracked_process *process, enum budget_cut cut,
+                   string_id source);
     /* A source of steps is on, in every process in which no change has said otherwise. */
     int (*step_source)(struct observer *self, string_id source);
     /* The process called exec or exited, so its steps, blocks and mappings are gone. */

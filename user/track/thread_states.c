@@ -23,11 +23,19 @@ void thread_states_set_first_state(const struct thread_states *states, struct th
         thread->clock.span.state = state;
 }
 
+/* It is put down as blocked, since any event of the thread's ends that state. */
+void thread_states_forget(const struct thread_states *states, struct thread_entry *thread)
+{
+    thread_states_charge_time(states, thread);
+    thread->clock.is_unknown = true;
+    thread->clock.span = (struct span_fact){.state = THREAD_BLOCKED, .begin = now_of(states)};
+}
+
 /* Time and spans */
 
 static inline enum time_state time_state_of(const struct thread_entry *thread)
 {
-    if (thread->process->view.coverage.sched.ended_at)
+    if (thread->process->view.coverage.sched.ended_at || thread->clock.is_unknown)
         return TIME_UNKNOWN;
     switch (thread->clock.span.state) {
     case THREAD_RUNNING:
@@ -79,7 +87,7 @@ void thread_states_end_span(const struct thread_states *states, struct thread_en
 {
     struct span_fact *span = &thread->clock.span;
     thread_states_charge_time(states, thread);
-    if (!thread_states_are_followed(thread) || span->begin == now_of(states))
+    if (!thread_states_is_known(thread) || span->begin == now_of(states))
         return;
     /* If waits are sampled, then what looks like running time holds all the waits that were not drawn. */
     if (span->state != THREAD_RUNNING || sees_every_switch(states)) {
@@ -99,6 +107,7 @@ static struct span_fact *enter(const struct thread_states *states, struct thread
 {
     struct span_fact *span = &thread->clock.span;
     thread_states_end_span(states, thread);
+    thread->clock.is_unknown = false;
     span->begin = now_of(states);
     span->state = state;
     span->cpu = cpu;
@@ -126,7 +135,7 @@ static void expect_state(const struct thread_states *states, const struct thread
                          enum thread_state state)
 {
     if (thread->clock.span.state != state && thread->clock.has_switched && now_of(states) &&
-        sees_every_switch(states) && thread_states_are_followed(thread) &&
+        sees_every_switch(states) && thread_states_is_known(thread) &&
         is_work_selected(states->environment, thread))
         coverage_add_missed_switch(states->coverage);
 }

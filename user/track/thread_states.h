@@ -23,6 +23,9 @@ void thread_states_start(const struct thread_states *states, struct thread_entry
 void thread_states_set_first_state(const struct thread_states *states, struct thread_entry *thread,
                                    enum thread_state state);
 
+/* Its process's scheduler events are about to come again, after a time without. */
+void thread_states_forget(const struct thread_states *states, struct thread_entry *thread);
+
 /* Adds the time since the last charge to the thread's clock, and reports it. */
 void thread_states_charge_time(const struct thread_states *states, struct thread_entry *thread);
 /* Charges, and reports the span so far. The state stays as it is, in a new span. */
@@ -31,10 +34,15 @@ void thread_states_end_span(const struct thread_states *states, struct thread_en
 struct span_fact thread_states_open_span(const struct thread_states *states,
                                          const struct thread_entry *thread);
 
-/* False once the thread has exited, or its process's scheduler events have ended. */
+/* False once the thread has exited, and while its process has no scheduler events. */
 static inline bool thread_states_are_followed(const struct thread_entry *thread)
 {
     return !thread->view.has_exited && !thread->process->view.coverage.sched.ended_at;
+}
+
+static inline bool thread_states_is_known(const struct thread_entry *thread)
+{
+    return thread_states_are_followed(thread) && !thread->clock.is_unknown;
 }
 
 /* The next three are for a thread whose states are followed. */

@@ -12,7 +12,8 @@ enum {
 struct times {
     uint64_t on_cpu, runnable, blocked;
     uint64_t stopped; /* the part of `blocked` that was WAIT_STOPPED */
-    uint64_t unknown; /* after EVENT_SCHED_END; otherwise the first three are the whole */
+    uint64_t
+        unknown; /* after EVENT_SCHED_END, until it next shows; otherwise the first three are the whole */
 };
 
 static inline uint64_t times_wall(const struct times *times)

@@ -176,7 +176,9 @@ bool track_next_span(const struct track *track, const struct tracked_process *pr
                      struct span_fact *span)
 {
     const struct process_entry *entry = entry_of(process);
-    if (*cursor >= entry->threads.count || !thread_states_are_followed(entry->threads.items[*cursor]))
+    while (*cursor < entry->threads.count && !thread_states_is_known(entry->threads.items[*cursor]))
+        ++*cursor;
+    if (*cursor >= entry->threads.count)
         return false;
     *span = thread_states_open_span(&track->states, entry->threads.items[(*cursor)++]);
     return true;

@@ -19,6 +19,7 @@ struct event_stream {
     uint64_t now;                /* it never runs backwards, and it stops at the filter's `until` */
     uint64_t page_size, event_count;
     bool is_finished;
+    bool is_forgetting; /* the blocks that are being abandoned may have been freed while the heap was off */
 };
 
 /*

@@ -18,15 +18,22 @@ void notice_cut(const struct target *target, const struct catalog *catalog, cons
 {
     enum budget_cut cut = event->over_budget.cut;
     AUTO_FREE char *who = identify(target, catalog), *subject = budget_advice_subject(event, catalog);
+    if (cut == CUT_UPROBES) {
+        log_info("%s: moving its heap from uprobes to hooks inside it, which cost far less.", who);
+        return;
+    }
     AUTO_FREE char *remedy = budget_advice_remedy(BUDGET_KEY, event->over_budget.cost_percent);
     AUTO_FREE char *printable = text_printable(subject);
-    log_warning("%s: dropped %s, to stay within " BUDGET_KEY " = %g%%. In [rule %s], after a reload, %s.%s",
-                who, printable, target->rule->max_overhead, target->rule->section.name, remedy,
-                cut == CUT_HEAP
-                    ? " Or start it with LD_PRELOAD=libheapstep-preload.so, which is cheap and never "
-                      "dropped, but takes a restart and a dynamically linked program."
-                : cut == CUT_STEPS ? " A step that runs less often costs less."
-                                   : "");
+    bool has_uprobes = cut == CUT_HEAP && !target->process->coverage.was_heap_in_process;
+    /* What comes back may have to go again and again. */
+    (event->over_budget.is_repeat ? log_debug : log_warning)(
+        "%s: dropped %s, to stay within " BUDGET_KEY " = %g%%. In [rule %s], after a reload, %s.%s", who,
+        printable, target->rule->max_overhead, target->rule->section.name, remedy,
+        has_uprobes
+            ? " Or `heap_via = process` samples it for a percent or two, by hooks that are written into "
+              "the process; where those are refused, a restart with LD_PRELOAD=libheapstep-preload.so does."
+        : cut == CUT_STEPS ? " A step that runs less often costs less."
+                           : "");
 }
 
 void notice_exit(const struct target *target, const struct catalog *catalog)

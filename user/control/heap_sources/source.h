@@ -15,7 +15,7 @@ struct heap_source {
     enum heap_mechanism mechanism;
     int cost;         /* only compared: of those that can serve a process, the cheapest is used */
     unsigned group;   /* of its probes, which are attached only while it is the process's source */
-    bool is_governed; /* it follows the precision that the budget leaves; otherwise the budget spares it */
+    bool is_governed; /* it follows the precision that the budget leaves; otherwise it is on or off */
     enum heap_mode modes[PRECISION_EXACT + 1]; /* what the trace calls it, at each precision */
 
     /* `groups` are those that the process's files have probes of. It warns if the user should know why not.

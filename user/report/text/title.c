@@ -17,8 +17,11 @@ void title_print(struct page *page)
 void title_print_warnings(struct page *page, size_t most)
 {
     __auto_type warnings = &page->results->quality.warnings;
-    if (warnings->count)
+    const char *note = page->results->quality.note_on_hooks;
+    if (warnings->count || note)
         page_blank(page);
+    if (note)
+        page_paragraph(page, "%s", page_text(page, note, 0));
     for (size_t i = 0; i < MIN(warnings->count, most); i++)
         page_warning(page, "Warning: %s", warnings->items[i]);
     if (warnings->count > most)
