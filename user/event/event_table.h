@@ -195,11 +195,15 @@ PAYLOAD(struct {
     uint32_t cpu, other_tid, other_pid;
     string_id other_name; /* 0 for the idle task, and for a wake-up from an interrupt */
     stack_id stack;       /* where it blocked */
+    uint32_t weight;      /* the waits that this one stands for; 0 if trace_info.sched_period tells that */
+    uint32_t waited_us;   /* unless 0, it blocked this long ago, and this replaces any event from then */
     uint8_t state;        /* enum thread_state */
     uint8_t reason;       /* enum wait_reason */
     bool throttled;       /* its cgroup ran out of CPU quota while it was runnable */
     uint8_t cause;        /* enum wake_cause */
     bool other_is_traced; /* it is a thread of a target */
+    /* If waits are sampled: the variance from the thread's latest, in square microseconds. */
+    uint64_t wait_variance;
 } sched)
 
 FORMULA(has_other_tid, event->sched.other_tid != 0)
@@ -215,6 +219,8 @@ EVENT(EVENT_SWITCH_OUT, 8, "switch_out", EVENTS_SCHED,
       NUMBER(2, sched.other_tid, "other_tid", IF(has_other_tid)),
       NUMBER(8, sched.other_pid, "other_pid", IF(has_other_pid)),
       FLAG(9, sched.other_is_traced, "other_traced"),
+      NUMBER(11, sched.weight, NO_KEY),
+      NUMBER(12, sched.waited_us, NO_KEY),
       STACK(4, sched.stack, "stack", IF(is_blocked)))
 
 /* The other task is the waker. A wake-up that reaches a thread before it has gone to sleep means nothing. */
@@ -233,6 +239,7 @@ EVENT(EVENT_SWITCH_IN, 10, "switch_in", EVENTS_SCHED,
       NUMBER(2, sched.other_tid, "other_tid", IF(has_other_tid)),
       NUMBER(8, sched.other_pid, "other_pid", IF(has_other_pid)),
       FLAG(9, sched.other_is_traced, "other_traced"),
+      NUMBER(13, sched.wait_variance, NO_KEY),
       FLAG(7, sched.throttled, "throttled"))
 
 /* Samples */

@@ -47,6 +47,7 @@ struct span_fact {
     /* For a wait: the kind of step in which the thread left its CPU, or NULL if that was not seen. */
     const struct tracked_kind *left_in;
     uint64_t begin, end;
+    uint32_t weight; /* for a wait: how many it stands for, if waits are sampled */
     enum thread_state state;
     enum wait_reason reason; /* BLOCKED */
     stack_id stack;          /* BLOCKED */

@@ -1,5 +1,7 @@
 #include "track/thread_states.h"
 
+#include "base/clock.h"
+
 static uint64_t now_of(const struct thread_states *states)
 {
     return states->environment->stream.now;
@@ -153,10 +155,15 @@ void thread_states_switch_out(const struct thread_states *states, struct thread_
     thread->clock.has_switched = true;
     if (thread->clock.span.state == THREAD_RUNNING)
         thread->clock.span.cpu = event->sched.cpu;
+    /* A wait that was found after it had been drawn must not be reported with its first weight too. */
+    if (event->sched.waited_us && thread->clock.span.state == THREAD_BLOCKED)
+        thread->clock.span.begin = now_of(states);
     bool is_blocked = event->sched.state == THREAD_BLOCKED;
     struct span_fact *span =
         enter(states, thread, is_blocked ? THREAD_BLOCKED : THREAD_RUNNABLE, event->sched.cpu);
     span->left_in = attribution_of(states->environment, thread).kind;
+    span->weight = event->sched.weight ?: states->environment->stream.info->sched_period;
+    span->begin = saturating_subtract(span->begin, event->sched.waited_us * NS_PER_US);
     if (is_blocked) {
         span->reason = event->sched.reason < WAIT_REASON_COUNT ? event->sched.reason : WAIT_OTHER;
         span->stack = event->sched.stack;
