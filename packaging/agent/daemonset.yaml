@@ -18,6 +18,8 @@ data:
     exclude_exe = conmon
     exclude_exe = conmonrs
     service = {exe}
+    ; This would let the agent patch the pods' allocators with hooks, for heap profiles. See fleet.md first.
+    ; heap_via = auto
 
     [destination collector]
     type = otlp

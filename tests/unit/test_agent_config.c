@@ -43,6 +43,25 @@ TEST(values_and_defaults)
     assert_string_equal(config->destinations.items->directory.path, "etc/state/profiles");
 }
 
+TEST(a_rule_that_allows_hooks_asks_for_the_allocator)
+{
+    static const struct {
+        const char *text;
+        enum rule_heap heap;
+        enum heap_via via;
+    } cases[] = {{RULE, RULE_HEAP_USDT, VIA_UPROBES},
+                 {RULE "heap_via = uprobes\n", RULE_HEAP_USDT, VIA_UPROBES},
+                 {RULE "heap = sampled\n", RULE_HEAP_SAMPLED, VIA_UPROBES},
+                 {RULE "heap_via = auto\n", RULE_HEAP_SAMPLED, VIA_AUTO},
+                 {RULE "allocator = standard\nHeap-Via: Process\n", RULE_HEAP_SAMPLED, VIA_PROCESS}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *text = printed(cases[i].text, strlen(cases[i].text));
+        GUARD(config_destroy) struct config *config = parse(text);
+        assert_int_equal(config->rules.items->heap, cases[i].heap);
+        assert_int_equal(config->rules.items->heap_via, cases[i].via);
+    }
+}
+
 TEST(however_it_was_saved_it_means_the_same)
 {
     static const char plain[] = "[agent]\ncpu_hz = 7\n[rule w]\nname = a b\nheap = off\n";
@@ -89,6 +108,11 @@ TEST(each_mistake_is_named_with_its_line)
         {RULE "name = a-very-long-program\n", "3: name: the kernel keeps 15 bytes"},
         {RULE "label = host=x\n", "3: label: the agent sets the label 'host' itself"},
         {RULE "label = a=1, b=2\n", "3: label: '1, b=2' looks like several labels"},
+        {RULE "heap_via = hooks\n", "3: heap_via: 'hooks' is not"},
+        {RULE "heap_via = auto\nheap = usdt\n",
+         "4: heap = usdt leaves the allocator alone, so heap_via = auto"},
+        {RULE "heap = off\nheap_via = process\n",
+         "3: heap = off leaves the allocator alone, so heap_via = process"},
         {RULE "step_name = arg0\n", "3: step_name: "},
         {RULE "[destination ../x]\n", "3: '../x' is no name"},
         {OTLP, "3: [destination d] needs a url"},
@@ -204,6 +228,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_and_defaults),
+        cmocka_unit_test(a_rule_that_allows_hooks_asks_for_the_allocator),
         cmocka_unit_test(however_it_was_saved_it_means_the_same),
         cmocka_unit_test(each_mistake_is_named_with_its_line),
         cmocka_unit_test(cgroups_give_the_unit_the_container_and_the_pod),

@@ -58,7 +58,7 @@ static struct target_options options_of(const struct rule *rule)
         [RULE_HEAP_USDT] = HEAP_PRELOAD, [RULE_HEAP_SAMPLED] = HEAP_SAMPLED, [RULE_HEAP_OFF] = HEAP_OFF};
     return (struct target_options){
         .probes = rule->probes,
-        .heap = heap_options_of(modes[rule->heap], VIA_UPROBES, rule->heap_interval),
+        .heap = heap_options_of(modes[rule->heap], rule->heap_via, rule->heap_interval),
         .budget = {rule->max_overhead, .covers_steps = true},
         .ignore_children = true, /* each is selected, or not, by the rules */
         .allow_unmatched = true,

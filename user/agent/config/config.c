@@ -60,12 +60,27 @@ static bool point_at(struct parser *parser, const char *name)
     return false;
 }
 
+/* Hooks catch allocator calls, so to allow them is to ask for those. */
+static int settle_heap(struct parser *parser, struct rule *rule)
+{
+    if (rule->heap_via == VIA_UPROBES || rule->heap == RULE_HEAP_SAMPLED)
+        return 0;
+    if (point_at(parser, "heap"))
+        return fail(-EINVAL,
+                    "heap = %s leaves the allocator alone, so heap_via = %s would do nothing; "
+                    "remove one of the two",
+                    rule_heap_names[rule->heap], heap_via_names[rule->heap_via]);
+    rule->heap = RULE_HEAP_SAMPLED;
+    return 0;
+}
+
 static int finish_rule(struct parser *parser, struct rule *rule)
 {
     const struct criteria *wanted = &rule->include;
     if (!wanted->cgroups.list.count && !wanted->units.list.count && !wanted->executables.list.count &&
         !wanted->names.list.count)
         return fail(-EINVAL, "[rule %s] selects nothing; give cgroup, unit, exe or name", rule->section.name);
+    TRY(settle_heap(parser, rule));
     if (rule->heap != RULE_HEAP_SAMPLED && point_at(parser, "allocator"))
         return fail(-EINVAL, "allocator needs heap = sampled");
     if (!rule->service)

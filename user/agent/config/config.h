@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "agent/labels.h"
-#include "probes/probes.h"
+#include "capture/capture.h"
 
 struct patterns {
     VECTOR(char *) list;
@@ -34,7 +34,8 @@ struct rule {
     struct criteria exclude; /* none may match */
     char *service;
     struct labels labels;
-    int heap; /* enum rule_heap */
+    int heap;     /* enum rule_heap */
+    int heap_via; /* enum heap_via */
     uint64_t heap_interval;
     double max_overhead;
     struct probe_request *probes;
@@ -77,7 +78,7 @@ struct config {
     VECTOR(struct destination_config) destinations; /* at least one */
 };
 
-extern const char *const destination_type_names[];
+extern const char *const destination_type_names[], *const rule_heap_names[];
 
 /* Opens no file. `path` starts each message, and relative paths start at its folder. */
 struct config *config_parse(const char *path, const void *bytes, size_t size);

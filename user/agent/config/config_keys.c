@@ -17,7 +17,7 @@ enum {
 #define KIB UINT64_C(1024)
 
 const char *const destination_type_names[] = {"otlp", "pyroscope", "files", NULL};
-static const char *const rule_heap_names[] = {"usdt", "sampled", "off", NULL};
+const char *const rule_heap_names[] = {"usdt", "sampled", "off", NULL};
 
 static int check_text(const char *text)
 {
@@ -193,6 +193,11 @@ static void print_heap(const char *key, const void *field, FILE *out)
     fprintf(out, "%s = %s\n", key, rule_heap_names[*(const int *)field]);
 }
 
+static void print_heap_via(const char *key, const void *field, FILE *out)
+{
+    fprintf(out, "%s = %s\n", key, heap_via_names[*(const int *)field]);
+}
+
 static void print_type(const char *key, const void *field, FILE *out)
 {
     fprintf(out, "%s = %s\n", key, destination_type_names[*(const int *)field]);
@@ -313,6 +318,7 @@ static const struct value_type size_value = {read_size, print_count};
 static const struct value_type duration_value = {read_duration, print_duration};
 static const struct value_type percent_value = {read_percent, print_percent};
 static const struct value_type heap_value = {read_heap, print_heap};
+static const struct value_type heap_via_value = {read_choice, print_heap_via};
 static const struct value_type type_value = {read_choice, print_type};
 static const struct value_type label_value = {read_label, print_labels, release_labels, true};
 static const struct value_type pattern_value = {read_pattern, print_patterns, release_patterns, true};
@@ -349,6 +355,7 @@ const struct config_key rule_keys[] = {
     {"service", &text_value, RULE(service)},
     {"label", &label_value, RULE(labels)},
     {"heap", &heap_value, RULE(heap), "usdt", .choices = rule_heap_names},
+    {"heap_via", &heap_via_value, RULE(heap_via), "uprobes", .choices = heap_via_names},
     {"heap_interval", &size_value, RULE(heap_interval), "512k", 1, KIB << 20},
     {"max_overhead", &percent_value, RULE(max_overhead), "2%"},
     {"step", &probe_value, RULE(probe_settings)},
