@@ -1,6 +1,7 @@
 /* Each traced thread's waits: leaving the CPU, being woken, and getting the CPU back. */
 #include "hold.bpf.h"
 #include "unwind.bpf.h"
+#include "wait_sampling.bpf.h"
 #include "waker.bpf.h"
 
 #include "abi/sleepers.h"
@@ -120,11 +121,9 @@ static __always_inline void name_other(struct sched_record *record, const struct
     set_other(record, &other);
 }
 
-static __always_inline bool draws_wait(const struct traced *traced)
+static __always_inline bool are_waits_traced(const struct traced *traced)
 {
-    __u32 period = traced->globals->sched_period;
-    return period && !(traced->process->inherited.flags & PROCESS_NO_SCHED) &&
-           (period == 1 || bpf_get_prandom_u32() % period == 0);
+    return traced->globals->sched_period && !(traced->process->inherited.flags & PROCESS_NO_SCHED);
 }
 
 static __always_inline void send_for_park(const struct traced *traced, enum record_type type, __u8 flags)
@@ -133,13 +132,14 @@ static __always_inline void send_for_park(const struct traced *traced, enum reco
     if (!record)
         return;
     record->record.flags = flags | SCHED_OTHER_IDLE;
-    record->stack = 0;
+    record->stack = record->wait_variance = record->waited_us = 0;
+    record->weight = traced->thread->waits.weight;
     record_submit(traced, RING_SCHED, record);
 }
 
 __hidden __noinline bool sched_park_begin(const struct traced *traced)
 {
-    bool is_traced = draws_wait(traced);
+    bool is_traced = are_waits_traced(traced) && wait_draw(traced, traced->globals->sched_period);
     if (is_traced)
         send_for_park(traced, RECORD_SWITCH_OUT, SCHED_BLOCKED | SCHED_STOPPED);
     return is_traced;
@@ -151,46 +151,95 @@ __hidden __noinline void sched_park_end(const struct traced *traced)
     send_for_park(traced, RECORD_SWITCH_IN, 0);
 }
 
+static __always_inline __u8 flags_of_wait(struct task_struct *task, bool has_stopped)
+{
+    return SCHED_BLOCKED | (has_stopped ? SCHED_STOPPED : 0) | (task_waits_for_io(task) ? SCHED_IO_WAIT : 0);
+}
+
 static __always_inline void describe_wait(struct sched_record *record, struct task_struct *task,
                                           bool has_stopped)
 {
     const struct user_registers *regs = task_registers(task);
-    record->record.flags |=
-        SCHED_BLOCKED | (has_stopped ? SCHED_STOPPED : 0) | (task_waits_for_io(task) ? SCHED_IO_WAIT : 0);
+    record->record.flags |= flags_of_wait(task, has_stopped);
     record->sp = has_user_stack(task) ? regs->sp : 0;
     record->syscall = awaited_syscall(task, regs);
     record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
 }
 
+static __always_inline bool wants_stack(const struct traced *traced, struct task_struct *task,
+                                        bool has_stopped)
+{
+    return !has_stopped && !(traced->process->inherited.flags & PROCESS_NO_WAIT_STACKS) &&
+           has_user_stack(task);
+}
+
+/* Chooses the weight of a wait in which the thread blocks, and has it watched if it may not be drawn. */
+static __always_inline __u32 weigh_and_watch(const struct traced *traced, struct task_struct *task,
+                                             __u32 state)
+{
+    const struct user_registers *regs = task_registers(task);
+    __u64 now = bpf_ktime_get_ns();
+    __u32 weight = wait_weight_at(traced, regs, now), patience_us = wait_patience_us(traced, task, now);
+    struct watched_wait *watched = weight > 1 ? watch_reserve(traced, now) : 0;
+    if (!watched)
+        return weight;
+    bool has_stopped = is_stopped(task, state);
+    watched->patience_us = patience_us;
+    watched->flags = flags_of_wait(task, has_stopped);
+    watched->syscall = current_syscall(regs);
+    watched->sp = wants_stack(traced, task, has_stopped) ? regs->sp : 0;
+    watched->ip = REGS_IP(regs);
+    watched->fp = REGS_FP(regs);
+    watched->link = REGS_LINK(regs);
+    watch_submit(traced, watched, now);
+    return weight;
+}
+
+static __always_inline bool draws_wait(const struct traced *traced, struct task_struct *task, __u32 state)
+{
+    __u32 period = traced->globals->sched_period;
+    /* The hooks may have been off when its last wait ended. */
+    watch_end(traced);
+    if (traced->thread->is_parked || !are_waits_traced(traced))
+        return false;
+    return wait_draw(traced,
+                     period > 1 && state != TASK_RUNNING ? weigh_and_watch(traced, task, state) : period);
+}
+
 static __always_inline void switch_out(const struct traced *traced, struct task_struct *task,
                                        struct task_struct *next, bool is_next_traced, __u32 state)
 {
-    __u32 flags = traced->process->inherited.flags;
     traced->thread->has_left_cpu = true;
-    traced->thread->is_wait_traced = !traced->thread->is_parked && draws_wait(traced);
+    traced->thread->is_wait_traced = draws_wait(traced, task, state);
     if (!traced->thread->is_wait_traced)
         return;
+    /* The hooks run for each wait that this one stands for: as it begins, is woken, and ends. */
+    wait_add_unbudgeted_cost(3 * hook_ns(traced) * (traced->thread->waits.weight - 1));
     __u64 began = cost_begin(traced), stack = 0;
     bool has_stopped = is_stopped(task, state);
     if (state == TASK_RUNNING)
         traced->thread->throttled_ns = throttled_ns(task);
-    else if (!has_stopped && !(flags & PROCESS_NO_WAIT_STACKS) && has_user_stack(task))
+    else if (wants_stack(traced, task, has_stopped))
         stack = stack_on_this_cpu(traced, WALK_OF_SCHED);
     struct sched_record *record = begin(traced, RECORD_SWITCH_OUT);
     if (!record)
         return;
     name_other(record, traced->globals, next, is_next_traced);
     record->stack = stack;
+    record->weight = traced->thread->waits.weight;
+    record->waited_us = 0;
     record->stack_end = stack_end_on_this_cpu(WALK_OF_SCHED);
     if (state != TASK_RUNNING)
         describe_wait(record, task, has_stopped);
     record_submit(traced, RING_SCHED, record);
-    cost_end(traced, began, COST_SCHED, hook_ns(traced));
+    wait_cost_end(traced, began, hook_ns(traced));
 }
 
 static __always_inline void switch_in(const struct traced *traced, struct task_struct *task,
                                       struct task_struct *previous, bool is_previous_traced)
 {
+    /* The kernel now and then skips on_wakeup(). */
+    watch_end(traced);
     if (!traced->thread->is_wait_traced)
         return;
     __u64 began = cost_begin(traced);
@@ -199,10 +248,12 @@ static __always_inline void switch_in(const struct traced *traced, struct task_s
     if (!record)
         return;
     name_other(record, traced->globals, previous, is_previous_traced);
+    record->wait_variance = traced->thread->waits.variance;
+    traced->thread->waits.variance = 0;
     if (traced->thread->throttled_ns != ~0ULL && throttled_ns(task) != traced->thread->throttled_ns)
         record->record.flags |= SCHED_THROTTLED;
     record_submit(traced, RING_SCHED, record);
-    cost_end(traced, began, COST_SCHED, hook_ns(traced));
+    wait_cost_end(traced, began, hook_ns(traced));
 }
 
 SEC("tp_btf/sched_switch")
@@ -257,6 +308,7 @@ int on_wakeup(__u64 *arguments)
     /* If the kernel skips on_waking() next time, this waker must not be named again. */
     struct other_task waker = traced.thread->waker;
     traced.thread->waker.flags = SCHED_OTHER_IDLE;
+    watch_end(&traced);
     if (!traced.thread->is_wait_traced)
         return 0;
     __u64 began = cost_begin(&traced);
@@ -266,7 +318,7 @@ int on_wakeup(__u64 *arguments)
         return 0;
     set_other(record, &waker);
     record_submit(&traced, RING_SCHED, record);
-    cost_end(&traced, began, COST_SCHED, hook_ns(&traced));
+    wait_cost_end(&traced, began, hook_ns(&traced));
     return 0;
 }
 
@@ -276,8 +328,10 @@ static __always_inline void describe_sleeper(struct sleeper *sleeper, const stru
     struct thread *thread = traced->thread;
     sleeper->switches = task->nvcsw + task->nivcsw;
     /* It may only be set, as the thread may be waking, and drawing its next wait. */
-    if (!thread->has_left_cpu && !thread->has_first_draw && draws_wait(traced))
+    if (!thread->has_left_cpu && !thread->has_first_draw && are_waits_traced(traced) &&
+        wait_draw(traced, wait_weight_of_sleeper(traced)))
         thread->is_wait_traced = true;
+    sleeper->wait.weight = thread->waits.weight;
     thread->has_first_draw = true;
     sleeper->wait.record.flags = SCHED_OTHER_IDLE | (thread->has_left_cpu ? SLEEPER_ALREADY_SENT : 0) |
                                  (thread->is_wait_traced ? 0 : SLEEPER_NOT_DRAWN);
@@ -299,6 +353,8 @@ int list_sleepers(struct bpf_iter__task *context)
         return 0;
     struct sleeper sleeper = {0};
     record_init(&sleeper.wait.record, traced.thread, RECORD_SWITCH_OUT);
+    /* A thread that is older than its tracing has had the time to earn all its credit. */
+    wait_start_credit(&traced.thread->waits, rough_us(sleeper.wait.record.time));
     __u32 state = task->__state;
     if (state != TASK_RUNNING && !task_is_on_cpu(task) && has_user_stack(task))
         describe_sleeper(&sleeper, &traced, task, state);

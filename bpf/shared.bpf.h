@@ -34,6 +34,22 @@ struct other_task {
     char name[TASK_NAME_SIZE];
 };
 
+enum {
+    WAIT_PLACE_BITS = 3
+};
+
+/* A thread's part in what abi/wait_sampling.h explains. The 32-bit times wrap around. */
+struct wait_sampling {
+    __u64 since;       /* when its present wait began, if it blocked with a weight above 1; or else 0 */
+    __u64 variance;    /* that is still to be sent */
+    __u32 jiffies;     /* at `since` */
+    __u32 watch_index; /* or WATCHED_WAIT_COUNT if there was no room */
+    __u32 weight;      /* of its present wait */
+    __u32 off_cpu_us;  /* the clock less its CPU time, when it last blocked */
+    __u32 has_started;
+    __u32 paid_until_us[1 << WAIT_PLACE_BITS]; /* when each place will have all its credit again */
+};
+
 struct thread {
     __u32 tid; /* in the tracer's pid namespace */
     __u16 slot;
@@ -45,6 +61,7 @@ struct thread {
     struct other_task waker;
     __u8 has_left_cpu, has_first_draw; /* both are about a wait that began before it was adopted */
     __u16 padding;
+    struct wait_sampling waits;
 };
 
 /* Every traced thread, by its id in the first pid namespace. */

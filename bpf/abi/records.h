@@ -182,13 +182,19 @@ struct sched_record {
     struct record record;
     __u64 stack;
     __u64 sp; /* of a thread that blocks; 0 if it has none */
-    __u64 stack_end;
+    union {
+        __u64 stack_end;
+        __u64 wait_variance; /* SWITCH_IN; see wait_sampling.h */
+    };
     __u32 other_tid;
     __u16 cpu;
     __s16 syscall;   /* -1 outside one */
     __u32 file_mode; /* of its first argument, if that is an open descriptor */
     __u32 other_pid;
     char other_name[TASK_NAME_SIZE];
+    /* SWITCH_OUT; see wait_sampling.h. */
+    __u32 weight;
+    __u32 waited_us; /* 0 unless user space found the wait, this long after it began */
 };
 
 /* SAMPLE, whose flags are its enum cpu_mode, and FAULT. */
@@ -243,4 +249,4 @@ _Static_assert(MAX_DOMAINS << RECORD_DOMAIN_SHIFT <= 256, "the flags of a record
 _Static_assert(sizeof(struct record) == 16, "record");
 _Static_assert(sizeof(struct task_record) == 56, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");
-_Static_assert(sizeof(struct sched_record) == 72, "sched_record");
+_Static_assert(sizeof(struct sched_record) == 80, "sched_record");

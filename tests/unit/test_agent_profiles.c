@@ -21,6 +21,7 @@ struct bench {
     struct trace_info info;
     struct rule rule;
     stack_id stack;
+    uint64_t now;
 };
 
 static stack_id new_stack(struct catalog *catalog, uint64_t address)
@@ -113,6 +114,35 @@ static void sampled_waits_are_weighted_and_cut_at_intervals(void **state)
     assert_int_equal(bench->stats->lost_events[LOSS_SCHED_RING], 1);
 }
 
+static void a_found_wait_counts_once_whether_or_not_it_was_drawn(void **state)
+{
+    struct bench *bench = *state;
+    struct event found = {
+        .sched = {.state = THREAD_BLOCKED, .stack = bench->stack, .weight = 1, .waited_us = 3}};
+    FEED(1000, EVENT_SWITCH_OUT, .sched = {.state = THREAD_BLOCKED, .stack = bench->stack, .weight = 7});
+    feed(bench, 4000, EVENT_SWITCH_OUT, found);
+    FEED(5000, EVENT_WAKE);
+    FEED(5050, EVENT_SWITCH_IN);
+    assert_int_equal(cut(bench, 6000, PROFILE_OFF_CPU, 0), 4000);
+    assert_int_equal((uint64_t)bench->stats->services.items[0]->run_queue_delays.recent.sum_ns, 50);
+
+    feed(bench, 10000, EVENT_SWITCH_OUT, found);
+    assert_int_equal(cut(bench, 11000, PROFILE_OFF_CPU, 0), 4000);
+    assert_int_equal(cut(bench, 20000, PROFILE_OFF_CPU, 0), 9000);
+    FEED(20500, EVENT_WAKE);
+    FEED(20600, EVENT_SWITCH_IN);
+
+    /* Until a wait is found, the drawn ones stand for it, in the intervals that end meanwhile too. */
+    FEED(29000, EVENT_SWITCH_OUT, .sched = {.state = THREAD_BLOCKED, .stack = bench->stack, .weight = 7});
+    assert_int_equal(cut(bench, 30000, PROFILE_OFF_CPU, 0), 500 + 7 * 1000);
+    feed(bench, 32000, EVENT_SWITCH_OUT, found);
+    FEED(33000, EVENT_WAKE);
+    FEED(33100, EVENT_SWITCH_IN);
+    assert_int_equal(cut(bench, 40000, PROFILE_OFF_CPU, 0), 3000);
+    feed(bench, 42000, EVENT_SWITCH_OUT, found);
+    assert_int_equal(cut(bench, 50000, PROFILE_OFF_CPU, 0), 10000);
+}
+
 static void live_blocks_last_until_their_frees_cannot_be_seen(void **state)
 {
     struct bench *bench = *state;
@@ -195,6 +225,42 @@ static char *remarks_at(struct bench *bench, uint64_t time)
     AUTO_FREE char *caveat = profile_caveat(&batch, profile);
     AUTO_FREE char *note = profile_note(profile, 0, profile_value_count(profile));
     return xasprintf("%s|%s", caveat ?: "", note ?: "");
+}
+
+/* Of an interval with one wait, of a second. The expected values are from estimate_error()'s formula. */
+static void expect_error_of_waits(struct bench *bench, uint32_t weight, uint64_t variance, const char *error)
+{
+    uint64_t begin = bench->now + 1, end = bench->now = begin + NS_PER_S;
+    FEED(begin, EVENT_SWITCH_OUT,
+         .sched = {.state = THREAD_BLOCKED, .stack = bench->stack, .weight = weight});
+    FEED(end, EVENT_WAKE);
+    FEED(end, EVENT_SWITCH_IN, .sched.wait_variance = variance);
+    AUTO_FREE char *remarks = remarks_at(bench, end);
+    AUTO_FREE char *expected = xasprintf("|Total off_cpu is within %s, 19 times in 20.", error);
+    assert_string_equal(remarks, expected);
+}
+
+static void the_error_of_waits_allows_for_those_that_no_sample_shows(void **state)
+{
+    expect_error_of_waits(*state, 1, 0, "153.7 ms");
+    expect_error_of_waits(*state, 1, 4000000000000, "4.0 s");
+    expect_error_of_waits(*state, 2, 0, "5.3 s");
+    expect_error_of_waits(*state, 1, 0, "153.7 ms");
+}
+
+static void the_way_that_allocator_calls_are_caught_is_told(void **state)
+{
+    struct bench *bench = *state;
+    FEED(0, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_SAMPLED);
+    FEED(1, EVENT_ALLOCATOR, .process.name = catalog_add_string(bench->catalog, "glibc"));
+    assert_true(shows(bench, "heapstep_heap_processes{service_name=\"web\",via=\"uprobes\"} 1\n"));
+    FEED(2, EVENT_HEAP_MODE, .heap_mode = {.mode = HEAP_SAMPLED, .in_process = true});
+    assert_true(shows(bench, "heapstep_heap_processes{service_name=\"web\",via=\"process\"} 1\n"));
+    assert_false(shows(bench, "via=\"uprobes\""));
+    FEED(3, EVENT_HEAP_MODE, .heap_mode = {.mode = HEAP_PRELOAD, .in_process = true});
+    assert_true(shows(bench, "heapstep_heap_processes{service_name=\"web\",via=\"usdt\"} 1\n"));
+    FEED(4, EVENT_HEAP_MODE, .heap_mode.mode = HEAP_OFF);
+    assert_false(shows(bench, "heapstep_heap_processes{"));
 }
 
 static void a_heap_mode_without_an_allocator_measures_nothing(void **state)
@@ -400,6 +466,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(sampled_waits_are_weighted_and_cut_at_intervals, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_found_wait_counts_once_whether_or_not_it_was_drawn, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(the_error_of_waits_allows_for_those_that_no_sample_shows, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(the_way_that_allocator_calls_are_caught_is_told, set_up, tear_down),
         cmocka_unit_test_setup_teardown(live_blocks_last_until_their_frees_cannot_be_seen, set_up, tear_down),
         cmocka_unit_test_setup_teardown(blocks_from_before_a_break_in_the_heap_do_not_come_back, set_up,
                                         tear_down),

@@ -148,10 +148,15 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
         sched->other_is_traced = record->record.flags & SCHED_OTHER_TRACED;
         sched->other_name = catalog_add_text(process->decoding->catalog, record->other_name, TASK_NAME_SIZE);
     }
+    if (type == EVENT_SWITCH_IN)
+        sched->wait_variance = record->wait_variance;
     if (type == EVENT_WAKE)
         sched->cause = (uint8_t)cause_of(record);
-    if (type == EVENT_SWITCH_OUT)
+    if (type == EVENT_SWITCH_OUT) {
         sched->state = is_blocked ? THREAD_BLOCKED : THREAD_RUNNABLE;
+        sched->weight = record->weight == process->decoding->info->sched_period ? 0 : record->weight;
+        sched->waited_us = record->waited_us;
+    }
     if (is_blocked)
         sched->reason = (uint8_t)reason_of(record);
 }

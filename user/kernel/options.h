@@ -8,6 +8,6 @@ struct kernel_options {
     uint64_t buffer_bytes; /* the heap ring; the others follow it. 0: the default */
     uint32_t sample_hz;    /* 0: no CPU samples */
     uint32_t fault_period; /* one page fault in this many has its stack taken; 0: none */
-    uint32_t sched_period; /* 0: off; 1: every wait; N: one wait in N, with its three events */
+    uint32_t sched_period; /* 0: off; 1: every wait; N: at least one in N, as abi/wait_sampling.h tells */
     bool has_command;      /* a command will be launched, which may be held */
 };

@@ -166,6 +166,15 @@ static void put_coverage(const struct page *page, const char *labels, const stru
     }
 }
 
+static void put_catchers(const struct page *page, const char *labels, const struct service_stats *service)
+{
+    static const char *const names[HEAP_CATCHER_COUNT] = {
+        [CAUGHT_BY_USDTS] = "usdt", [CAUGHT_BY_UPROBES] = "uprobes", [CAUGHT_BY_HOOKS] = "process"};
+    for (size_t catcher = 0; catcher < HEAP_CATCHER_COUNT; catcher++)
+        if (service->gauges.heaps_by_catcher[catcher])
+            put_labelled(page, labels, "via", names[catcher], service->gauges.heaps_by_catcher[catcher]);
+}
+
 static void put_gaps(const struct page *page, const char *labels, const struct service_stats *service)
 {
     put(page, labels, (double)service->gap_ns / NS_PER_S);
@@ -234,6 +243,8 @@ static void write_services(struct page *page, const struct stats *stats)
         {"heapstep_processes", "gauge", "Processes being profiled.", put_processes},
         {"heapstep_coverage_processes", "gauge", "Processes by how each signal is measured in them, and why.",
          put_coverage},
+        {"heapstep_heap_processes", "gauge", "Processes with a traced heap, by how their calls are caught.",
+         put_catchers},
         {"heapstep_gap_seconds_total", "counter", "Time that processes ran without some of their probes.",
          put_gaps},
         {"heapstep_oldest_open_step_seconds", "gauge", "Age of the oldest step that has not ended.",

@@ -199,8 +199,10 @@ void stats_add_process(struct service_stats *service, const struct memory_readin
         add_memory(&gauges->memory, memory);
 }
 
-void stats_add_heap(struct service_stats *service, const struct live_heap_sums *heap)
+void stats_add_heap(struct service_stats *service, enum heap_catcher catcher,
+                    const struct live_heap_sums *heap)
 {
+    service->gauges.heaps_by_catcher[catcher]++;
     struct live_heap_sums *sum = &service->gauges.heap;
     sum->bytes += heap->bytes;
     sum->variance += heap->variance;

@@ -40,6 +40,14 @@ struct step_name {
     const char *kind, *source; /* "" for any, or for one that is not known */
 };
 
+/* How a process's allocator calls are caught. */
+enum heap_catcher {
+    CAUGHT_BY_USDTS,
+    CAUGHT_BY_UPROBES,
+    CAUGHT_BY_HOOKS,
+    HEAP_CATCHER_COUNT
+};
+
 struct live_heap_sums {
     uint64_t bytes;
     double variance;
@@ -76,7 +84,8 @@ void stats_clear_gauges(struct stats *stats);
 void stats_finish_gauges(struct stats *stats);
 /* `memory` is NULL if there has been no reading. */
 void stats_add_process(struct service_stats *service, const struct memory_reading *memory);
-void stats_add_heap(struct service_stats *service, const struct live_heap_sums *heap);
+void stats_add_heap(struct service_stats *service, enum heap_catcher catcher,
+                    const struct live_heap_sums *heap);
 /* One that is not sure to be open still does not count, but makes the gauge partial. */
 void stats_add_open_step(struct stats *stats, struct service_stats *service, struct step_name name,
                          uint64_t age, bool is_sure);

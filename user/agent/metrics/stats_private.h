@@ -65,6 +65,7 @@ struct source_stats {
 /* Sums over a service's running processes. */
 struct service_gauges {
     uint64_t processes, with_heap, with_memory;
+    uint32_t heaps_by_catcher[HEAP_CATCHER_COUNT];
     struct live_heap_sums heap; /* with the largest interval, and the shortest time */
     struct memory_reading memory;
     struct signal_counts signals[TRACED_SIGNAL_COUNT]; /* TRACED_STEPS is the sum over all sources */

@@ -194,7 +194,10 @@ static void add_heap(const struct gauges *gauges, const struct target *target)
         heap.bytes += block.weight;
         heap.variance += estimate_variance((double)block.weight, block.count);
     }
-    stats_add_heap(target->series->service, &heap);
+    enum heap_catcher catcher = target->process->coverage.heap_mode == HEAP_PRELOAD ? CAUGHT_BY_USDTS
+                                : target->is_heap_in_process                        ? CAUGHT_BY_HOOKS
+                                                                                    : CAUGHT_BY_UPROBES;
+    stats_add_heap(target->series->service, catcher, &heap);
 }
 
 static void add_target(const struct gauges *gauges, const struct target *target)

@@ -113,8 +113,7 @@ static void add_blocked_time(const struct profiler *profiler, const struct targe
     uint64_t begin = MAX(span->begin, profiler->interval_start);
     if (span->state != THREAD_BLOCKED || span->end <= begin || !is_sure_wait(profiler, span))
         return;
-    struct draw draw = {PROFILE_OFF_CPU, span->stack, name_of(profiler, span->left_in),
-                        profiler->stream->info->sched_period};
+    struct draw draw = {PROFILE_OFF_CPU, span->stack, name_of(profiler, span->left_in), span->weight};
     series_add(target->series, &draw, 0, (double)(span->end - begin) * draw.count);
 }
 
@@ -139,9 +138,16 @@ static int on_dequeued(struct observer *self, const struct span_fact *wait)
     const struct profiler *profiler = profiler_of(self);
     const struct target *target = target_of(profiler, wait->by.thread->process);
     if (target && is_sure_wait(profiler, wait))
-        stats_add_delay(target->series->service, wait->end - wait->begin,
-                        profiler->stream->info->sched_period);
+        stats_add_delay(target->series->service, wait->end - wait->begin, wait->weight);
     return 0;
+}
+
+static void add_wait_variance(const struct profiler *profiler, const struct event *event,
+                              const struct attribution *by)
+{
+    const struct target *target = target_of(profiler, by->thread->process);
+    if (target)
+        target->series->waits.known_variance += (double)event->sched.wait_variance * NS_PER_US * NS_PER_US;
 }
 
 static int on_sample(struct observer *self, const struct work_fact *work)
@@ -268,6 +274,8 @@ static void follow_process(struct profiler *profiler, struct target *target, con
         profiler_forget(profiler, (pid_t)event->pid);
     } else if (event->type == EVENT_GAP) {
         target_add_gap(target, event);
+    } else if (event->type == EVENT_HEAP_MODE) {
+        target->is_heap_in_process = event->heap_mode.in_process;
     } else {
         target_set_allocator(target, profiler->track, event->type == EVENT_ALLOCATOR);
     }
@@ -278,8 +286,11 @@ static int on_event(struct observer *self, const struct event *event, const stru
     struct profiler *profiler = profiler_of(self);
     if (event->type == EVENT_STEP_BEGIN)
         gauges_begin_step(profiler->gauges, event, by);
+    if (event->type == EVENT_SWITCH_IN)
+        add_wait_variance(profiler, event, by);
     if (event->type != EVENT_PROCESS_START && event->type != EVENT_PROCESS_EXEC &&
-        event->type != EVENT_PROCESS_EXIT && event->type != EVENT_ALLOCATOR && event->type != EVENT_GAP)
+        event->type != EVENT_PROCESS_EXIT && event->type != EVENT_ALLOCATOR && event->type != EVENT_GAP &&
+        event->type != EVENT_HEAP_MODE)
         return 0;
     struct target *target = table_find(&profiler->targets, event->pid);
     if (target)

@@ -1,5 +1,6 @@
 #include "agent/profiling/series.h"
 
+#include "abi/wait_sampling.h"
 #include "base/clock.h"
 #include "base/estimate.h"
 
@@ -67,6 +68,20 @@ void series_add(struct series *series, const struct draw *draw, size_t value, do
     sample->step = draw->step;
     sample->values[value] += amount;
     series->variances[draw->kind][value] += estimate_variance(amount, draw->count);
+    if (draw->kind == PROFILE_OFF_CPU && draw->count > 1)
+        series->waits.drawn_ns += amount;
+}
+
+/*
+ * The waits that were sure to be recorded say nothing of those that were missed. If none was drawn by chance,
+ * some may still have been missed, and one more draw is then taken to stand for the time between two.
+ */
+static double error_of_waits(const struct series *series)
+{
+    double variance = series->variances[PROFILE_OFF_CPU][0];
+    double unit = variance > 0 ? variance / series->waits.drawn_ns : 0;
+    return estimate_error(MAX(variance, series->waits.known_variance),
+                          MAX(unit, (double)LEAST_DRAW_SPACING_US * NS_PER_US));
 }
 
 static void set_errors(const struct series *series, struct profile *profile)
@@ -76,6 +91,10 @@ static void set_errors(const struct series *series, struct profile *profile)
     vector_for_each(sample, &profile->samples)
         for (size_t i = 0; i < PROFILE_MAX_VALUES; i++)
             totals[i] += sample->values[i];
+    if (profile->kind == PROFILE_OFF_CPU) {
+        profile->errors[0] = profile->period > 1 ? error_of_waits(series) : 0;
+        return;
+    }
     if (profile->kind != PROFILE_HEAP) {
         profile->errors[0] = variances[0] > 0 ? estimate_error(variances[0], variances[0] / totals[0]) : 0;
         return;
@@ -110,5 +129,6 @@ void series_drain(struct series *series, const struct trace_info *info, uint64_t
         vector_push(&batch->profiles, profile);
     }
     memset(series->variances, 0, sizeof(series->variances));
+    series->waits = (struct wait_sums){0};
     interval_coverage_clear(&series->coverage);
 }

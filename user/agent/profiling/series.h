@@ -5,6 +5,12 @@
 #include "agent/profiling/interval_coverage.h"
 #include "base/table.h"
 
+/* What the error of the off-CPU total needs, besides the variance of its samples. */
+struct wait_sums {
+    double drawn_ns;       /* the part of the total that is from waits with a weight above 1 */
+    double known_variance; /* from the longer waits, drawn or not; see abi/wait_sampling.h */
+};
+
 struct series {
     struct labels labels;
     struct service_stats *service;
@@ -12,6 +18,7 @@ struct series {
     uint64_t heap_interval;
     struct table samples[PROFILE_KIND_COUNT]; /* of struct profile_sample, by stack and step */
     double variances[PROFILE_KIND_COUNT][PROFILE_MAX_VALUES]; /* of the totals */
+    struct wait_sums waits;
     struct interval_coverage coverage;
 };
 

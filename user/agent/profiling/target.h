@@ -20,6 +20,7 @@ struct target {
     uint64_t attached_at;                  /* in the events' time */
     const struct tracked_process *process; /* NULL until its start has come through the events */
     bool has_allocator; /* in its present program; without one, a heap mode measures nothing */
+    bool is_heap_in_process;
     bool is_heap_dropped, are_wait_stacks_dropped;
     uint64_t heap_interval; /* the mean bytes between samples, or 0 while that is not known */
     uint64_t gap_end;       /* when it last ran without some of its probes, or 0 */
