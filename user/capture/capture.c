@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "capture/long_waits.h"
 #include "capture/loop.h"
 #include "capture/sleepers.h"
 #include "code/file_plans.h"
@@ -35,6 +36,7 @@ struct capture {
     struct control *control;
     struct decoder *decoder;
     struct loop *loop;
+    struct long_waits *long_waits;       /* NULL unless waits are sampled */
     uint64_t start_time;                 /* by the records' clock */
     struct trace_info info;              /* zeros until the trace has begun */
     const struct probe_request *request; /* the first target's */
@@ -103,6 +105,11 @@ static int open_capture(struct capture *capture, struct consumer *consumer)
                                capture->decoder};
     capture->loop =
         loop_create(parts, options->poll_ms ?: DEFAULT_POLL_MS, options->memory_ms ?: DEFAULT_MEMORY_MS);
+    if (options->kernel.sched_period > 1) {
+        capture->long_waits = long_waits_create(capture->kernel, capture->code, capture->loop);
+        if (!capture->long_waits)
+            return -ENOMEM;
+    }
     return options->starts_with_target ? 0 : begin_trace(capture);
 }
 
@@ -119,6 +126,7 @@ void capture_destroy(struct capture *capture)
 {
     if (!capture)
         return;
+    long_waits_destroy(capture->long_waits);
     loop_destroy(capture->loop);
     decoder_destroy(capture->decoder);
     control_destroy(capture->control);
@@ -364,7 +372,8 @@ bool capture_signal_came_from_target(const struct capture *capture, int signal)
 
 int capture_poll(struct capture *capture, int wake_fd, int timeout_ms)
 {
-    loop_wait(capture->loop, wake_fd, timeout_ms);
+    loop_wait(capture->loop, wake_fd, long_waits_limit_timeout(capture->long_waits, timeout_ms));
+    long_waits_look(capture->long_waits);
     TRY(loop_turn(capture->loop));
     uint64_t now = bpf_clock_now(), since = capture->last_cgroup_scan;
     if (capture->cgroups.count && now - since >= CGROUP_SCAN_NS) {

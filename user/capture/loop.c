@@ -8,6 +8,7 @@
 #include "kernel/hooks.h"
 #include "kernel/rings.h"
 #include "kernel/wakeup.h"
+#include "kernel/watched_waits.h"
 #include "target/proc.h"
 
 #define BUDGET_EVERY_NS (10 * NS_PER_MS)
@@ -121,6 +122,9 @@ static void report_losses(struct loop *loop)
 static void report_cost(const struct loop *loop)
 {
     struct cost_totals totals = control_costs(loop->parts.control);
+    uint64_t unbudgeted_ns = watched_waits_unbudgeted_ns(loop->parts.kernel);
+    totals.probe_ns += unbudgeted_ns;
+    totals.hook_ns += unbudgeted_ns;
     struct machine_times now = proc_machine_times(), start = loop->machine_at_start;
     sideband_add_event(
         loop->parts.sideband,

@@ -88,7 +88,9 @@ static void choose_optional_programs(struct heapstep_bpf *skeleton, const struct
 {
     __auto_type all = &skeleton->progs;
     bpf_program__set_autoload(all->on_switch, options->sched_period != 0);
-    bpf_program__set_autoload(all->on_waking, options->sched_period != 0);
+    /* Nothing tells of the wakers of sampled waits, and this hook would run for those that are not drawn too.
+     */
+    bpf_program__set_autoload(all->on_waking, options->sched_period == 1);
     bpf_program__set_autoload(all->on_wakeup, options->sched_period != 0);
     bpf_program__set_autoload(all->on_cpu_clock, options->sample_hz != 0);
     bpf_program__set_autoload(all->on_page_fault, options->fault_period != 0);
