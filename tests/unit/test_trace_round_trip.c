@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "memory_trace.h"
+#include "trace/format.h"
 #include "unit.h"
 
 struct sample {
@@ -380,6 +381,45 @@ TEST(after_a_failed_write_the_writer_stays_failed_and_the_file_readable)
     assert_true(readable_events(&sample, "is unfinished") > 50);
 }
 
+/* Fills that many records, and begins another. The events are a nanosecond apart. */
+static int fill_records(struct sample *sample, size_t records)
+{
+    for (size_t i = 0; i <= records * TRACE_MAX_CHUNK_EVENTS; i++) {
+        struct event event = {.time = ++sample->time, .type = EVENT_FREE, .heap = {hash_mix(i) % 4096}};
+        TRY(consumer_consume(&sample->written.consumer, &event, 1));
+        TRY(consumer_consume(sample->trace.consumer, &event, 1));
+    }
+    return 0;
+}
+
+TEST(records_that_wait_for_the_writing_thread_are_in_the_file_within_a_second_too)
+{
+    AUTO(sample_free) struct sample sample;
+    sample_start(&sample, 5);
+    assert_int_equal(fill_records(&sample, 3), 0);
+    assert_int_equal(consumer_advance(sample.trace.consumer, sample.time + 700 * NS_PER_MS), 0);
+    assert_int_equal(readable_events(&sample, "is unfinished"), 3 * TRACE_MAX_CHUNK_EVENTS + 1);
+    assert_int_equal(trace_writer_size(sample.trace.writer), lseek(sample.trace.fd, 0, SEEK_END));
+}
+
+TEST(a_write_that_fails_on_the_writing_thread_is_reported_with_its_reason)
+{
+    AUTO(sample_free) struct sample sample;
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    sample_start(&sample, 6);
+    /* Each event has 12 random bits, so a record needs at least 96 KiB. */
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){50000, usual.rlim_max});
+    fill_records(&sample, 2);
+    error_set("something else");
+    int result = trace_writer_finish(sample.trace.writer);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_int_equal(result, -EFBIG);
+    assert_non_null(strstr(error_message(), "File too large"));
+    assert_int_equal(readable_events(&sample, "is unfinished"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -389,6 +429,8 @@ int main(void)
         cmocka_unit_test(a_change_to_any_byte_is_noticed),
         cmocka_unit_test(events_are_in_the_file_within_a_second_and_a_reader_ignores_later_growth),
         cmocka_unit_test(after_a_failed_write_the_writer_stays_failed_and_the_file_readable),
+        cmocka_unit_test(records_that_wait_for_the_writing_thread_are_in_the_file_within_a_second_too),
+        cmocka_unit_test(a_write_that_fails_on_the_writing_thread_is_reported_with_its_reason),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,8 +9,9 @@ struct chunk_encoder;
 struct chunk_encoder *chunk_encoder_create(void);
 void chunk_encoder_destroy(struct chunk_encoder *encoder);
 uint32_t chunk_encoder_count(const struct chunk_encoder *encoder);
-int chunk_encoder_add(struct chunk_encoder *encoder, const struct event *event);
-/* Empties the encoder. The message is valid until the next event is added. */
+/* They must fit within TRACE_MAX_CHUNK_EVENTS. */
+int chunk_encoder_add(struct chunk_encoder *encoder, const struct event *events, size_t count);
+/* Empties the encoder. The message lies wholly in the scratch, and its blocks are not yet compressed. */
 Heapstep__Trace__Events *chunk_encoder_take(struct chunk_encoder *encoder, struct scratch *scratch);
 
 enum {

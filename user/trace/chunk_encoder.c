@@ -22,8 +22,7 @@ void chunk_encoder_destroy(struct chunk_encoder *encoder)
         return;
     for (int type = 0; type < TRACE_MAX_TYPES; type++)
         for (int field = 0; field < TRACE_MAX_FIELDS; field++)
-            for (int plane = 0; plane < COLUMN_PLANES; plane++)
-                vector_free(&encoder->columns[type][field].planes[plane]);
+            column_free(&encoder->columns[type][field]);
     free(encoder);
 }
 
@@ -48,20 +47,11 @@ static void put_fields(struct chunk_encoder *encoder, const struct event *event)
     }
 }
 
-static void put_other(struct chunk_encoder *encoder, const struct event *event, struct column *columns)
-{
-    if (event->type == EVENT_DOMAIN_ALLOC)
-        heap_model_put_alloc(&encoder->other_domains, event, columns);
-    else if (event->type == EVENT_DOMAIN_FREE)
-        heap_model_put_free(&encoder->other_domains, event, columns);
-    put_fields(encoder, event);
-}
-
-static void put_tag(struct chunk_encoder *encoder, const struct event *event)
+static void put_tag(struct chunk_encoder *encoder, enum event_type type, const struct event *event)
 {
     struct column *shared = encoder->columns[0];
     bool is_other_thread = event->pid != encoder->pid || event->tid != encoder->tid;
-    column_put(&shared[COLUMN_TAG], (uint64_t)event->type * 2 + is_other_thread);
+    column_put(&shared[COLUMN_TAG], (uint64_t)type * 2 + is_other_thread);
     if (!is_other_thread)
         return;
     column_put(&shared[COLUMN_PID], zigzag((uint64_t)event->pid - encoder->pid));
@@ -70,35 +60,55 @@ static void put_tag(struct chunk_encoder *encoder, const struct event *event)
     encoder->tid = event->tid;
 }
 
-int chunk_encoder_add(struct chunk_encoder *encoder, const struct event *event)
+/* Returns the type's columns. Inlined for each of the common types, it finds them at constant places. */
+static struct column *begin_event(struct chunk_encoder *encoder, enum event_type type,
+                                  const struct event *event)
 {
-    if (!event_type_is_known(event->type))
-        return fail(-EINVAL, "events of type %u have no place in the trace format", event->type);
-    if (event->time > TRACE_MAX_TIME_NS)
-        return fail(-ERANGE, "an event of type %u is dated too late for the trace format", event->type);
-    put_tag(encoder, event);
-    struct column *columns = encoder->columns[event->type];
+    put_tag(encoder, type, event);
     /* The format cannot go back in time, so a late event gets the time of the event before it. */
-    uint64_t time = MAX(event->time, encoder->time);
-    column_put(&columns[COLUMN_TIME], time - encoder->time);
+    uint64_t time = MAX(event->time, encoder->time), elapsed = time - encoder->time;
     encoder->time = time;
-    if (event->type == EVENT_ALLOC)
-        heap_model_put_alloc(&encoder->heap, event, columns);
-    else if (event->type == EVENT_FREE)
-        heap_model_put_free(&encoder->heap, event, columns);
-    else
-        put_other(encoder, event, columns);
-    encoder->count++;
+    column_put(&encoder->columns[type][COLUMN_TIME], elapsed);
+    return encoder->columns[type];
+}
+
+__attribute__((noinline)) static void put_other(struct chunk_encoder *encoder, const struct event *event)
+{
+    struct column *columns = begin_event(encoder, event->type, event);
+    if (event->type == EVENT_DOMAIN_ALLOC)
+        heap_model_put_alloc(&encoder->other_domains, event, columns);
+    else if (event->type == EVENT_DOMAIN_FREE)
+        heap_model_put_free(&encoder->other_domains, event, columns);
+    put_fields(encoder, event);
+}
+
+__attribute__((flatten)) int chunk_encoder_add(struct chunk_encoder *encoder, const struct event *events,
+                                               size_t count)
+{
+    for (const struct event *event = events; event < events + count; event++) {
+        if (event->time > TRACE_MAX_TIME_NS)
+            return fail(-ERANGE, "an event of type %u is dated too late for the trace format", event->type);
+        if (event->type == EVENT_ALLOC)
+            heap_model_put_alloc(&encoder->heap, event, begin_event(encoder, EVENT_ALLOC, event));
+        else if (event->type == EVENT_FREE)
+            heap_model_put_free(&encoder->heap, event, begin_event(encoder, EVENT_FREE, event));
+        else if (event_type_is_known(event->type))
+            put_other(encoder, event);
+        else
+            return fail(-EINVAL, "events of type %u have no place in the trace format", event->type);
+        encoder->count++;
+    }
     return 0;
 }
 
-static Heapstep__Trace__Column *compress_column(const struct column *column, struct scratch *scratch)
+static Heapstep__Trace__Column *copy_column(const struct column *column, struct scratch *scratch)
 {
     Heapstep__Trace__Column *stored = scratch_message(scratch, &heapstep__trace__column__descriptor);
     stored->planes = scratch_array(scratch, COLUMN_PLANES, sizeof(void *));
-    for (int plane = 0; plane < COLUMN_PLANES && column->planes[plane].count; plane++) {
-        ProtobufCBinaryData bytes = {column->planes[plane].count, column->planes[plane].items};
-        stored->planes[stored->n_planes++] = scratch_compress(scratch, bytes);
+    for (int plane = 0; plane < COLUMN_PLANES && column_plane_size(&column->planes[plane]); plane++) {
+        size_t size = column_plane_size(&column->planes[plane]);
+        Heapstep__Trace__Block *block = stored->planes[stored->n_planes++] = scratch_block(scratch, size);
+        memcpy(block->data.data, column->planes[plane].start, size);
     }
     return stored;
 }
@@ -111,15 +121,13 @@ Heapstep__Trace__Events *chunk_encoder_take(struct chunk_encoder *encoder, struc
     for (uint32_t type = 0; type < TRACE_MAX_TYPES; type++) {
         for (uint32_t field = 0; field < TRACE_MAX_FIELDS; field++) {
             struct column *column = &encoder->columns[type][field];
-            if (column->bits_seen) {
-                Heapstep__Trace__Column *stored = compress_column(column, scratch);
+            if (!column_is_all_zeros(column)) {
+                Heapstep__Trace__Column *stored = copy_column(column, scratch);
                 stored->type = type;
                 stored->field = field;
                 chunk->columns[chunk->n_columns++] = stored;
             }
-            column->bits_seen = 0;
-            for (int plane = 0; plane < COLUMN_PLANES; plane++)
-                column->planes[plane].count = 0;
+            column_clear(column);
         }
     }
     encoder->count = 0;

@@ -14,18 +14,39 @@ enum {
     COLUMN_MORE = 0x80
 };
 
+/* All zeros is an empty one. */
 struct column {
-    VECTOR(uint8_t) planes[COLUMN_PLANES];
-    uint64_t bits_seen;
+    struct column_plane {
+        uint8_t *next, *end, *start;
+    } planes[COLUMN_PLANES];
 };
+
+__attribute__((cold)) void column_plane_grow(struct column_plane *plane);
+void column_free(struct column *column);
+/* Empties it, and keeps its memory. */
+void column_clear(struct column *column);
+bool column_is_all_zeros(const struct column *column);
+
+static inline size_t column_plane_size(const struct column_plane *plane)
+{
+    return (size_t)(plane->next - plane->start);
+}
+
+static inline void column_plane_put(struct column_plane *plane, uint64_t byte)
+{
+    if (plane->next == plane->end)
+        column_plane_grow(plane);
+    *plane->next++ = (uint8_t)byte;
+}
 
 static inline void column_put(struct column *column, uint64_t value)
 {
-    column->bits_seen |= value;
-    int plane = 0;
-    for (; value >= COLUMN_MORE; value >>= 7, plane += plane < COLUMN_PLANES - 1)
-        vector_push(&column->planes[plane], (uint8_t)(value | COLUMN_MORE));
-    vector_push(&column->planes[plane], (uint8_t)value);
+    struct column_plane *plane = column->planes;
+    for (; __builtin_expect(value >= COLUMN_MORE, false); value >>= 7) {
+        column_plane_put(plane, value | COLUMN_MORE);
+        plane += plane < &column->planes[COLUMN_PLANES - 1];
+    }
+    column_plane_put(plane, value);
 }
 
 struct column_cursor {

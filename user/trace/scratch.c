@@ -3,7 +3,7 @@
 #include "trace/format.h"
 
 enum {
-    COMPRESSION_LEVEL = 3,
+    COMPRESSION_LEVEL = 1, /* level 3 takes a fifth longer, and saves under 3% */
     SMALLEST_WORTH_COMPRESSING = 24,
     MALLOC_OVERHEAD = 32
 };
@@ -56,6 +56,13 @@ void *scratch_unpack(struct scratch *scratch, const ProtobufCMessageDescriptor *
 {
     ProtobufCAllocator allocator = {allocate_within_limit, free_at_reset, scratch};
     return protobuf_c_message_unpack(descriptor, &allocator, bytes.len, bytes.data);
+}
+
+Heapstep__Trace__Block *scratch_block(struct scratch *scratch, size_t size)
+{
+    Heapstep__Trace__Block *block = scratch_message(scratch, &heapstep__trace__block__descriptor);
+    block->data = (ProtobufCBinaryData){size, scratch_array(scratch, size, 1)};
+    return block;
 }
 
 Heapstep__Trace__Block *scratch_compress(struct scratch *scratch, ProtobufCBinaryData bytes)

@@ -24,6 +24,8 @@ void *scratch_message(struct scratch *scratch, const ProtobufCMessageDescriptor 
 void *scratch_unpack(struct scratch *scratch, const ProtobufCMessageDescriptor *descriptor,
                      ProtobufCBinaryData bytes);
 
+/* An uncompressed block, for the caller to fill. */
+Heapstep__Trace__Block *scratch_block(struct scratch *scratch, size_t size);
 /* The block may refer to `bytes`. */
 Heapstep__Trace__Block *scratch_compress(struct scratch *scratch, ProtobufCBinaryData bytes);
 /* Refuses to take expanded_bytes past `limit`. */

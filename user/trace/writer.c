@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "trace/chunk.h"
 #include "trace/format.h"
+#include "trace/record_queue.h"
 #include "trace/rows.h"
-#include "trace/tfrecord.h"
 
 /* Events must reach the file within a second. Calls of `advance` lag behind the clock, so we aim for half. */
 #define FLUSH_PERIOD_NS (500 * NS_PER_MS)
@@ -15,57 +15,46 @@ struct trace_writer {
     const struct catalog *catalog;
     struct chunk_encoder *encoder;
     struct rows_progress stored;
-    struct scratch scratch;
-    uint64_t record_count, size, flushed_at;
+    struct record_queue *queue;
+    uint64_t flushed_at;
     bool has_ended;
     int failure;
     char *failure_message;
 };
 
-static int write_record(struct trace_writer *writer, Heapstep__Trace__Record *record)
+/* record_queue_write() or record_queue_submit(). */
+typedef int record_sender(struct record_queue *queue, struct new_record *record);
+
+static int send_rows(struct trace_writer *writer, record_sender *send)
 {
-    record->number = writer->record_count++;
-    size_t size = heapstep__trace__record__get_packed_size(record);
-    size_t least = MAX(howmany(writer->scratch.expanded_bytes, TRACE_MAX_EXPANSION),
-                       record->events ? howmany(record->events->count, TRACE_MAX_EVENTS_PER_BYTE) : 0);
-    if (size < least) {
-        record->padding.len = least - size;
-        record->padding.data = memset(scratch_array(&writer->scratch, least - size, 1), 0, least - size);
-        size = heapstep__trace__record__get_packed_size(record);
+    while (rows_pending(writer->catalog, &writer->stored)) {
+        AUTO(scratch_free) struct scratch scratch = {0};
+        Heapstep__Trace__Rows *rows;
+        if (rows_take(writer->catalog, &writer->stored, &scratch, &rows) < 0)
+            return fail(-EFBIG, "cannot write %s: %s", output_file_name(writer->output), error_message());
+        struct new_record record = {HEAPSTEP__TRACE__RECORD__INIT};
+        record.message.rows = scratch_block(&record.scratch, heapstep__trace__rows__get_packed_size(rows));
+        heapstep__trace__rows__pack(rows, record.message.rows->data.data);
+        TRY(send(writer->queue, &record));
     }
-    uint8_t *frame = scratch_array(&writer->scratch, size + TFRECORD_OVERHEAD, 1);
-    heapstep__trace__record__pack(record, frame + TFRECORD_HEAD);
-    size = tfrecord_seal(frame, size);
-    TRY(output_file_write(writer->output, frame, size));
-    writer->size += size;
-    scratch_reset(&writer->scratch);
     return 0;
 }
 
-static int write_rows(struct trace_writer *writer)
+/* No event older than `time` is still to come. */
+static int send_events(struct trace_writer *writer, record_sender *send, uint64_t time)
 {
-    while (rows_pending(writer->catalog, &writer->stored)) {
-        Heapstep__Trace__Rows *rows;
-        if (rows_take(writer->catalog, &writer->stored, &writer->scratch, &rows) < 0)
-            return fail(-EFBIG, "cannot write %s: %s", output_file_name(writer->output), error_message());
-        size_t size = heapstep__trace__rows__get_packed_size(rows);
-        uint8_t *bytes = scratch_array(&writer->scratch, size, 1);
-        heapstep__trace__rows__pack(rows, bytes);
-        Heapstep__Trace__Record record = HEAPSTEP__TRACE__RECORD__INIT;
-        record.rows = scratch_compress(&writer->scratch, (ProtobufCBinaryData){size, bytes});
-        TRY(write_record(writer, &record));
-    }
-    return 0;
+    TRY(send_rows(writer, send));
+    if (!chunk_encoder_count(writer->encoder))
+        return 0;
+    struct new_record record = {HEAPSTEP__TRACE__RECORD__INIT, .complete_until = time};
+    record.message.events = chunk_encoder_take(writer->encoder, &record.scratch);
+    return send(writer->queue, &record);
 }
 
 static int flush(struct trace_writer *writer)
 {
-    TRY(write_rows(writer));
-    if (!chunk_encoder_count(writer->encoder))
-        return 0;
-    Heapstep__Trace__Record record = HEAPSTEP__TRACE__RECORD__INIT;
-    record.events = chunk_encoder_take(writer->encoder, &writer->scratch);
-    return write_record(writer, &record);
+    TRY(record_queue_write(writer->queue, NULL));
+    return send_events(writer, record_queue_write, 0);
 }
 
 static int write_header(struct trace_writer *writer)
@@ -73,33 +62,44 @@ static int write_header(struct trace_writer *writer)
     Heapstep__Trace__Header header = HEAPSTEP__TRACE__HEADER__INIT;
     header.magic = TRACE_MAGIC;
     header.version = TRACE_VERSION;
-    Heapstep__Trace__Record record = HEAPSTEP__TRACE__RECORD__INIT;
-    record.header = &header;
-    return write_record(writer, &record);
+    struct new_record record = {HEAPSTEP__TRACE__RECORD__INIT};
+    record.message.header = &header;
+    return record_queue_write(writer->queue, &record);
 }
 
 static int write_beginning(struct trace_writer *writer, const struct trace_info *info)
 {
     TRY(write_header(writer));
-    TRY(write_rows(writer));
+    TRY(send_rows(writer, record_queue_write));
     Heapstep__Trace__Info stored = HEAPSTEP__TRACE__INFO__INIT;
 #define STORE(member) stored.member = info->member;
     TRACE_INFO_MEMBERS(STORE)
 #undef STORE
-    Heapstep__Trace__Record record = HEAPSTEP__TRACE__RECORD__INIT;
-    record.info = &stored;
-    return write_record(writer, &record);
+    struct new_record record = {HEAPSTEP__TRACE__RECORD__INIT};
+    record.message.info = &stored;
+    return record_queue_write(writer->queue, &record);
 }
 
 static int add_events(struct trace_writer *writer, const struct event *events, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t done = 0, part; done < count; done += part) {
         if (chunk_encoder_count(writer->encoder) == TRACE_MAX_CHUNK_EVENTS)
-            TRY(flush(writer));
-        TRY(chunk_encoder_add(writer->encoder, &events[i]));
-        writer->has_ended |= events[i].type == EVENT_END;
+            TRY(send_events(writer, record_queue_submit, events[done].time));
+        part = MIN(count - done, TRACE_MAX_CHUNK_EVENTS - chunk_encoder_count(writer->encoder));
+        TRY(chunk_encoder_add(writer->encoder, events + done, part));
+        writer->has_ended |= events[done + part - 1].type == EVENT_END;
     }
     return 0;
+}
+
+/* While events come fast, full records keep the file up to date, and this never has to wait for a write. */
+static int flush_if_due(struct trace_writer *writer, uint64_t time)
+{
+    TRY(record_queue_poll(writer->queue));
+    if (time < MAX(writer->flushed_at, record_queue_written(writer->queue).complete_until) + FLUSH_PERIOD_NS)
+        return 0;
+    writer->flushed_at = time;
+    return flush(writer);
 }
 
 /* What follows a lost record could not be decoded, so the first failure is final. */
@@ -129,10 +129,7 @@ static int advance(struct consumer *self, uint64_t time)
 {
     struct trace_writer *writer = CONTAINER_OF(self, struct trace_writer, consumer);
     /* Only trace_writer_finish() writes EVENT_END, after the last names, so a file with it is whole. */
-    if (writer->failure || writer->has_ended || time < writer->flushed_at + FLUSH_PERIOD_NS)
-        return keep_failure(writer, 0);
-    writer->flushed_at = time;
-    return keep_failure(writer, flush(writer));
+    return keep_failure(writer, writer->failure || writer->has_ended ? 0 : flush_if_due(writer, time));
 }
 
 struct trace_writer *trace_writer_create(struct output_file *output)
@@ -141,6 +138,7 @@ struct trace_writer *trace_writer_create(struct output_file *output)
     writer->consumer = (struct consumer){.start = start, .consume = consume, .advance = advance};
     writer->output = output;
     writer->encoder = chunk_encoder_create();
+    writer->queue = record_queue_create(output);
     writer->stored = ROWS_AT_START;
     return writer;
 }
@@ -150,7 +148,7 @@ void trace_writer_destroy(struct trace_writer *writer)
     if (!writer)
         return;
     chunk_encoder_destroy(writer->encoder);
-    scratch_free(&writer->scratch);
+    record_queue_destroy(writer->queue);
     free(writer->failure_message);
     free(writer);
 }
@@ -167,5 +165,5 @@ int trace_writer_finish(struct trace_writer *writer)
 
 uint64_t trace_writer_size(const struct trace_writer *writer)
 {
-    return writer->size;
+    return record_queue_written(writer->queue).size;
 }
