@@ -6,7 +6,7 @@ struct dispatcher {
     struct tracing_cost *cost;
     uint64_t until;
     bool is_past_until;
-    struct thread_entry *last_thread; /* of the latest event, or NULL; we hold a reference to it */
+    struct thread_entry *last_threads[64]; /* by the low bits of their ids, or NULL; we hold references */
     /* Whose the present event is. A handler sets one of these, or neither. */
     const struct thread_entry *thread;
     struct attribution by;
@@ -23,25 +23,32 @@ static uint64_t now_of(const struct dispatcher *self)
 
 /* Finding an event's thread. task_lifecycle.h tells the three ways apart. */
 
-static void set_last_thread(struct dispatcher *self, struct thread_entry *thread)
+static inline struct thread_entry *last_thread_like(const struct dispatcher *self, const struct event *event)
 {
-    thread_entry_retain(thread);
-    if (self->last_thread)
-        thread_entry_release(self->last_thread);
-    self->last_thread = thread;
+    return self->last_threads[event->tid % ARRAY_SIZE(self->last_threads)];
 }
 
-/* Events come in runs from one thread, and until that thread exits its id cannot pass to another. */
+static void set_last_thread(struct dispatcher *self, struct thread_entry *thread)
+{
+    struct thread_entry **last = &self->last_threads[thread->view.tid % ARRAY_SIZE(self->last_threads)];
+    thread_entry_retain(thread);
+    if (*last)
+        thread_entry_release(*last);
+    *last = thread;
+}
+
+/* Most events come from a few threads, and until a thread exits its id cannot pass to another. */
 static inline bool is_of_last_thread(const struct dispatcher *self, const struct event *event)
 {
-    const struct thread_entry *last = self->last_thread;
+    const struct thread_entry *last = last_thread_like(self, event);
     return last && last->view.tid == event->tid && last->view.pid == event->pid && !last->view.has_exited;
 }
 
 static inline struct thread_entry *known_thread_of(struct dispatcher *self, const struct event *event)
 {
-    struct thread_entry *thread =
-        is_of_last_thread(self, event) ? self->last_thread : task_lifecycle_find_thread(&self->parts, event);
+    struct thread_entry *thread = is_of_last_thread(self, event)
+                                      ? last_thread_like(self, event)
+                                      : task_lifecycle_find_thread(&self->parts, event);
     self->thread = thread;
     return thread;
 }
@@ -50,16 +57,16 @@ static inline struct thread_entry *thread_of(struct dispatcher *self, const stru
 {
     if (!is_of_last_thread(self, event))
         set_last_thread(self, task_lifecycle_thread(&self->parts, event));
-    self->thread = self->last_thread;
-    return self->last_thread;
+    self->thread = last_thread_like(self, event);
+    return last_thread_like(self, event);
 }
 
 static inline struct thread_entry *live_thread_of(struct dispatcher *self, const struct event *event)
 {
     if (!is_of_last_thread(self, event))
         set_last_thread(self, task_lifecycle_live_thread(&self->parts, event));
-    self->thread = self->last_thread;
-    return self->last_thread;
+    self->thread = last_thread_like(self, event);
+    return last_thread_like(self, event);
 }
 
 /* For an event which shows that its thread is on a CPU. */
@@ -572,7 +579,8 @@ prefetch_blocks(const struct dispatcher *self, const struct event *event, const 
         LINKS = 3,
         EVENTS_PER_LINK = 6
     };
-    const struct heap_layer *top = self->last_thread ? self->last_thread->process->heaps[0] : NULL;
+    const struct thread_entry *thread = last_thread_like(self, event);
+    const struct heap_layer *top = thread ? thread->process->heaps[0] : NULL;
     if (!top || top->blocks.count < LARGE_HEAP || end - event <= (ptrdiff_t)LINKS * EVENTS_PER_LINK)
         return;
 #pragma GCC unroll 3
@@ -621,7 +629,8 @@ struct dispatcher *dispatcher_create(struct environment *environment, struct tas
 
 void dispatcher_destroy(struct dispatcher *dispatcher)
 {
-    if (dispatcher && dispatcher->last_thread)
-        thread_entry_release(dispatcher->last_thread);
+    for (size_t i = 0; dispatcher && i < ARRAY_SIZE(dispatcher->last_threads); i++)
+        if (dispatcher->last_threads[i])
+            thread_entry_release(dispatcher->last_threads[i]);
     free(dispatcher);
 }
