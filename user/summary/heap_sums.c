@@ -4,13 +4,19 @@
 #include "summary/site_index.h"
 #include "summary/task_sums.h"
 
+/* Where the blocks of one of track's origins are counted. */
+struct origin_sums {
+    uint32_t site;               /* its place in heap->sites */
+    struct heap_totals *process; /* of the process that allocated them, whichever has them now */
+};
+
 /* What it takes to fill in one domain's results. */
 struct ledger {
     struct heap_results *heap;
     struct site_index index;
-    VECTOR(uint32_t) site_by_origin; /* places in heap->sites, by track's number of the origin */
-    uint64_t peak_number;            /* counts the times that the heap has reached a new peak */
-    double current_variance;         /* of the bytes that are live in processes that still run */
+    VECTOR(struct origin_sums) origins; /* by track's number */
+    uint64_t peak_number;               /* counts the times that the heap has reached a new peak */
+    double current_variance;            /* of the bytes that are live in processes that still run */
 };
 
 struct heap_sums {
@@ -35,7 +41,7 @@ static void ledger_deinit(struct ledger *ledger)
 {
     vector_free(&ledger->heap->sites);
     vector_free(&ledger->heap->others);
-    vector_free(&ledger->site_by_origin);
+    vector_free(&ledger->origins);
     site_index_deinit(&ledger->index);
 }
 
@@ -110,42 +116,50 @@ static inline void save_bytes_at_peak(const struct ledger *ledger, struct heap_s
 
 static inline struct heap_site *site_to_change(const struct ledger *ledger, const struct block_fact *block)
 {
-    struct heap_site *site = &ledger->heap->sites.items[ledger->site_by_origin.items[block->origin]];
+    struct heap_site *site = &ledger->heap->sites.items[ledger->origins.items[block->origin].site];
     save_bytes_at_peak(ledger, site);
     return site;
 }
 
 /* Track drops idle origins, so one that is new to it may have a site here already. */
-__attribute__((noinline)) static void link_origin(struct ledger *ledger, const struct block_fact *block)
+__attribute__((noinline)) static void link_origin(const struct heap_sums *sums, struct ledger *ledger,
+                                                  const struct block_fact *block)
 {
     __auto_type sites = &ledger->heap->sites;
     struct origin origin = origin_of(block->stack, &block->by);
     uint32_t place = site_index_place(&ledger->index, origin, 0, sites->count);
     if (place == sites->count)
         vector_push(sites, (struct heap_site){.origin = origin});
-    while (ledger->site_by_origin.count <= block->origin)
-        vector_push(&ledger->site_by_origin, 0);
-    ledger->site_by_origin.items[block->origin] = place;
+    while (ledger->origins.count <= block->origin)
+        (void)vector_add(&ledger->origins);
+    ledger->origins.items[block->origin] =
+        (struct origin_sums){place, &process_sums_of(sums->results, block->by.thread->process)->heap};
+}
+
+/*
+ * If this is inlined, gcc reads the fact with vector loads for every allocation. Those stall, since its
+ * members have only just been stored one by one.
+ */
+__attribute__((noinline)) static void enter_peak(struct ledger *ledger, uint64_t bytes, uint64_t time)
+{
+    ledger->heap->peak_variance = ledger->current_variance;
+    ledger->heap->peak_bytes = bytes;
+    ledger->heap->peak_time = time;
+    ledger->peak_number++;
 }
 
 __attribute__((always_inline)) static inline void
 enter_allocation(struct ledger *ledger, const struct block_fact *block, struct heap_share share)
 {
     struct heap_results *heap = ledger->heap;
-    if (block->is_new_origin)
-        link_origin(ledger, block);
     struct heap_site *site = site_to_change(ledger, block);
     site->current_bytes += share.bytes;
     site->block_count++;
     count_allocation(&site->heap, share);
     heap->sizes.counts[log2_bucket(block->size)] += share.blocks;
     ledger->current_variance += share.variance;
-    if (block->total_live_bytes > heap->peak_bytes) {
-        heap->peak_variance = ledger->current_variance;
-        heap->peak_bytes = block->total_live_bytes;
-        heap->peak_time = block->time;
-        ledger->peak_number++;
-    }
+    if (block->total_live_bytes > heap->peak_bytes)
+        enter_peak(ledger, block->total_live_bytes, block->time);
 }
 
 __attribute__((always_inline)) static inline void
@@ -174,16 +188,18 @@ static void enter_abandoned(struct ledger *ledger, const struct block_fact *bloc
     count_abandoned(ledger->heap, &site->heap, block);
 }
 
-/* The facts. A block counts for the process that allocated it, whichever has it now. */
+/* The facts */
 
 static inline struct heap_totals *totals_of_process(const struct heap_sums *sums,
                                                     const struct block_fact *block)
 {
-    return &process_sums_of(sums->results, block->by.thread->process)->heap;
+    return sums->selected.origins.items[block->origin].process;
 }
 
 void heap_sums_allocate(struct heap_sums *sums, const struct block_fact *block)
 {
+    if (block->is_new_origin)
+        link_origin(sums, &sums->selected, block);
     struct heap_share share = share_of(block);
     enter_allocation(&sums->selected, block, share);
     count_allocation(totals_of_process(sums, block), share);
@@ -208,6 +224,8 @@ void heap_sums_abandon(struct heap_sums *sums, const struct block_fact *block)
 
 void heap_sums_allocate_other(struct heap_sums *sums, const struct block_fact *block)
 {
+    if (block->is_new_origin)
+        link_origin(sums, &sums->others[block->domain], block);
     enter_allocation(&sums->others[block->domain], block, share_of(block));
 }
 
