@@ -9,7 +9,7 @@
 #include "base/table.h"
 
 enum {
-    BATCH = 4096,
+    BATCH = 512,
     STACKS = 2000,
     CHURNING_BLOCKS = 100000
 };
@@ -58,7 +58,7 @@ static void measure(const char *name, struct event (*make)(uint64_t), uint64_t c
     GUARD(summary_destroy) struct summary *summary = summary_create(NULL);
     const struct trace_info info = {.sched_period = 1};
     consumer_start(summary_consumer(summary), &info, catalog);
-    uint64_t spent = 0;
+    uint64_t spent = 0, longest = 0;
     for (uint64_t done = 0; done < count; done += BATCH) {
         for (uint64_t i = 0; i < BATCH; i++) {
             events[i] = make(done + i);
@@ -67,11 +67,14 @@ static void measure(const char *name, struct event (*make)(uint64_t), uint64_t c
         }
         uint64_t start = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         consumer_consume(summary_consumer(summary), events, BATCH);
-        spent += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+        uint64_t took = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+        spent += took;
+        longest = MAX(longest, took);
     }
     summary_finish(summary);
-    printf("%-16s %4.0f million events  %5.1f million a second  peak %6.1f MB", name, (double)count / 1e6,
-           (double)count * 1e3 / (double)spent, peak_bytes() / 1e6);
+    printf("%-16s %4.0f million events  %5.1f million a second  longest call %5.2f ms  peak %6.1f MB", name,
+           (double)count / 1e6, (double)count * 1e3 / (double)spent, (double)longest / NS_PER_MS,
+           peak_bytes() / 1e6);
     if (make == growth)
         printf(", %.1f bytes a block", peak_bytes() / (double)count);
     putchar('\n');

@@ -6,20 +6,50 @@
 
 _Static_assert(sizeof(struct block) == 40, "the memory for each live block is a documented figure");
 
-/* The pool is extended only when it has no holes, so every entry is a live block. */
+enum {
+    FIRST_BUCKETS = 64,
+    SPLITS_AT_ONCE = 16
+};
+
+/*
+ * Rehashing a large heap in one go would keep the recorder from its rings for too long. So the buckets are
+ * doubled a few at a time, as in linear hashing: each new one takes its blocks from its twin in the lower
+ * half, which has stood in for it until then.
+ */
+static void split_buckets(struct blocks *blocks)
+{
+    uint32_t *twins = &blocks->buckets[blocks->bucket_count & blocks->mask >> 1];
+    for (int i = 0; i < SPLITS_AT_ONCE; i++) {
+        __builtin_prefetch(&blocks->pool[twins[i]]);
+        blocks->buckets[blocks->bucket_count++] = 0;
+    }
+    for (int i = 0; i < SPLITS_AT_ONCE; i++) {
+        uint32_t index = twins[i];
+        twins[i] = 0;
+        for (uint32_t next; index; index = next) {
+            next = blocks->pool[index].next;
+            blocks_link(blocks, index);
+        }
+    }
+}
+
 static void grow_buckets(struct blocks *blocks)
 {
-    blocks->mask = blocks->mask ? blocks->mask * 2 + 1 : 63;
-    free(blocks->buckets);
-    blocks->buckets = xcalloc((size_t)blocks->mask + 1, sizeof(*blocks->buckets));
-    for (uint32_t index = 1; index <= blocks->used; index++)
-        blocks_link(blocks, index);
+    if (!blocks->buckets) {
+        blocks->buckets = xcalloc(FIRST_BUCKETS, sizeof(*blocks->buckets));
+        blocks->bucket_count = FIRST_BUCKETS;
+        blocks->mask = FIRST_BUCKETS - 1;
+    } else if (blocks->bucket_count <= blocks->mask) {
+        split_buckets(blocks);
+    } else if (blocks->used >= blocks->mask) {
+        blocks->mask = blocks->mask * 2 + 1;
+        blocks->buckets = xreallocarray(blocks->buckets, (size_t)blocks->mask + 1, sizeof(*blocks->buckets));
+    }
 }
 
 uint32_t blocks_extend(struct blocks *blocks)
 {
-    if (blocks->used >= blocks->mask)
-        grow_buckets(blocks);
+    grow_buckets(blocks);
     if (blocks->used + 1 >= blocks->capacity) {
         blocks->capacity += blocks->capacity / 8 + 64;
         blocks->pool = xreallocarray(blocks->pool, blocks->capacity, sizeof(*blocks->pool));
@@ -39,7 +69,7 @@ void blocks_clear(struct blocks *blocks)
 const struct block *blocks_next(const struct blocks *blocks, struct block_cursor *cursor)
 {
     while (!cursor->next) {
-        if (!blocks->count || cursor->bucket > blocks->mask)
+        if (!blocks->count || cursor->bucket >= blocks->bucket_count)
             return NULL;
         cursor->next = blocks->buckets[cursor->bucket++];
     }

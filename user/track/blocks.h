@@ -21,7 +21,8 @@ struct blocks {
     struct block *pool; /* entry 0 is all zeros, so that 0 can end a chain */
     uint32_t *buckets;
     uint32_t count, used, capacity, mask, first_free;
-    bool has_just_taken; /* the latest change took the block at this address: */
+    uint32_t bucket_count; /* mask + 1, except while the buckets are being doubled */
+    bool has_just_taken;   /* the latest change took the block at this address: */
     uint64_t just_taken;
     struct table weights;
 };
@@ -39,7 +40,10 @@ uint32_t blocks_extend(struct blocks *blocks);
 static inline uint32_t *blocks_bucket(const struct blocks *blocks, uint64_t address)
 {
     uint64_t page = (address >> 12) * 0x9e3779b97f4a7c15;
-    return &blocks->buckets[((page >> 32) + (address >> 4 & 0xff) + (address & 0xf) * 0x101) & blocks->mask];
+    uint32_t index = ((page >> 32) + (address >> 4 & 0xff) + (address & 0xf) * 0x101) & blocks->mask;
+    if (__builtin_expect(index >= blocks->bucket_count, false))
+        index &= blocks->mask >> 1;
+    return &blocks->buckets[index];
 }
 
 static inline void blocks_link(struct blocks *blocks, uint32_t index)
