@@ -364,14 +364,21 @@ TEST(events_are_in_the_file_within_a_second_and_a_reader_ignores_later_growth)
     assert_int_equal(readable_events(&sample, "is unfinished"), 20);
 }
 
-TEST(after_a_failed_write_the_writer_stays_failed_and_the_file_readable)
+/* Returns the limit as it was. */
+static struct rlimit limit_file_size(rlim_t bytes)
 {
-    AUTO(sample_free) struct sample sample;
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, usual.rlim_max});
+    return usual;
+}
+
+TEST(after_a_failed_write_the_writer_stays_failed_and_the_file_readable)
+{
+    AUTO(sample_free) struct sample sample;
     sample_start(&sample, 4);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){20000, usual.rlim_max});
+    struct rlimit usual = limit_file_size(20000);
     int result = sample_continue(&sample, 10000, 20);
     setrlimit(RLIMIT_FSIZE, &usual);
     assert_int_equal(result, -EFBIG);
@@ -405,12 +412,9 @@ TEST(records_that_wait_for_the_writing_thread_are_in_the_file_within_a_second_to
 TEST(a_write_that_fails_on_the_writing_thread_is_reported_with_its_reason)
 {
     AUTO(sample_free) struct sample sample;
-    struct rlimit usual;
-    getrlimit(RLIMIT_FSIZE, &usual);
-    signal(SIGXFSZ, SIG_IGN);
     sample_start(&sample, 6);
     /* Each event has 12 random bits, so a record needs at least 96 KiB. */
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){50000, usual.rlim_max});
+    struct rlimit usual = limit_file_size(50000);
     fill_records(&sample, 2);
     error_set("something else");
     int result = trace_writer_finish(sample.trace.writer);
