@@ -134,6 +134,7 @@ void pairing_resume_group(const struct decoded_process *process, uint64_t time, 
     if (!(process->pairing->dropped_groups >> group & 1))
         return;
     process->pairing->dropped_groups &= ~(1ULL << group);
+    process->pairing->returns[group]++;
     /* A call that began meanwhile may return from the same place as one of these. */
     table_free(&process->pairing->given_up);
     string_id source = process->description.sources->names[group];
@@ -312,4 +313,9 @@ size_t pairing_count_threads_in_group(const struct pairing *pairing, unsigned gr
     table_for_each(struct paired_thread *, thread, &pairing->threads)
         count += pairing_context_has_group((*thread)->runner.running, group);
     return count;
+}
+
+uint32_t pairing_count_returns(const struct pairing *pairing, unsigned group)
+{
+    return pairing->returns[group];
 }

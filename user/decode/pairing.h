@@ -44,3 +44,4 @@ void pairing_resume_group(const struct decoded_process *process, uint64_t time, 
 
 bool pairing_is_in_group(const struct pairing *pairing, uint32_t tid, unsigned group);
 size_t pairing_count_threads_in_group(const struct pairing *pairing, unsigned group);
+uint32_t pairing_count_returns(const struct pairing *pairing, unsigned group);

@@ -22,7 +22,8 @@ struct pairing {
     uint64_t dropped_groups;
     /* Those that have ever been. Nothing tells how long ago a step of theirs began that was not seen to. */
     uint64_t interrupted_groups;
-    struct table given_up; /* a set of the calls that were lately taken to have been left by a jump */
+    uint32_t returns[GROUP_LIMIT]; /* how often each has come back */
+    struct table given_up;         /* a set of the calls that were lately taken to have been left by a jump */
 };
 
 #define ALL_GROUPS UINT64_MAX

@@ -15,3 +15,5 @@ bool decoded_read_string(const struct decoded_process *process, uint64_t address
 /* Whether this thread has an open step of the probe group, and how many of the process's threads have. */
 bool decoded_is_in_step(const struct decoded_process *process, uint32_t tid, unsigned group);
 size_t decoded_threads_in_step(const struct decoded_process *process, unsigned group);
+/* How often the group's probes have come back after the budget had taken them. */
+uint32_t decoded_returns_of_group(const struct decoded_process *process, unsigned group);

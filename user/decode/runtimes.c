@@ -73,3 +73,8 @@ size_t decoded_threads_in_step(const struct decoded_process *process, unsigned g
 {
     return pairing_count_threads_in_group(process->pairing, group);
 }
+
+uint32_t decoded_returns_of_group(const struct decoded_process *process, unsigned group)
+{
+    return pairing_count_returns(process->pairing, group);
+}

@@ -13,9 +13,10 @@ static string_id name_of(const struct decoded_process *process, const struct hal
 }
 
 /* Turns Halide's running totals into what has been added since we last saw them. */
-static struct totals added_by(struct halide *halide, const struct halide_record *record, bool is_pipeline)
+static struct totals added_by(struct halide *halide, const struct halide_record *record, bool is_pipeline,
+                              uint32_t window)
 {
-    struct totals now = {record->allocated_bytes, record->allocations, record->runs};
+    struct totals now = {record->allocated_bytes, record->allocations, record->runs, window};
     if (!record->runs && record->header.record.flags == HALIDE_RECORD_FIGURES)
         return (struct totals){now.allocated_bytes, now.allocations, 1};
 
@@ -24,6 +25,11 @@ static struct totals added_by(struct halide *halide, const struct halide_record 
     struct totals *last = table_insert(&halide->totals, key, &is_new), before = *last;
     if (record->header.record.flags == HALIDE_RECORD_EARLIER) {
         *last = is_new ? now : before;
+        return (struct totals){0};
+    }
+    /* Runs were missed while the probes were away, and this one's share cannot be told from theirs. */
+    if (!is_new && before.window != window) {
+        *last = now;
         return (struct totals){0};
     }
     /* halide_profiler_reset() starts them again. */
@@ -39,7 +45,8 @@ static void on_figures(struct halide *halide, const struct decoded_process *proc
                        const struct halide_record *record)
 {
     bool is_pipeline = !record->func.address;
-    struct totals added = added_by(halide, record, is_pipeline);
+    struct totals added =
+        added_by(halide, record, is_pipeline, decoded_returns_of_group(process, halide->group));
     if (!added.runs)
         return;
     string_id pipeline = name_of(process, &record->pipeline), func = name_of(process, &record->func);

@@ -35,6 +35,7 @@ struct current_func {
 struct totals {
     uint64_t allocated_bytes;
     uint32_t allocations, runs;
+    uint32_t window; /* how often the probes had come back when these were read */
 };
 
 struct halide {
