@@ -77,7 +77,7 @@ static void charge(struct budget *budget, uint64_t now)
     struct governor_usage usage = budget->member.usage;
     budget->raw_total_ns = usage.hooks_ns = MAX(usage.hooks_ns, hooking_cost_ns(process));
     for (unsigned account = 0; account < COST_COUNT; account++) {
-        uint64_t total = process->state->cost_ns[account], added = total - budget->raw_costs_ns[account];
+        uint64_t total = cost_of_account_ns(process, account), added = total - budget->raw_costs_ns[account];
         usage.costs_ns[account == GROUP_PROCESS && added ? payer_for_process_probes(process) : account] +=
             added;
         budget->raw_costs_ns[account] = total;

@@ -3,7 +3,15 @@
 #include "base/saturating.h"
 #include "target/proc.h"
 
+/*
+ * When a process that is not held tells of a change of libraries, it wakes heapstep, which then reads its
+ * memory map and so competes for its lock on that. BPF times neither. A loop of dlopen and dlclose loses
+ * about this much to each.
+ */
+#define LIBRARY_CHANGE_NS 20000
+
 struct cost {
+    uint64_t library_changes;
     uint64_t cpu_before_ns;
     uint64_t cpu_ns; /* the most that has been read, since a process that has been reaped reads as 0 */
 };
@@ -23,9 +31,25 @@ void cost_start_now(const struct process *process)
     process->cost->cpu_before_ns = proc_cpu_ns(process->pid);
 }
 
+void cost_on_libraries(const struct process *process)
+{
+    process->cost->library_changes += !process->settings.is_held;
+}
+
+static uint64_t cost_of_library_changes_ns(const struct process *process)
+{
+    return process->cost->library_changes * LIBRARY_CHANGE_NS;
+}
+
+uint64_t cost_of_account_ns(const struct process *process, unsigned account)
+{
+    return process->state->cost_ns[account] +
+           (account == GROUP_PROCESS ? cost_of_library_changes_ns(process) : 0);
+}
+
 uint64_t cost_of_probes_ns(const struct process *process)
 {
-    uint64_t total = 0;
+    uint64_t total = cost_of_library_changes_ns(process);
     for (size_t account = 0; account < COST_COUNT; account++)
         total += process->state->cost_ns[account];
     return total;
@@ -46,7 +70,8 @@ void cost_add_to(const struct process *process, struct cost_totals *totals)
     const struct process_state *state = process->state;
     uint64_t refilling_ns = state->refilling_ns;
     totals->probe_ns += saturating_subtract(cost_of_probes_ns(process), refilling_ns);
-    totals->hook_ns += state->cost_ns[COST_SCHED] + state->cost_ns[COST_SAMPLER];
+    totals->hook_ns +=
+        state->cost_ns[COST_SCHED] + state->cost_ns[COST_SAMPLER] + cost_of_library_changes_ns(process);
     totals->refilling_ns += refilling_ns;
     totals->busiest_ns = MAX(totals->busiest_ns, state->busiest_ns);
     totals->probe_hits += process->state->probe_hits;

@@ -9,6 +9,8 @@ void cost_destroy(struct cost *cost);
 
 /* The CPU time that an adopted process has used so far is not to count. */
 void cost_start_now(const struct process *process);
+void cost_on_libraries(const struct process *process);
+uint64_t cost_of_account_ns(const struct process *process, unsigned account);
 uint64_t cost_of_probes_ns(const struct process *process);
 /* This takes a system call. */
 uint64_t cost_cpu_ns(const struct process *process);

@@ -248,6 +248,7 @@ static void on_change(struct process *process, const struct task_record *record)
     case RECORD_LIBRARIES:
         if (process->stage == STAGE_LOADING)
             process->stage = STAGE_RUNNING;
+        cost_on_libraries(process);
         probing_on_libraries(process, record->record.time, record->hold);
         break;
     case RECORD_PAUSE:

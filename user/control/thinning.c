@@ -81,19 +81,28 @@ static void try_heap(struct process *process)
     add_probes(process, settings);
 }
 
-static void resume_group(struct process *process, unsigned group)
+/* Returns whether the process has the group's probes now. */
+static bool add_group(struct process *process, unsigned group)
 {
     struct process_settings settings = process->settings;
-    /* The steps of a function need the probe on catch. */
-    if (group >= GROUP_FIRST_STEP && settings.dropped_groups >> GROUP_PROCESS & 1) {
-        settings.dropped_groups &= ~(1ULL << GROUP_PROCESS);
-        add_probes(process, settings);
-        settings = process->settings;
-        if (settings.dropped_groups >> GROUP_PROCESS & 1)
-            return;
-    }
+    if (!(settings.dropped_groups >> group & 1))
+        return true;
     settings.dropped_groups &= ~(1ULL << group);
     add_probes(process, settings);
+    if (process->settings.dropped_groups >> group & 1)
+        return false;
+    /* Of steps it is the decoder that says so, as it must first be ready for them. */
+    if (group == GROUP_PROCESS)
+        sideband_add_process_event(process->services->sideband, process->key,
+                                   (struct event){.type = EVENT_RESUMED, .over_budget.cut = CUT_LOADER});
+    return true;
+}
+
+static void resume_group(struct process *process, unsigned group)
+{
+    /* The steps of a function need the probe on catch. */
+    if (group < GROUP_FIRST_STEP || add_group(process, GROUP_PROCESS))
+        add_group(process, group);
 }
 
 void thinning_take_step(struct process *process, struct thinning_history *history, enum ladder_step step,

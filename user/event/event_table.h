@@ -459,7 +459,7 @@ EVENT(EVENT_STEPS_END, 32, "steps_end", EVENTS_QUALITY,
       STRING(1, source.name, "source"))
 
 PAYLOAD(struct {
-    uint64_t hook_ns;      /* the part of probe_ns that is the scheduler's hooks and the samplers */
+    uint64_t hook_ns;      /* the part of probe_ns that is in no trap, such as the scheduler's hooks */
     uint64_t refilling_ns; /* what the code after each trap loses, which is no part of probe_ns */
     uint64_t busiest_ns;   /* the most of probe_ns and refilling_ns that any one thread has had */
 } cost_parts)
@@ -485,7 +485,7 @@ EVENT(EVENT_OVER_BUDGET, 37, "over_budget", EVENTS_QUALITY,
       FLAG(4, over_budget.is_repeat, "repeat"))
 
 /*
- * The process has its waits, their stacks, or a source's steps again. A step that began meanwhile has no
+ * The process has again what this cut had taken from it. A step that began meanwhile has no
  * events, and a thread's state is unknown until it next shows. The heap comes back by EVENT_HEAP_MODE.
  */
 EVENT(EVENT_RESUMED, 39, "resumed", EVENTS_QUALITY,
