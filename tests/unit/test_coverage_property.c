@@ -1,6 +1,6 @@
 /*
- * Each seed makes up one run of a program and records it twice: whole, and with random drops, losses and
- * gaps. The whole trace gives the true figures. Every figure of the other must then be true, or null, or
+ * Each seed makes up one run of a program and records it twice: whole, and with random drops, returns, losses
+ * and gaps. The whole trace gives the true figures. Every figure of the other must then be true, or null, or
  * marked.
  */
 #include "figures/metrics.h"
@@ -24,8 +24,9 @@ enum {
 static const char *const sources[SOURCES] = {"parse", "handle"};
 
 struct made_up_process {
-    uint64_t start, end; /* `end` is 0 while it runs */
-    uint64_t heap_end;   /* when its heap was dropped, or 0 */
+    uint64_t start, end;                  /* `end` is 0 while it runs */
+    uint64_t heap_end;                    /* when its heap was dropped, or 0 while it is on */
+    uint64_t first_heap_end, heap_return; /* when it was first dropped, and when it first came back */
     bool has_sched, has_source[SOURCES];
     bool is_live[ADDRESSES];
 };
@@ -36,7 +37,7 @@ struct run {
     struct made_up_process processes[MAX_PROCESSES], *current;
     size_t process_count;
     uint64_t now, serial;
-    bool drops, loses, has_gaps; /* which troubles this run may have */
+    bool drops, resumes, loses, has_gaps; /* which troubles this run may have */
     bool is_in_gap, has_stopped;
 };
 
@@ -83,6 +84,7 @@ static bool survives_ring(struct run *run, enum loss_cause cause)
 static void drop_heap(const struct run *run)
 {
     run->current->heap_end = run->now;
+    run->current->first_heap_end = run->current->first_heap_end ?: run->now;
     tell(run, (struct event){.type = EVENT_HEAP_MODE, .heap_mode = {0, HEAP_OFF, true}});
 }
 
@@ -140,8 +142,28 @@ static void wait_a_while(struct run *run)
     }
 }
 
+static void maybe_resume(struct run *run)
+{
+    struct made_up_process *process = run->current;
+    unsigned choice = run->resumes && !run->is_in_gap ? draw(run, 12) : UINT32_MAX;
+    if (choice < SOURCES && !process->has_source[choice]) {
+        process->has_source[choice] = true;
+        tell(run, (struct event){.type = EVENT_RESUMED,
+                                 .over_budget = {.source = name(run, sources[choice]), .cut = CUT_STEPS}});
+    } else if (choice == SOURCES && !process->has_sched) {
+        process->has_sched = true;
+        tell(run, (struct event){.type = EVENT_RESUMED, .over_budget.cut = CUT_SCHED});
+    } else if (choice == SOURCES + 1 && process->heap_end) {
+        process->heap_end = 0;
+        process->heap_return = process->heap_return ?: run->now;
+        tell(run, (struct event){.type = EVENT_HEAP_MODE, .heap_mode.mode = HEAP_EXACT});
+    }
+}
+
 static void maybe_drop(struct run *run, const struct event *open_step)
 {
+    run->now++;
+    maybe_resume(run);
     unsigned choice = run->drops && !run->is_in_gap ? draw(run, 60) : UINT32_MAX;
     run->now++;
     if (choice < SOURCES && run->current->has_source[choice]) {
@@ -213,6 +235,7 @@ static struct run record_twice(unsigned seed, const struct filter *filter, unsig
                       scenario_create_empty(&(struct scenario_options){filter}, info),
                       scenario_create_empty(&(struct scenario_options){filter}, info),
                       .drops = seed % 8 != 0,
+                      .resumes = seed % 3 == 0,
                       .loses = seed % 8 == 1,
                       .has_gaps = seed % 8 == 2};
     start(&run, (struct made_up_process){.has_sched = true, .has_source = {true, true}});
@@ -321,7 +344,8 @@ static bool was_heap_ever_on(const struct run *run, const struct filter *filter)
     for (size_t i = 0; i < run->process_count; i++) {
         const struct made_up_process *process = &run->processes[i];
         uint32_t pid = FIRST_PID + (uint32_t)i;
-        uint64_t end = process->heap_end ?: process->end ?: run->now;
+        bool has_returned = process->heap_return && (!filter->until || process->heap_return <= filter->until);
+        uint64_t end = (has_returned ? 0 : process->first_heap_end) ?: process->end ?: run->now;
         if (filter_selects_pid(filter, pid) && filter_selects_thread(filter, pid, "app") &&
             MAX(process->start, filter->since) < MIN(end, filter->until ?: end))
             return true;

@@ -260,6 +260,21 @@ TEST(a_dropped_group_is_cut_and_its_late_hits_are_ignored)
                         "100/100 returned marker#1");
 }
 
+TEST(a_group_that_is_back_ignores_the_ends_of_steps_that_began_without_it)
+{
+    struct record_list *list = *state;
+    struct process_key key = start(list, ARRIVAL_ADOPTED);
+    for (int is_dropped = 1; is_dropped >= 0; is_dropped--) {
+        sideband_add_group_change(list->sideband, key, GROUP_FIRST_STEP, is_dropped);
+        sideband_add_group_change(list->sideband, key, GROUP_MARKERS, is_dropped);
+    }
+    hit(list, MAIN, OUTER_EXIT, TOP - 200);
+    hit(list, MAIN, MARKER_END, TOP - 100);
+    hit(list, MAIN, OUTER_ENTRY, TOP - 200);
+    hit(list, MAIN, OUTER_EXIT, TOP - 200);
+    assert_events(list, "100/100 begin outer#1; 100/100 returned outer#1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -281,6 +296,7 @@ int main(void)
         WITH_RECORD_LIST(a_name_that_bpf_could_not_read_is_looked_up),
         WITH_RECORD_LIST(an_exit_ends_a_step_abnormally_but_a_detach_cuts_it),
         WITH_RECORD_LIST(a_dropped_group_is_cut_and_its_late_hits_are_ignored),
+        WITH_RECORD_LIST(a_group_that_is_back_ignores_the_ends_of_steps_that_began_without_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -115,6 +115,30 @@ TEST(a_later_change_is_its_own_processs_alone)
     assert_int_equal(child->settings.heap_precision, PRECISION_EXACT);
 }
 
+static void announce(struct family *family, enum precision precision, bool is_on_trial)
+{
+    struct process_settings *settings = &family->parent->settings, before = *settings;
+    settings->heap_source = heap_choice_first(&family->options.heap);
+    settings->is_heap_on_trial = is_on_trial;
+    heap_choice_lower_precision(settings, precision);
+    process_announce_changes(family->parent, &before);
+}
+
+TEST(a_heap_on_trial_is_off_in_the_trace_for_a_child_too)
+{
+    struct family *family = *state;
+    struct record_list *list = family->list;
+    announce(family, PRECISION_NONE, false);
+    announce(family, PRECISION_EXACT, true);
+    FEED(list, alloc_record, record_of(PID, RECORD_ALLOC, 0), 16, .size = 8);
+    fork_child(family, 0);
+    FEED(list, alloc_record, childs(RECORD_ALLOC, 0), 32, .size = 8);
+    announce(family, PRECISION_EXACT, false);
+    FEED(list, alloc_record, record_of(PID, RECORD_ALLOC, 0), 48, .size = 8);
+    assert_events(list, "100/0 heap off over budget; 200/0 start worker of 100; 200/0 heap off over budget; "
+                        "200/0 allocator glibc; 200/200 thread; 100/0 heap exact; 100/100 alloc 48 weighs 8");
+}
+
 TEST(a_vfork_child_uses_its_parents_memory_until_its_exec)
 {
     struct family *family = *state;
@@ -169,6 +193,7 @@ int main(void)
         WITH_FAMILY(a_child_lacks_what_the_budget_took_from_its_parent_and_the_trace_says_so),
         WITH_FAMILY(a_child_of_a_held_process_that_is_still_loading_is_both),
         WITH_FAMILY(a_later_change_is_its_own_processs_alone),
+        WITH_FAMILY(a_heap_on_trial_is_off_in_the_trace_for_a_child_too),
         WITH_FAMILY(a_vfork_child_uses_its_parents_memory_until_its_exec),
         WITH_FAMILY(what_is_said_of_a_child_that_has_gone_is_not_said_of_the_next_in_its_slot),
         WITH_FAMILY(a_description_that_is_dated_back_overtakes_what_is_waiting),

@@ -9,6 +9,7 @@
 #include "export/flame.h"
 #include "figures/metrics.h"
 #include "figures/trust.h"
+#include "summary/history.h"
 
 /* With these limits, everything but the flame graphs fits in 3 MB, even if every byte needs escaping. */
 enum {
@@ -204,11 +205,28 @@ static void add_threads(struct page *page, json_object *rows)
     vector_free(&threads);
 }
 
-static void add_point(json_object *series, uint64_t time, uint64_t bytes)
+/* `bytes` is NULL where they were not measured. */
+static void add_point(json_object *series, uint64_t time, const uint64_t *bytes)
 {
     json_object *point = add_item(series, json_object_new_array());
     add_item(point, json_object_new_uint64(time));
-    add_item(point, json_object_new_uint64(bytes));
+    json_object_array_add(point, bytes ? json_object_new_uint64(*bytes) : NULL);
+}
+
+/* For each point of the series, whether the heap of any process was traced then. The caller frees it. */
+static bool *find_points_with_heap(const struct results *results)
+{
+    uint64_t interval = results->series.interval, count = results->series.points.count;
+    bool *has_heap = xcalloc(count + 1, sizeof(*has_heap));
+    vector_for_each(process, &results->processes) {
+        covered_ranges ranges = history_ranges(results, *process, (struct signal_key){TRACED_HEAP});
+        vector_for_each(range, &ranges)
+            for (uint64_t i = range->time.from / interval; i < count && i * interval <= range->time.until;
+                 i++)
+                has_heap[i] |= range->precision != PRECISION_NONE;
+        vector_free(&ranges);
+    }
+    return has_heap;
 }
 
 static void add_memory(const struct results *results, json_object *memory)
@@ -220,15 +238,16 @@ static void add_memory(const struct results *results, json_object *memory)
     json_object *resident = add_member(memory, "resident", json_object_new_array());
     json_object *heap = add_member(memory, "heap", json_object_new_array());
     uint64_t interval = results->series.interval;
+    AUTO_FREE bool *has_heap = coverage.extent.has_resumed ? find_points_with_heap(results) : NULL;
     for (size_t i = 0; i < results->series.points.count; i++) {
         const struct series_point *point = &results->series.points.items[i];
         uint64_t time = MAX(i * interval, results->begin);
         if ((i + 1) * interval <= results->begin || time > results->end)
             continue;
         if (coverage.is_measured && (!has_ended || time <= coverage.extent.last_end))
-            add_point(heap, time, point->heap_bytes);
+            add_point(heap, time, has_heap && !has_heap[i] ? NULL : &point->heap_bytes);
         if (point->resident_bytes)
-            add_point(resident, time, point->resident_bytes);
+            add_point(resident, time, &point->resident_bytes);
     }
 }
 

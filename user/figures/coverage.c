@@ -145,9 +145,10 @@ struct figure_coverage coverage_of_step(const struct results *results, enum figu
 static char *windows_text(const struct extent *extent)
 {
     if (!extent->breaks)
-        return xasprintf("except what began before %s", DURATION(extent->last_return));
+        return xasprintf("for what began after %s", DURATION(extent->last_return));
     if (extent->breaks == 1 && extent->last_return > extent->first_end)
-        return xasprintf("except from %s to %s", DURATION(extent->first_end), DURATION(extent->last_return));
+        return xasprintf("before %s and after %s", DURATION(extent->first_end),
+                         DURATION(extent->last_return));
     return xasprintf("in windows, for %s of the time",
                      PERCENT(extent->on_time, extent->on_time + extent->off_time));
 }
@@ -184,7 +185,7 @@ char *coverage_text(const struct figure_coverage *coverage)
     AUTO_FREE char *part = extent_is_cut(&coverage->extent) ? extent_text(&coverage->extent) : NULL;
     if (part && coverage->signal == SIGNAL_HEAP && coverage->extent.has_resumed) {
         AUTO_FREE char *windows = part;
-        part = xasprintf("%s, and live only since %s", windows, DURATION(coverage->extent.last_return));
+        part = xasprintf("%s, live since %s", windows, DURATION(coverage->extent.last_return));
     }
     if (coverage->covered_steps == coverage->steps)
         return TAKE(part) ?: xstrdup("for a part of the time");

@@ -118,7 +118,7 @@ function drawTables() {
     $("#steps").append(element("p", { className: "note" }, "No step ran. Name one with --step FUNCTION."));
 }
 
-// Memory over time. A series is a list of [time, bytes], each value holding until the next.
+// Memory over time. A series is a list of [time, bytes], each value holding until the next. Null is a break.
 
 function shape(tag, attributes, text = "") {
   const node = document.createElementNS($("#memory svg").namespaceURI, tag);
@@ -132,6 +132,20 @@ function timeTicks(begin, length) {
   const step = decade * [1, 2, 5, 10].find((factor) => length / (decade * factor) <= 8);
   const ticks = Array.from({ length: 9 }, (_, index) => (Math.ceil(begin / step) + index) * step);
   return ticks.filter((time) => time <= begin + length);
+}
+
+// Each stretch is drawn up to the break that ends it.
+function unbrokenStretches(points) {
+  const stretches = [[]];
+  for (const [time, bytes] of points) {
+    const stretch = stretches.at(-1);
+    if (bytes !== null) stretch.push([time, bytes]);
+    else if (stretch.length) {
+      stretch.push([time, stretch.at(-1)[1]]);
+      stretches.push([]);
+    }
+  }
+  return stretches.filter((stretch) => stretch.length);
 }
 
 function drawMemory() {
@@ -154,7 +168,7 @@ function drawMemory() {
     );
   for (const time of timeTicks(begin, length))
     chart.append(shape("text", { x: x(time), y: bottom + 15, "text-anchor": "middle" }, seconds(time)));
-  for (const [name, points] of series) {
+  for (const [name, points] of series.flatMap(([name, all]) => unbrokenStretches(all).map((part) => [name, part]))) {
     const path = points.map(([time, bytes], i) => (i ? `H${x(time)}V${y(bytes)}` : `M${x(time)},${y(bytes)}`)).join("");
     chart.append(
       shape("path", { class: `area ${name}`, d: `${path}V${bottom}H${x(points[0][0])}Z` }),
@@ -168,7 +182,7 @@ function drawMemory() {
     const time = begin + ((at - left) * length) / (right - left);
     const readings = series.map(([name, points]) => {
       const point = points.findLast(([when]) => when <= time);
-      return `${name} ${point && time <= points.at(-1)[0] ? size(point[1]) : "–"}`;
+      return `${name} ${point && point[1] !== null && time <= points.at(-1)[0] ? size(point[1]) : "–"}`;
     });
     for (const side of ["x1", "x2"]) cursor.setAttribute(side, at);
     $("#memory output").textContent = `at ${seconds(Math.round(time / 1e5) * 1e5)}: ${readings.join(", ")}`;
