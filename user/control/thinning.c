@@ -100,8 +100,9 @@ static bool add_group(struct process *process, unsigned group)
 
 static void resume_group(struct process *process, unsigned group)
 {
-    /* The steps of a function need the probe on catch. */
-    if (group < GROUP_FIRST_STEP || add_group(process, GROUP_PROCESS))
+    /* The steps of a function need the probe on catch, unless the options do without it. */
+    if (group < GROUP_FIRST_STEP || process->settings.options->lazy_libraries ||
+        add_group(process, GROUP_PROCESS))
         add_group(process, group);
 }
 
