@@ -179,7 +179,7 @@ static __always_inline __u32 weigh_and_watch(const struct traced *traced, struct
 {
     const struct user_registers *regs = task_registers(task);
     __u64 now = bpf_ktime_get_ns();
-    __u32 weight = wait_weight_at(traced, regs, now), patience_us = wait_patience_us(traced, task, now);
+    __u32 weight = wait_weight_at(traced, task, regs, now), patience_us = wait_patience_us(traced, task, now);
     struct watched_wait *watched = weight > 1 ? watch_reserve(traced, now) : 0;
     if (!watched)
         return weight;
@@ -353,8 +353,6 @@ int list_sleepers(struct bpf_iter__task *context)
         return 0;
     struct sleeper sleeper = {0};
     record_init(&sleeper.wait.record, traced.thread, RECORD_SWITCH_OUT);
-    /* A thread that is older than its tracing has had the time to earn all its credit. */
-    wait_start_credit(&traced.thread->waits, rough_us(sleeper.wait.record.time));
     __u32 state = task->__state;
     if (state != TASK_RUNNING && !task_is_on_cpu(task) && has_user_stack(task))
         describe_sleeper(&sleeper, &traced, task, state);

@@ -38,22 +38,13 @@ static __always_inline bool wait_draw(const struct traced *traced, __u32 weight)
     return weight == 1 || (__u64)bpf_get_prandom_u32() * weight >> 32 == 0;
 }
 
-static __always_inline void wait_start_credit(struct wait_sampling *waits, __u32 full_at_us)
-{
-    if (waits->has_started)
-        return;
-    for (int place = 0; place < 1 << WAIT_PLACE_BITS; place++)
-        waits->paid_until_us[place] = full_at_us;
-    waits->has_started = true;
-}
-
 /*
  * Each place earns credit as time passes, and each wait there pays for its chance, whether it is then drawn
  * or not. A place is a hash of two registers. Callers that share one only share their credit, and not a
  * stack.
  */
-static __always_inline __u32 wait_weight_at(const struct traced *traced, const struct user_registers *regs,
-                                            __u64 now)
+static __always_inline __u32 wait_weight_at(const struct traced *traced, struct task_struct *task,
+                                            const struct user_registers *regs, __u64 now)
 {
     struct wait_sampling *waits = &traced->thread->waits;
     __u32 period = traced->globals->sched_period, now_us = rough_us(now);
@@ -61,9 +52,13 @@ static __always_inline __u32 wait_weight_at(const struct traced *traced, const s
                                                          LEAST_DRAW_SPACING_US / DRAW_SPACING_PER_THREAD_US,
                                                          MOST_SHARING_THREADS);
     __u32 full = FULL_CREDIT * spacing, sure = SURE_CREDIT * spacing;
-    /* A new thread starts with none, or a service with a thread for each request would have every wait drawn.
-     */
-    wait_start_credit(waits, now_us + full);
+    /* A new thread starts with none, or a thread for each request would have every wait drawn. */
+    if (!waits->has_started) {
+        bool is_new = task->nvcsw <= 1;
+        for (int place = 0; place < 1 << WAIT_PLACE_BITS; place++)
+            waits->paid_until_us[place] = now_us + (is_new ? full : 0);
+        waits->has_started = true;
+    }
     __u32 *paid_until = &waits->paid_until_us[mix(mix(REGS_IP(regs)) + regs->sp) >> (64 - WAIT_PLACE_BITS)];
     /* One that has passed wraps around to more than any debt. Threads that exit can leave more than is full.
      */

@@ -372,9 +372,12 @@ bool capture_signal_came_from_target(const struct capture *capture, int signal)
 
 int capture_poll(struct capture *capture, int wake_fd, int timeout_ms)
 {
-    loop_wait(capture->loop, wake_fd, long_waits_limit_timeout(capture->long_waits, timeout_ms));
-    long_waits_look(capture->long_waits);
-    TRY(loop_turn(capture->loop));
+    if (capture->long_waits) {
+        TRY(long_waits_poll(capture->long_waits, wake_fd, timeout_ms));
+    } else {
+        loop_wait(capture->loop, wake_fd, timeout_ms);
+        TRY(loop_turn(capture->loop));
+    }
     uint64_t now = bpf_clock_now(), since = capture->last_cgroup_scan;
     if (capture->cgroups.count && now - since >= CGROUP_SCAN_NS) {
         capture->last_cgroup_scan = now;

@@ -13,6 +13,7 @@ enum {
 
 /* On a host where no wait has been watched for this long, the loop goes back to its own pace. */
 #define ALERT_NS (60 * NS_PER_S)
+#define TURN_EVERY_NS (250 * NS_PER_MS)
 #define FULL_CREDIT_NS (40.0 * NS_PER_MS)
 /* The first stack through a file also reads its unwind rules, which should not blind us for seconds. */
 #define MOST_CHARGED_NS NS_PER_MS
@@ -25,7 +26,7 @@ struct long_waits {
     struct loop *loop;
     struct watched_waits *table;
     overdue_wait_list overdue;
-    uint64_t looked_at, alert_until;
+    uint64_t looked_at, turned_at, alert_until;
     double credit_ns;                 /* of our own CPU time */
     uint64_t found_at[MAX_PROCESSES]; /* by slot */
 };
@@ -47,13 +48,6 @@ void long_waits_destroy(struct long_waits *waits)
     watched_waits_unmap(waits->table);
     vector_free(&waits->overdue);
     free(waits);
-}
-
-int long_waits_limit_timeout(const struct long_waits *waits, int timeout_ms)
-{
-    if (!waits || waits->looked_at >= waits->alert_until)
-        return timeout_ms;
-    return timeout_ms < 0 ? LOOK_EVERY_MS : MIN(timeout_ms, LOOK_EVERY_MS);
 }
 
 /* An unwind rule that needs any other register leaves the stack truncated. */
@@ -93,11 +87,8 @@ static int by_surprise(const void *left, const void *right)
     return COMPARE(a->patience_us, b->patience_us) ?: COMPARE(a->since, b->since);
 }
 
-void long_waits_look(struct long_waits *waits)
+static void look(struct long_waits *waits, uint64_t now)
 {
-    if (!waits)
-        return;
-    uint64_t now = bpf_clock_now();
     if (now - waits->looked_at < LOOK_EVERY_MS * NS_PER_MS / 4)
         return;
     waits->credit_ns = MIN(waits->credit_ns + (double)(now - waits->looked_at) / TIME_SHARE, FULL_CREDIT_NS);
@@ -112,4 +103,19 @@ void long_waits_look(struct long_waits *waits)
         find(waits, wait);
         waits->credit_ns -= (double)MIN(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began, MOST_CHARGED_NS);
     }
+}
+
+int long_waits_poll(struct long_waits *waits, int wake_fd, int timeout_ms)
+{
+    uint64_t began = bpf_clock_now();
+    bool is_shortened = began < waits->alert_until && (timeout_ms < 0 || timeout_ms > LOOK_EVERY_MS);
+    loop_wait(waits->loop, wake_fd, is_shortened ? LOOK_EVERY_MS : timeout_ms);
+    uint64_t now = bpf_clock_now();
+    look(waits, now);
+    /* A turn's chores visit every process, and would cost more than the look if they came with each. */
+    bool woke_to_look = is_shortened && now - began >= LOOK_EVERY_MS * NS_PER_MS;
+    if (woke_to_look && now - waits->turned_at < TURN_EVERY_NS)
+        return loop_pass_on(waits->loop);
+    waits->turned_at = now;
+    return loop_turn(waits->loop);
 }

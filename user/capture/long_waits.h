@@ -7,10 +7,7 @@
 #include "capture/loop.h"
 
 struct long_waits *long_waits_create(const struct kernel *kernel, struct code *code, struct loop *loop);
-/* This and the next two take NULL, for a capture that does not sample waits. */
 void long_waits_destroy(struct long_waits *waits);
 
-/* Shortens the loop's sleep, if waits are being watched. A timeout of -1 is none. */
-int long_waits_limit_timeout(const struct long_waits *waits, int timeout_ms);
-/* Gives the loop a record for each wait that it finds. */
-void long_waits_look(struct long_waits *waits);
+/* In place of loop_wait() and loop_turn(). It gives the loop a record for each wait that it finds. */
+int long_waits_poll(struct long_waits *waits, int wake_fd, int timeout_ms);

@@ -213,6 +213,13 @@ int loop_turn(struct loop *loop)
     return decoder_advance(loop->parts.decoder, decoded_until);
 }
 
+int loop_pass_on(struct loop *loop)
+{
+    uint64_t decoded_until = read_rings(loop);
+    report_losses(loop);
+    return decoder_advance(loop->parts.decoder, decoded_until);
+}
+
 int loop_finish(struct loop *loop, uint64_t time, enum end_reason reason)
 {
     /* A program that was preempted may still be writing its record. */

@@ -26,5 +26,7 @@ void loop_add_wait(struct loop *loop, const struct sched_record *record);
 void loop_wait(struct loop *loop, int wake_fd, int timeout_ms);
 /* Fails only if the consumer does. */
 int loop_turn(struct loop *loop);
+/* The part of a turn that passes events on, for a caller that wakes far more often than `poll_ms`. */
+int loop_pass_on(struct loop *loop);
 /* Once the programs have been stopped, at `time`: decodes what is left, and ends the trace. */
 int loop_finish(struct loop *loop, uint64_t time, enum end_reason reason);
