@@ -261,6 +261,18 @@ def test_reload_keeps_the_old_configuration_if_the_new_is_bad(cgroup):
     assert {sample.labels["service_name"] for sample in read_folder("moved") if sample.step == "touch"} == {"new"}
 
 
+def test_heap_via_alone_asks_for_the_allocator_and_leaves_usdts_in_use(cgroup):
+    write_config(rule("web", cgroup))
+    Service(cgroup)
+    Service(cgroup, env=PRELOAD)
+    agent = Agent().wait_processes(2)
+    wait_until(lambda: agent.series("heapstep_heap_processes") == {("web", "usdt"): 1}, "the USDTs")
+    write_config(rule("web", cgroup, heap_via="auto"))
+    agent.cut()
+    both = {("web", "usdt"): 1, ("web", "uprobes"): 1}
+    wait_until(lambda: agent.series("heapstep_heap_processes") == both, "the allocator too")
+
+
 def test_prometheus_reads_the_metrics_past_stalled_clients(cgroup):
     write_config(rule("web", cgroup), interval="1s", wait_period=1)
     service = Service(cgroup)

@@ -4,6 +4,7 @@ import re
 import time
 from pathlib import Path
 
+import pytest
 from fleet import Agent, Service, read_folder, rule, total, write_config
 from harness import Workload, wait_until
 
@@ -23,6 +24,7 @@ def stall(service, exchanges):
     wait_until(lambda: Path(f"/proc/{service.pid}/syscall").read_text().split()[1:2] == ["0x0"], "a read of stdin")
 
 
+@pytest.mark.vm
 def test_rare_waits_count_once_with_their_own_stacks(cgroup):
     write_config(rule("web", cgroup))
     service = Service(cgroup, RARE_WAITS)
