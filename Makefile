@@ -18,7 +18,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wno-format-truncation -Ws
 	-Wmissing-prototypes -Wno-missing-field-initializers
 # A gcc made for binutils before 2.36, as RHEL 9 has, warns of `retain`. GNU ld keeps our registries without it.
 WARNINGS += -Wno-error=attributes
-INCLUDES := -D_GNU_SOURCE -Iuser -Ibpf -isystem $(BUILD)/gen
+INCLUDES := -D_GNU_SOURCE -Iuser -Ibpf -isystem $(BUILD)/gen -DSTUB_PATH='"$(BUILD)/gen/heapstep-hooks.so"'
 COMPILE = $(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ibpf -Ivmlinux \
 	-I$(BUILD)/gen -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers
@@ -117,6 +117,20 @@ $(PRELOAD): $(PRELOAD_SOURCES) $(wildcard user/inprocess/*.h user/probes/allocat
 	@echo "  LINK    $@"
 	@mkdir -p $(@D)
 	$(Q)$(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(PRELOAD_FLAGS) $(PRELOAD_SOURCES) $(PRELOAD_LINK_FLAGS) -o $@
+
+# The stub that hooks put into a process; heapstep carries it inside itself. Only x86-64 has hooks.
+STUB := $(BUILD)/gen/heapstep-hooks.so
+STUB_SOURCES := $(wildcard user/inprocess/hooks/*.[cS]) user/inprocess/samples.c
+STUB_FLAGS := -O2 -fPIC -fvisibility=hidden -ffreestanding -mgeneral-regs-only -fasynchronous-unwind-tables \
+	-fno-stack-protector -fno-stack-clash-protection -fcf-protection=none -fomit-frame-pointer -U_FORTIFY_SOURCE \
+	-shared -nostdlib -Wl,-soname,$(notdir $(STUB)),--build-id,--no-undefined,-z,noseparate-code,-z,max-page-size=4096
+
+$(STUB): $(STUB_SOURCES) $(wildcard user/inprocess/*.h user/inprocess/hooks/*.h bpf/abi/*.h) | build-tools
+	@echo "  LINK    $@"
+	@mkdir -p $(@D)
+	$(Q)$(if $(filter x86,$(BPF_ARCH)),$(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(STUB_FLAGS) $(STUB_SOURCES) -o $@,: >$@)
+
+$(foreach folder,obj asan fuzz,$(call objects,$(folder),user/control/hooks/stub_file.c)): $(STUB)
 
 DEMO := $(BUILD)/demo
 DEMO_COMMAND = $(BUILD)/heapstep -o $(DEMO)/heapstep.data --export allocation-records=$(DEMO)/allocations.pb \

@@ -70,7 +70,7 @@ static __always_inline bool read_arguments(const struct hit *hit, struct pending
 __hidden __noinline bool heap_enter(const struct hit *hit)
 {
     struct pending_call *call = &calls_of(hit)->alloc;
-    if (heap_is_in_call(hit))
+    if (hit->traced.process->hooks.has_taken_over || heap_is_in_call(hit))
         return false;
     calls_of(hit)->last_free.sp = 0;
     if (!read_arguments(hit, call)) {
@@ -92,6 +92,7 @@ __hidden __noinline bool heap_enter(const struct hit *hit)
     call->sp = hit->regs->sp;
     call->site = hit->site_index;
     call->state = CALL_PRIVATE;
+    __sync_fetch_and_add(&hit->traced.process->hooks.open_calls, 1);
     if (!(call->flags & SITE_RETURN_PROBE)) {
         call->return_address = return_address_at_entry(hit->regs);
         heap_calls_share(hit->scratch, hit->traced.thread->slot, domain_of(hit));
@@ -178,6 +179,7 @@ __hidden __noinline void heap_return(const struct hit *hit, __u32 start)
             return;
     }
     call->sp = 0;
+    __sync_fetch_and_add(&hit->traced.process->hooks.open_calls, -1);
     struct alloc_record alloc = {
         .address = result_of(hit, call), .weight = call->interval, .sp = hit->regs->sp};
     if (call->flags & SITE_COPIES_TEXT && alloc.address)
@@ -219,6 +221,7 @@ __noinline int heap_abandon_in_domain(struct probe_scratch *scratch, __u32 domai
     struct alloc_record alloc = {
         .record.flags = ALLOC_FAILED, .size = call->arguments[ALLOC_SIZE], .sp = call->sp};
     call->sp = 0;
+    __sync_fetch_and_add(&traced.process->hooks.open_calls, -1);
     alloc.stack = stack_of_current(&traced, &scratch->walk, WALK_FROM_CALLER);
     alloc.stack_end = scratch->walk.end;
     send_alloc(&traced, domain, &alloc);
@@ -238,7 +241,7 @@ __hidden __noinline void heap_free(const struct hit *hit)
     __u64 address;
     if (!read_first_operand(hit, &address))
         count_lost(hit->traced.globals, LOSS_UNREADABLE);
-    if (!address || heap_is_in_call(hit))
+    if (!address || hit->traced.process->hooks.has_taken_over || heap_is_in_call(hit))
         return;
     /*
      * A free has no return probe, so one that calls another is told by the frame it has left. One that jumps

@@ -54,7 +54,8 @@ __hidden __noinline void hold_in_tracepoint(struct globals *globals, struct proc
 enum park_reason {
     PARK_FOR_ANSWER,
     PARK_FOR_ROOM,
-    PARK_FOR_CHILD
+    PARK_FOR_CHILD,
+    PARK_FOR_LOAN
 };
 
 struct park {
@@ -63,12 +64,17 @@ struct park {
     __u64 deadline;
     __u32 reason, number;
     __u64 request_id;
+    const volatile struct loan_state *loan;
+    __u64 offer; /* PARK_FOR_LOAN: it waits while this is the loan's progress */
+    bool needs_no_lease;
 };
 
 static __always_inline bool is_fulfilled(const struct park *park)
 {
     if (park->reason == PARK_FOR_ROOM)
         return !rings_are_filled(park->globals, 2);
+    if (park->reason == PARK_FOR_LOAN)
+        return park->loan->progress != park->offer;
     if (park->reason == PARK_FOR_CHILD)
         return !park->hold->request;
     /* A thread that a holder has interrupted stops as soon as it leaves the probe. */
@@ -82,10 +88,10 @@ static __always_inline bool must_leave(const struct park *park, struct task_stru
     __u64 now = bpf_ktime_get_ns(), parks_end_at = attach->parks_end_at;
     /* The rings have room to spare, so that wait gives way to an attach at once. */
     bool is_in_the_way =
-        parks_end_at &&
+        parks_end_at && (__u32)park->offer != LOAN_TAKEN &&
         (park->reason == PARK_FOR_ROOM ||
          (now > parks_end_at && attach->unblocking_pid != visible_tid(park->globals, task->group_leader)));
-    return is_in_the_way || now > holds->lease || now > park->deadline ||
+    return is_in_the_way || (now > holds->lease && !park->needs_no_lease) || now > park->deadline ||
            task->pending.signal.sig[0] & 1UL << (SIGKILL - 1);
 }
 
@@ -177,4 +183,32 @@ __hidden __noinline void hold_until_child_is_free(const struct traced *traced)
     struct park park = {traced->globals, &child->hold, bpf_ktime_get_ns() + LONGEST_PARK_NS, PARK_FOR_CHILD};
     if (!is_fulfilled(&park))
         park_thread(traced, &park);
+}
+
+__hidden __noinline void hold_for_loan(const struct traced *traced)
+{
+    struct loan_state *loan = &traced->process->hooks.loan;
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 now = bpf_ktime_get_ns(), offer = loan_word(LOAN_OFFERED, traced->thread->tid);
+    if ((task->pid == task->tgid && traced->process->thread_count > 1 && now < loan->leader_from) ||
+        __sync_val_compare_and_swap(&loan->progress, LOAN_WANTED, offer) != LOAN_WANTED)
+        return;
+    struct task_record *record = begin(traced, RECORD_LOAN);
+    if (record)
+        bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+    bool is_patient = is_held(traced->process);
+    struct park park = {traced->globals,
+                        &traced->process->hold,
+                        now + (is_patient ? LONGEST_PARK_NS : LOAN_OFFER_NS),
+                        PARK_FOR_LOAN,
+                        .loan = loan,
+                        .offer = offer,
+                        .needs_no_lease = !is_patient};
+    park_thread(traced, &park);
+    park.offer = loan_word(LOAN_TAKEN, traced->thread->tid);
+    if (__sync_val_compare_and_swap(&loan->progress, offer, LOAN_NONE) != park.offer)
+        return;
+    park.deadline = bpf_ktime_get_ns() + LOAN_TAKEN_NS;
+    park.needs_no_lease = true;
+    park_thread(traced, &park);
 }

@@ -1,4 +1,5 @@
 /* The entry points of every uprobe. */
+#include "heap_calls.bpf.h"
 #include "heap_sampling.bpf.h"
 #include "hold.bpf.h"
 #include "runtime.bpf.h"
@@ -171,6 +172,9 @@ static __always_inline enum record_type handle_instruction(const struct hit *hit
     case ACTION_SAMPLED_FREE:
         heap_sampled_elsewhere(hit);
         break;
+    case ACTION_HOOK:
+        hook_on_report(hit);
+        break;
     case ACTION_MMAP:
     case ACTION_MUNMAP:
     case ACTION_MREMAP:
@@ -197,7 +201,9 @@ static __always_inline enum record_type handle_instruction(const struct hit *hit
         return hit->traced.thread->tid == process->hold.bound_tid && process->thread_count > 1
                    ? RECORD_THREAD_LEAVING
                    : 0;
-    case ACTION_PTRACE: /* it only waits, which handle() does last */
+    /* These only wait, which handle() does last. */
+    case ACTION_LOAN:
+    case ACTION_PTRACE:
         break;
     }
     return 0;
@@ -242,6 +248,19 @@ static __always_inline bool is_attaching_with_ptrace(const struct hit *hit)
            ((__u32)request == PTRACE_ATTACH || (__u32)request == PTRACE_SEIZE);
 }
 
+/* Not inside an allocation, since the hooks would not know the calls that are part of it. */
+static __always_inline bool may_lend(const struct hit *hit, bool is_return)
+{
+    __u32 action = hit->site->action;
+    if (hit->traced.process->hooks.loan.progress != LOAN_WANTED || calls_of(hit)->alloc.sp)
+        return false;
+    /* The thread's registers go just below its stack pointer, where a stepped instruction may have written.
+     */
+    if (action == ACTION_FREE)
+        return !(hit->site->flags & SITE_STEPPED);
+    return action == ACTION_ALLOC ? is_return : action == ACTION_ALLOC_RETURN || action == ACTION_LOAN;
+}
+
 static __always_inline bool handle(void *context, bool is_return, bool is_session)
 {
     struct hit hit;
@@ -278,6 +297,8 @@ static __always_inline bool handle(void *context, bool is_return, bool is_sessio
         hold_in_probe(&hit.traced, call);
     else if (!is_return && !is_session && is_attaching_with_ptrace(&hit))
         hold_until_child_is_free(&hit.traced);
+    else if (may_lend(&hit, is_return))
+        hold_for_loan(&hit.traced);
     else if (is_held(hit.traced.process))
         hold_if_filling(&hit.traced);
     return wants_return;

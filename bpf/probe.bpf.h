@@ -31,6 +31,7 @@ struct probe_scratch {
     struct domain_calls domains[MAX_DOMAINS];
     struct pending_call region;
     __u32 populated_pages; /* the running total when that call began */
+    __u64 pool_faults;     /* that the thread has taken on the pool of the hooks */
     __u64 value;           /* the result of read_operand_slowly() */
     union {
         struct walk walk;
@@ -90,6 +91,7 @@ __hidden void region_return(const struct hit *hit);
 __hidden void heap_free(const struct hit *hit);
 __hidden void heap_sampled_elsewhere(const struct hit *hit);
 __hidden void heap_abandon_call(const struct hit *hit);
+__hidden void hook_on_report(const struct hit *hit);
 __hidden void step_report(const struct hit *hit);
 
 static __always_inline __u32 domain_of(const struct hit *hit)

@@ -51,6 +51,7 @@ static __always_inline struct task_record *begin(const struct traced *traced, en
     record->pid = visible_pid(traced->globals, task);
     record->cpu_ns = task->se.sum_exec_runtime;
     record->value = record->hold = 0;
+    record->thread_pointer = THREAD_POINTER(task);
     __builtin_memcpy(record->name, task->comm, TASK_NAME_SIZE);
     return record;
 }
@@ -160,6 +161,7 @@ static __always_inline int handle_exec(const __u64 *arguments)
     traced.thread->last_exec = task->self_exec_id;
     traced.process->inherited.image = next_id(traced.globals);
     traced.process->is_unloading = false;
+    __builtin_memset(&traced.process->hooks, 0, sizeof(traced.process->hooks));
     __builtin_memset(traced.process->inherited.runtimes, 0, sizeof(traced.process->inherited.runtimes));
 
     /* A thread that execs takes over the id of its leader. */

@@ -216,7 +216,8 @@ static __always_inline void switch_out(const struct traced *traced, struct task_
     /* The hooks run for each wait that this one stands for: as it begins, is woken, and ends. */
     wait_add_unbudgeted_cost(3 * hook_ns(traced) * (traced->thread->waits.weight - 1));
     __u64 began = cost_begin(traced), stack = 0;
-    bool has_stopped = is_stopped(task, state);
+    bool has_stopped =
+        is_stopped(task, state) || traced->process->hooks.loan.borrowed_tid == traced->thread->tid;
     if (state == TASK_RUNNING)
         traced->thread->throttled_ns = throttled_ns(task);
     else if (wants_stack(traced, task, has_stopped))

@@ -292,10 +292,10 @@ static __always_inline void send_memory(const struct traced *traced, struct mm_s
         return;
     memory->hiwater_vm = mm->hiwater_vm;
     memory->total_vm = mm->total_vm;
-    memory->hiwater_rss = mm->hiwater_rss;
+    memory->hiwater_rss = peak_without_pool(&traced->process->hooks, mm->hiwater_rss);
     memory->file = RESIDENT_PAGES(mm, MM_FILEPAGES);
     memory->anonymous = RESIDENT_PAGES(mm, MM_ANONPAGES);
-    memory->shared = RESIDENT_PAGES(mm, MM_SHMEMPAGES);
+    memory->shared = pages_without_pool(&traced->process->hooks, RESIDENT_PAGES(mm, MM_SHMEMPAGES));
     memory->executable = mm->exec_vm;
     memory->data = mm->data_vm;
     memory->locked = mm->locked_vm;

@@ -19,9 +19,10 @@ static __always_inline void describe_thread(const struct hit *hit, struct report
     if (record->stack_top == mm->start_stack)
         record->record.flags |= REPORT_ON_MAIN_STACK;
     record->return_address = hit->site->flags & SITE_ENTRY ? return_address_at_entry(hit->regs) : 0;
-    record->page_faults = task->min_flt + task->maj_flt;
-    record->resident_pages = RESIDENT_PAGES(mm, MM_FILEPAGES) + RESIDENT_PAGES(mm, MM_ANONPAGES) +
-                             RESIDENT_PAGES(mm, MM_SHMEMPAGES);
+    record->page_faults = task->min_flt + task->maj_flt - hit->scratch->pool_faults;
+    record->resident_pages =
+        RESIDENT_PAGES(mm, MM_FILEPAGES) + RESIDENT_PAGES(mm, MM_ANONPAGES) +
+        pages_without_pool(&hit->traced.process->hooks, RESIDENT_PAGES(mm, MM_SHMEMPAGES));
 }
 
 static __always_inline void send_report(const struct hit *hit, const __u64 *values, __u8 flags,

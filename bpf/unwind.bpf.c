@@ -353,7 +353,7 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
     __u64 image = process->inherited.image;
 
     walk_begin(walk, task, layout_of(process), start);
-    walk->hash = mix(mix(process->serial) + image);
+    walk->hash = mix(mix(process->serial) + image) + process->hooks.stack_salt;
     walk->stack.image = image;
     walk->stack.record = (struct record){.tid = tid, .slot = slot, .type = RECORD_STACK};
 

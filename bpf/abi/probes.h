@@ -56,6 +56,8 @@ enum probe_action {
     ACTION_FREE,          /* the pointer */
     ACTION_SAMPLED_ALLOC, /* otel_memory:alloc: pointer, size, weight */
     ACTION_SAMPLED_FREE,  /* otel_memory:free: pointer */
+    ACTION_HOOK,          /* the stub of the hooks: the address of its report */
+    ACTION_LOAN,          /* fork: a place at which to borrow a thread of a process that does not allocate */
     ACTION_MMAP,          /* these four take the C function's arguments, and a return probe */
     ACTION_MUNMAP,
     ACTION_BRK,

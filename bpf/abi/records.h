@@ -38,10 +38,12 @@ enum record_type {
     RECORD_THREAD_LEAVING,  /* the thread that the probes are bound to is about to exit */
     RECORD_PROCESS_LEAVING, /* _exit has been called */
     RECORD_PAUSE,           /* a thread has waited for room in the rings */
+    RECORD_LOAN,            /* a thread waits to be borrowed; see loans.h */
     RECORD_MEMORY,
     RECORD_ALLOC,
     RECORD_FREE,
     RECORD_RELEASE, /* realloc has begun on this block; its RECORD_ALLOC tells what came of it */
+    RECORD_HOOK,    /* any of those three, from the hooks inside a process */
     RECORD_REGION,
     RECORD_REPORT,
     RECORD_CATCH,
@@ -91,6 +93,7 @@ struct task_record {
     __u64 cpu_ns; /* PAUSE: how long it waited */
     __u32 hold;   /* the number of the hold that waits for this record to be answered, or 0 */
     __u32 padding;
+    __u64 thread_pointer; /* START */
     char name[TASK_NAME_SIZE];
 };
 
@@ -125,6 +128,24 @@ enum {
 struct alloc_record {
     struct record record;
     __u64 address, size, weight, stack, sp, stack_end;
+};
+
+/* What the hooks report. Only the first three are for the decoder. */
+enum hook_kind {
+    HOOK_ALLOC = 1,
+    HOOK_FREE,
+    HOOK_RELEASE,
+    HOOK_STACK, /* in a ring only: `address` is its image, and its addresses follow */
+    HOOK_FREED_HEAP,
+    HOOK_TOUCHING_POOL,
+    HOOK_TOUCHED_POOL,
+    HOOK_NOTHING
+};
+
+/* `sp` is that of the call's entry. A call that may be part of another has a stack, whatever its kind. */
+struct hook_record {
+    struct alloc_record call;
+    __u32 kind, padding;
 };
 
 /* `sp` is that of the call's entry. Its RECORD_ALLOC has the same, or the one just after the return. */
@@ -247,6 +268,6 @@ struct stack_copy_record {
 
 _Static_assert(MAX_DOMAINS << RECORD_DOMAIN_SHIFT <= 256, "the flags of a record");
 _Static_assert(sizeof(struct record) == 16, "record");
-_Static_assert(sizeof(struct task_record) == 56, "task_record");
+_Static_assert(sizeof(struct task_record) == 64, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");
 _Static_assert(sizeof(struct sched_record) == 80, "sched_record");

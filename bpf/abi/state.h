@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/holds.h"
+#include "abi/loans.h"
 #include "abi/probes.h"
 #include "abi/records.h"
 #include "abi/runtimes.h"
@@ -37,6 +38,19 @@ struct inherited_state {
     struct runtime_state runtimes[BPF_RUNTIME_COUNT];
 };
 
+/* What BPF needs to know of the hooks inside a process. */
+struct hooked_state {
+    struct loan_state loan;
+    __u64 stack_salt; /* when it changes, each stack is sent again, from which the hooks learn their rules */
+    __u16 are_ours;   /* if not, what the stub reports is for another heapstep */
+    __u16
+        has_taken_over; /* the allocator's uprobes, which are on their way out, are to begin no more calls */
+    __s32 open_calls;   /* that those uprobes have begun, and not yet seen return */
+    /* The hooks' pool is left out of the process's resident memory. */
+    __u32 is_touching_pool, pool_pages;
+    __u64 peak_pages; /* before the pool was touched */
+};
+
 /* One for each slot. A free slot is all zeros. */
 struct process_state {
     /* User space writes these. probes.h explains them. */
@@ -56,6 +70,7 @@ struct process_state {
     __u64 busiest_ns;   /* the most of them that any one thread has had */
     __s64 sampled_block_count;
     struct hold_state hold;
+    struct hooked_state hooks;
 };
 
 /* What the kernel's own part of each kind of hit costs, in nanoseconds. */
@@ -89,6 +104,17 @@ struct globals {
     struct attach_in_progress attach;
     struct signal_log signals;
 };
+
+static inline __u64 pages_without_pool(const struct hooked_state *hooks, __u64 pages)
+{
+    return pages > hooks->pool_pages ? pages - hooks->pool_pages : 0;
+}
+
+static inline __u64 peak_without_pool(const struct hooked_state *hooks, __u64 peak_pages)
+{
+    __u64 since = pages_without_pool(hooks, peak_pages);
+    return since > hooks->peak_pages ? since : hooks->peak_pages;
+}
 
 /* One domain of one process. */
 static inline __u64 heap_key(__u64 serial, __u32 domain)

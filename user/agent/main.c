@@ -6,6 +6,7 @@
 #include "agent/config/config.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "capture/capture.h"
 
 enum {
     EXIT_USAGE = 2
@@ -63,6 +64,7 @@ static int report(const char *path)
 
 int main(int argc, char **argv)
 {
+    guardian_run_if_asked(argc, argv);
     static const struct option options[] = {{"config", required_argument, NULL, 'c'},
                                             {"check", no_argument, NULL, 'k'},
                                             {"print", no_argument, NULL, 'p'},

@@ -122,6 +122,8 @@ static void visit_direct_jump(struct exploration *exploration, const struct part
                                : function_jump_destination(exploration->binary, jump);
     if (destination >= exploration->function->address)
         body->first_jump_target = MIN(body->first_jump_target, destination);
+    if (destination > exploration->function->address)
+        body->first_inner_target = MIN(body->first_inner_target, destination);
     if (follow(exploration, destination) || is_inside_frame(exploration, jump->address))
         return;
     if (jump->flow == FLOW_JUMP)
@@ -169,8 +171,8 @@ static void visit_indirect_jump(struct exploration *exploration, const instructi
                                 const struct instruction *jump)
 {
     if (is_inside_frame(exploration, jump->address))
-        return;
-    if (is_switch(exploration, list, jump))
+        exploration->body->has_jump_in_frame |= part_contains(&exploration->parts[0], jump->address);
+    else if (is_switch(exploration, list, jump))
         exploration->body->has_frameless_switch |= part_contains(&exploration->parts[0], jump->address);
     else if (!follow(exploration, function_jump_destination(exploration->binary, jump)))
         add_exit(exploration->body, jump, true);
@@ -230,7 +232,7 @@ static int explore_part(struct exploration *exploration, const struct part *part
 
 int function_body_explore(struct binary *binary, const struct symbol *function, struct function_body *body)
 {
-    *body = (struct function_body){.first_jump_target = UINT64_MAX};
+    *body = (struct function_body){.first_jump_target = UINT64_MAX, .first_inner_target = UINT64_MAX};
     struct exploration exploration = {.binary = binary, .function = function, .body = body};
     if (!add_part(&exploration,
                   (struct part){function->address, function_end(binary, function), function->address}))

@@ -6,9 +6,11 @@
 
 struct function_body {
     exit_placements exits;
-    uint64_t first_jump_target; /* the lowest at or above the entry; UINT64_MAX if there is none */
-    bool has_frameless_switch;  /* its table could lead anywhere, even back into the prologue */
-    uint64_t unprobeable_exit;  /* the address of one, or 0 */
+    uint64_t first_jump_target;  /* the lowest at or above the entry; UINT64_MAX if there is none */
+    uint64_t first_inner_target; /* the same, but above the entry */
+    bool has_jump_in_frame;      /* an indirect one, which is a switch */
+    bool has_frameless_switch;   /* its table could lead anywhere, even back into the prologue */
+    uint64_t unprobeable_exit;   /* the address of one, or 0 */
 };
 
 /* The end of the function at that address, by its symbol or its unwind entry; or 0. */

@@ -95,8 +95,8 @@ static int open_capture(struct capture *capture, struct consumer *consumer)
     capture->code = code_create(capture->kernel, capture->catalog, capture->sideband,
                                 (struct naming_options){options->names_at_once, options->symbols_only});
     TRY(load_while_converting(capture));
-    capture->control = control_create(capture->kernel, capture->code, capture->catalog, capture->sideband,
-                                      options->kernel.has_command);
+    capture->control =
+        control_create(capture->kernel, capture->code, capture->catalog, capture->sideband, &options->kernel);
     if (!capture->control)
         return -ENOMEM;
     capture->decoder =
@@ -235,6 +235,9 @@ static int add_processes(struct capture *capture, const pid_list *pids, size_t n
     if (result == 0 && candidates.count) {
         capture->request = capture->request ?: options->probes;
         control_update_probes(capture->control);
+        /* The agent goes on with uprobes, and says why. */
+        if (named_count && !options->ignore_children)
+            result = control_check_hooks(capture->control);
     }
     for (size_t i = 0; late_since && result == 0 && i < candidates.count; i++)
         control_report_late(capture->control, candidates.items[i].pid, late_since);
@@ -328,7 +331,8 @@ static int start_command(struct capture *capture, pid_t pid, const struct target
     TRY(launched_start(command_of(capture)));
     while (launched_is_starting(command_of(capture)))
         TRY(capture_poll(capture, -1, -1));
-    return launched_check_request(command_of(capture));
+    TRY(launched_check_request(command_of(capture)));
+    return control_check_hooks(capture->control);
 }
 
 int capture_launch(struct capture *capture, const struct launch_options *launch,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "control/hooks/restore.h"
 #include "control/options.h"
 #include "event/consumer.h"
 #include "kernel/options.h"

@@ -60,6 +60,8 @@ void loop_add_wait(struct loop *loop, const struct sched_record *record)
 void loop_wait(struct loop *loop, int wake_fd, int timeout_ms)
 {
     int longest_ms = loop->is_behind || control_is_pressed(loop->parts.control) ? 1 : (int)loop->poll_ms;
+    if (hook_rings_are_filling(control_hook_rings(loop->parts.control)))
+        return;
     wakeup_wait(loop->parts.kernel->wakeup, wake_fd,
                 timeout_ms < 0 ? longest_ms : MIN(timeout_ms, longest_ms), loop->is_behind);
 }
@@ -75,6 +77,7 @@ static void on_scanned(void *context, const struct record *record)
 
 static void decode(const struct loop *loop, const struct record *record)
 {
+    hook_rings_follow(control_hook_rings(loop->parts.control), record);
     decoder_add_record(loop->parts.decoder, record);
     if (record_ends_process(record))
         control_forget(loop->parts.control, record->slot % MAX_PROCESSES);
@@ -91,6 +94,22 @@ static void decode_added_waits(struct loop *loop, uint64_t before)
     }
 }
 
+static void on_hook_record(void *context, const struct record *record)
+{
+    struct loop *loop = context;
+    if (record->type == RECORD_STACK) {
+        code_add_stack(loop->parts.code, (const struct stack_record *)record, loop->scan_time);
+        return;
+    }
+    decode_added_waits(loop, record->time);
+    decoder_add_record(loop->parts.decoder, record);
+}
+
+static void list_blocks(void *decoder, uint32_t slot, block_keys *blocks)
+{
+    decoder_list_blocks(decoder, slot, blocks);
+}
+
 /* Returns the time up to which every record has been decoded. */
 static uint64_t read_rings(struct loop *loop)
 {
@@ -99,16 +118,23 @@ static uint64_t read_rings(struct loop *loop)
     uint64_t complete_until = rings_scan(rings, loop->scan_time, on_scanned, loop);
     loop->is_behind = complete_until < loop->scan_time;
     control_update_probes(loop->parts.control);
+    struct hook_rings *hook_rings = control_hook_rings(loop->parts.control);
+    hook_rings_scan(hook_rings);
     for (const struct record *record; (record = rings_next(rings, complete_until));) {
+        hook_rings_read(hook_rings, record->time, on_hook_record, loop);
         decode_added_waits(loop, record->time);
         decode(loop, record);
     }
+    hook_rings_read(hook_rings, complete_until, on_hook_record, loop);
     decode_added_waits(loop, complete_until);
     return complete_until;
 }
 
 static void report_losses(struct loop *loop)
 {
+    if (hook_rings_take_damaged(control_hook_rings(loop->parts.control)))
+        sideband_warn(loop->parts.sideband, WARN_HEAP,
+                      "A traced process wrote over the memory of its hooks, so some of its calls were lost.");
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
         struct event event = {.type = EVENT_LOSS};
         event.loss.cause = (uint8_t)cause;
@@ -208,6 +234,7 @@ static void do_chores(struct loop *loop, uint64_t decoded_until)
 int loop_turn(struct loop *loop)
 {
     uint64_t decoded_until = read_rings(loop);
+    control_hand_over_blocks(loop->parts.control, decoded_until, list_blocks, loop->parts.decoder);
     control_answer_holds(loop->parts.control, decoded_until);
     do_chores(loop, decoded_until);
     return decoder_advance(loop->parts.decoder, decoded_until);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "base/version.h"
+#include "capture/capture.h"
 #include "cli/command.h"
 #include "cli/job.h"
 
@@ -60,6 +61,7 @@ static int run(const char *name, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    guardian_run_if_asked(argc, argv);
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;

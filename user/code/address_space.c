@@ -1,5 +1,6 @@
 #include "code/address_space.h"
 
+#include "abi/hooks.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "code/moved_code.h"
@@ -116,6 +117,18 @@ static struct code_mapping code_mapping_of(const struct address_space *space, co
                                      has_frame_pointers ? MAPPING_FRAME_POINTER : MAPPING_OPAQUE};
 }
 
+bool address_space_find_rule(const struct address_space *space, const struct mapping *mapping,
+                             uint64_t address, struct unwind_rule *rule)
+{
+    struct code_mapping code = code_mapping_of(space, mapping);
+    enum mapping_kind kind = code.row_count_and_kind & 3;
+    /* Generated code may get a perf map at any time, and with that a rule. */
+    *rule = (struct unwind_rule){.kind = mapping->file ? UNWIND_NONE : UNWIND_UNSUPPORTED};
+    if (kind == MAPPING_ROWS)
+        *rule = unwind_tables_find_rule(space->tables, &code, address);
+    return kind != MAPPING_NO_ROWS;
+}
+
 void address_space_publish(struct address_space *space)
 {
     const struct snapshot *snapshot = latest_snapshot(space);
@@ -150,7 +163,9 @@ static bool describe(const struct address_space *space, const struct map_entry *
         (struct mapping){entry->start, entry->end, entry->file_offset, entry->inode, .kind = CODE_GENERATED};
     if (strncmp(entry->path, "[uprobes", strlen("[uprobes")) == 0)
         mapping->kind = CODE_TRAMPOLINE;
-    if (!entry->inode && strcmp(entry->path, "[vdso]") != 0)
+    if (strcmp(entry->path, HOOKS_PATH(HOOKS_LANDING_NAME)) == 0)
+        mapping->kind = CODE_LANDING;
+    if (mapping->kind == CODE_LANDING || (!entry->inode && strcmp(entry->path, "[vdso]") != 0))
         return true;
     struct file *file = files_open_mapped(space->files, space->tid, entry);
     if (file && binary_load_bias(file_binary(file), entry->start, entry->file_offset, &mapping->bias)) {
@@ -176,6 +191,9 @@ static void take_snapshot(const struct address_space *space, const map_entries *
         const struct mapping *known =
             latest && latest->image == snapshot->image ? snapshot_find(latest, entry->start) : NULL;
         struct mapping mapping;
+        /* The stub's file is empty when it is mapped. */
+        if (known && !known->file && strcmp(entry->path, HOOKS_PATH(HOOKS_STUB_NAME)) == 0)
+            known = NULL;
         if (known && known->start == entry->start && known->inode == entry->inode &&
             known->file_offset == entry->file_offset) {
             mapping = *known;

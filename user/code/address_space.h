@@ -11,6 +11,7 @@
 enum code_kind {
     CODE_FILE,
     CODE_GENERATED,
+    CODE_LANDING,   /* of our hooks */
     CODE_TRAMPOLINE /* the kernel's own page for uprobes */
 };
 
@@ -54,6 +55,9 @@ uint64_t address_space_take_discovery(struct address_space *space);
 /* What was at the address while the process had this image, or NULL. It may read the map again to find out.
  */
 const struct mapping *address_space_find(struct address_space *space, uint64_t image, uint64_t address);
+/* The rule by which BPF leaves a frame at that address. False if that is not known yet. */
+bool address_space_find_rule(const struct address_space *space, const struct mapping *mapping,
+                             uint64_t address, struct unwind_rule *rule);
 /* Whether the mapping is generated code that is known to keep a frame pointer. */
 bool address_space_keeps_frame_pointer(const struct address_space *space, const struct mapping *mapping);
 /* The names that its JIT has written, or NULL. */

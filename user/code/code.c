@@ -13,6 +13,7 @@ struct process_code {
     struct address_space *address_space;
     struct stacks *stacks;
     const struct probe_request *request;
+    uint64_t samples_in_hooks;
 };
 
 struct code {
@@ -32,7 +33,15 @@ static struct code *code_of(struct code_lookup *lookup)
 
 static stack_id look_up_stack(struct code_lookup *self, uint32_t slot, uint64_t reference, bool is_sample)
 {
-    return stacks_resolve(code_of(self)->by_slot[slot].stacks, reference, is_sample);
+    struct process_code *process = &code_of(self)->by_slot[slot];
+    stack_id stack = stacks_resolve(process->stacks, reference, is_sample).id;
+    process->samples_in_hooks += is_sample && stack == self->in_hooks;
+    return stack;
+}
+
+static struct heap_stack look_up_heap_stack(struct code_lookup *self, uint32_t slot, uint64_t reference)
+{
+    return stacks_resolve(code_of(self)->by_slot[slot].stacks, reference, false);
 }
 
 static bool look_up_string(struct code_lookup *self, uint32_t slot, uint64_t address, char *text, size_t size)
@@ -62,8 +71,13 @@ struct code *code_create(const struct kernel *kernel, struct catalog *catalog, s
     code->namer = namer_create(catalog, naming.at_once, naming.symbols_only);
     code->stack_records = stack_records_create();
     code->stack_naming = stack_naming_of(catalog, code->namer, code->stack_records);
-    code->lookup = (struct code_lookup){look_up_stack, look_up_string, look_up_probe,
-                                        code->stack_naming.in_probes, look_up_steps};
+    code->lookup = (struct code_lookup){look_up_stack,
+                                        look_up_string,
+                                        look_up_probe,
+                                        code->stack_naming.in_probes,
+                                        look_up_steps,
+                                        look_up_heap_stack,
+                                        code->stack_naming.in_hooks};
     return code;
 }
 
@@ -101,6 +115,16 @@ void code_forget_process(struct code *code, uint32_t slot)
     stack_records_forget_slot(code->stack_records, slot);
     stacks_destroy(TAKE(code->by_slot[slot].stacks));
     address_space_destroy(TAKE(code->by_slot[slot].address_space));
+}
+
+struct hooked_code *code_hooks(struct code *code, uint32_t slot)
+{
+    return stacks_hooked_code(code->by_slot[slot].stacks);
+}
+
+uint64_t code_samples_in_hooks(const struct code *code, uint32_t slot)
+{
+    return code->by_slot[slot].samples_in_hooks;
 }
 
 void code_add_stack(struct code *code, const struct stack_record *record, uint64_t now)

@@ -29,6 +29,11 @@ struct address_space *code_add_process(struct code *code, uint32_t slot, pid_t p
 /* After its last record has been decoded. */
 void code_forget_process(struct code *code, uint32_t slot);
 
+/* For control to fill in. */
+struct hooked_code *code_hooks(struct code *code, uint32_t slot);
+/* How many CPU samples of the process have fallen in its hooks. */
+uint64_t code_samples_in_hooks(const struct code *code, uint32_t slot);
+
 /* Keeps a record of RING_STACK, which was scanned at `now`, until another record refers to it. */
 void code_add_stack(struct code *code, const struct stack_record *record, uint64_t now);
 /* Unwinds a sleeping thread from its memory, and returns a reference that a record can carry. */

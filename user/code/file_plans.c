@@ -34,8 +34,7 @@ static void install_sites(struct files *files, struct file_plan *plan)
     }
 }
 
-const struct file_plan *file_plans_get(struct files *files, struct file *file,
-                                       const struct probe_request *request)
+static struct file_plan *get(struct files *files, struct file *file, const struct probe_request *request)
 {
     vector_for_each(plan, &file->plans)
         if ((*plan)->request == request)
@@ -53,6 +52,21 @@ const struct file_plan *file_plans_get(struct files *files, struct file *file,
                       "%s was not probed, as there is room for %d probes in all; narrow the --step patterns.",
                       binary_path(file->binary), MAX_SITES);
     return plan;
+}
+
+const struct file_plan *file_plans_get(struct files *files, struct file *file,
+                                       const struct probe_request *request)
+{
+    return get(files, file, request);
+}
+
+const struct hook_plan *file_plans_hooks(struct files *files, struct file *file,
+                                         const struct probe_request *request)
+{
+    struct file_plan *plan = get(files, file, request);
+    if (!plan->hooks.hooks.count && !plan->hooks.obstacle)
+        hook_plan_init(&plan->hooks, &plan->plan, file->binary);
+    return &plan->hooks;
 }
 
 const struct probe *file_plans_probe_at(const struct files *files, uint32_t site)

@@ -36,6 +36,7 @@ static void close_file(struct files *files, size_t index)
         struct file_plan *plan = *entry;
         memset(&files->probes[plan->sites.first], 0, plan->sites.count * sizeof(const struct probe *));
         site_table_give_back(files->kernel->sites, &plan->sites);
+        hook_plan_deinit(&plan->hooks);
         probe_plan_deinit(&plan->plan);
         free(plan);
     }
@@ -135,6 +136,7 @@ static struct file *add(struct files *files, struct binary *binary, uint64_t ide
         .module = module_of(files, binary, identity),
         .identity = identity,
         .is_preload_library = text_starts_with(binary_soname(binary), "libheapstep-preload"),
+        .is_stub = strcmp(binary_soname(binary), HOOKS_SONAME) == 0,
         .unwinding = MAPPING_NO_ROWS,
     };
     vector_push(&files->all, file);
@@ -268,11 +270,23 @@ bool file_is_preload_library(const struct file *file)
     return file->is_preload_library;
 }
 
+bool file_is_stub(const struct file *file)
+{
+    return file->is_stub;
+}
+
+const struct pad *file_pads(struct file *file, size_t count)
+{
+    if (count > file->pads_sought)
+        file->pad_count = spare_code_find_pads(file->binary, file->pads, file->pads_sought = count);
+    return file->pad_count >= count ? file->pads : NULL;
+}
+
 bool file_is_system_runtime(const struct file *file)
 {
-    static const char *const sonames[] = {"libc.so", "libc.musl",   "ld-",
-                                          "ld64.",   "libpthread.", "libstdc++.",
-                                          "libc++",  "linux-vdso",  "libheapstep-preload"};
+    static const char *const sonames[] = {
+        "libc.so",    "libc.musl",           "ld-",       "ld64.", "libpthread.", "libstdc++.", "libc++",
+        "linux-vdso", "libheapstep-preload", HOOKS_SONAME};
     for (size_t i = 0; i < ARRAY_SIZE(sonames); i++)
         if (text_starts_with(binary_soname(file->binary), sonames[i]))
             return true;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "binary/binary.h"
+#include "binary/spare_code.h"
 #include "decode/sideband.h"
 #include "kernel/kernel.h"
 #include "target/maps.h"
@@ -28,6 +28,10 @@ module_id file_module(const struct file *file);
 uint64_t file_inode(const struct file *file);
 /* Whether it is heapstep's preload library, whose frames and allocator are not the program's. */
 bool file_is_preload_library(const struct file *file);
+/* Whether it is the stub of the hooks. */
+bool file_is_stub(const struct file *file);
+/* NULL if it has fewer. */
+const struct pad *file_pads(struct file *file, size_t count);
 /* Whether it is the C or C++ runtime, the loader or the like. */
 bool file_is_system_runtime(const struct file *file);
 /* Whether it has calls that could put a copy of the program's code in place of the original. */

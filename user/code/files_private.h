@@ -10,10 +10,12 @@ struct file {
     module_id module;
     uint64_t identity, inode, last_used;
     unsigned references;
-    bool is_preload_library;
+    bool is_preload_library, is_stub;
     bool is_searched_for_moves, may_move_text;
 
     VECTOR(struct file_plan *) plans;
+    struct pad pads[MAX_DOMAINS];
+    size_t pads_sought, pad_count;
 
     bool is_converted_or_queued;
     enum mapping_kind unwinding;

@@ -8,7 +8,11 @@ struct stacks {
     const struct stack_naming *naming;
     struct address_space *address_space;
     pid_t pid;
-    struct table resolved; /* reference to stack_id */
+    struct table resolved; /* reference to struct heap_stack */
+    /* A copy is not kept, but several questions may be asked about one record. */
+    uint64_t last_copy;
+    struct heap_stack last_copy_stack;
+    struct hooked_code hooked;
     VECTOR(location_id) unnamed_generated;
 };
 
@@ -19,8 +23,13 @@ struct stack_naming stack_naming_of(struct catalog *catalog, struct namer *namer
     module_id own = catalog_add_module(catalog, (struct module){catalog_add_string(catalog, "[uprobes]")});
     location_id probes = catalog_add_location(catalog, own, 0);
     namer_set(namer, probes, "[heapstep's probes]");
-    return (struct stack_naming){catalog, namer, records, lost,
-                                 catalog_add_stack(catalog, (struct stack){&probes, 1})};
+    module_id stub = catalog_add_module(
+        catalog, (struct module){catalog_add_string(catalog, HOOKS_PATH(HOOKS_STUB_NAME))});
+    location_id hooks = catalog_add_location(catalog, stub, 0);
+    namer_set(namer, hooks, "[heapstep's hooks]");
+    stack_id in_probes = catalog_add_stack(catalog, (struct stack){&probes, 1});
+    return (struct stack_naming){catalog, namer,     records,
+                                 lost,    in_probes, catalog_add_stack(catalog, (struct stack){&hooks, 1})};
 }
 
 /* Returns whether the JIT has named it yet. */
@@ -36,7 +45,7 @@ struct stacks *stacks_create(const struct stack_naming *naming, struct address_s
                              pid_t pid)
 {
     struct stacks *stacks = NEW(struct stacks);
-    *stacks = (struct stacks){naming, address_space, pid, TABLE_OF(stack_id)};
+    *stacks = (struct stacks){naming, address_space, pid, TABLE_OF(struct heap_stack)};
     return stacks;
 }
 
@@ -141,44 +150,102 @@ static location_id locate(struct stacks *stacks, const struct mapping *mapping, 
     return location;
 }
 
-static stack_id intern(struct stacks *stacks, struct stack_record *record, bool is_sample)
+static bool is_hooks_own(const struct mapping *mapping)
+{
+    return mapping->kind == CODE_LANDING || (mapping->file && file_is_stub(mapping->file));
+}
+
+/* A report's stack is that of the call which it reports. Any other that starts in the hooks is their cost. */
+static bool is_at_report(const struct mapping *mapping, uint64_t address)
+{
+    const struct symbol *function =
+        mapping->file ? binary_function_at(file_binary(mapping->file), address - mapping->bias) : NULL;
+    return function && strcmp(function->name, "hook_trap") == 0;
+}
+
+static bool is_signal_frame(const struct stacks *stacks, const struct mapping *mapping, uint64_t address)
+{
+    struct unwind_rule rule;
+    return mapping && address_space_find_rule(stacks->address_space, mapping, address, &rule) &&
+           rule.kind == UNWIND_SIGNAL;
+}
+
+/* What a signal handler allocates is its own, though it has interrupted the allocator. */
+static void note_allocator_frame(const struct stacks *stacks, const struct stack_record *record,
+                                 uint32_t index, struct heap_stack *result)
+{
+    int domain = hooked_code_find_pad(&stacks->hooked, record->addresses[index]);
+    if (domain < 0 && !hooked_code_is_in_leaf(&stacks->hooked, record->addresses[index]))
+        return;
+    for (uint32_t i = 0; i < index; i++)
+        if (is_signal_frame(stacks,
+                            address_space_find(stacks->address_space, record->image, record->addresses[i]),
+                            record->addresses[i]))
+            return;
+    result->enclosing_domains |= domain < 0 ? 0 : 1U << domain;
+    result->is_in_heap_call |= domain <= 0;
+}
+
+static struct heap_stack intern(struct stacks *stacks, struct stack_record *record, bool is_sample)
 {
     struct moment moment = {stacks->address_space, record->image};
     if (record->record.type == RECORD_STACK_COPY)
         finish_copy(&moment, (struct stack_copy_record *)record);
     location_id locations[STACK_MAX_DEPTH];
     struct stack stack = {locations, 0, !(record->record.flags & STACK_WHOLE)};
+    struct heap_stack result = {0};
+    const struct hooked_code *hooked = &stacks->hooked;
     for (uint32_t i = 0; i < record->depth; i++) {
-        const struct mapping *mapping =
-            address_space_find(stacks->address_space, record->image, record->addresses[i]);
+        uint64_t address = record->addresses[i];
+        note_allocator_frame(stacks, record, i, &result);
+        const struct mapping *mapping = address_space_find(stacks->address_space, record->image, address);
         if (mapping && mapping->kind == CODE_TRAMPOLINE && i == 0)
-            return stacks->naming->in_probes;
+            return (struct heap_stack){stacks->naming->in_probes};
+        if (mapping && i == 0 && is_hooks_own(mapping) && (is_sample || !is_at_report(mapping, address)))
+            return (struct heap_stack){stacks->naming->in_hooks};
+        if (hooked->rules && hooked->image == record->image)
+            hooked_code_teach(hooked, stacks->address_space, mapping, address);
         /* An address that is in no code is no caller. */
         if (!mapping || mapping->kind == CODE_TRAMPOLINE) {
             if (i == 0)
-                locations[stack.depth++] =
-                    catalog_add_location(stacks->naming->catalog, 0, record->addresses[0]);
+                locations[stack.depth++] = catalog_add_location(stacks->naming->catalog, 0, address);
             stack.truncated = true;
             break;
         }
-        if (stack.depth || is_sample || !mapping->file || !file_is_preload_library(mapping->file))
-            locations[stack.depth++] = locate(stacks, mapping, record->addresses[i]);
+        bool is_pad = hooked_code_find_pad(hooked, address) >= 0;
+        /* A thread may also be caught at either of a pad's two instructions. */
+        if (i == 0 && (hooked_code_find_pad(hooked, address + PAD_CALL_SIZE - 1) >= 0 ||
+                       hooked_code_find_pad(hooked, address - 1) >= 0))
+            return (struct heap_stack){stacks->naming->in_hooks};
+        bool is_library =
+            !stack.depth && !is_sample && mapping->file && file_is_preload_library(mapping->file);
+        if (!is_pad && !is_library && !is_hooks_own(mapping))
+            locations[stack.depth++] = locate(stacks, mapping, address);
     }
-    return catalog_add_stack(stacks->naming->catalog, stack);
+    result.id = catalog_add_stack(stacks->naming->catalog, stack);
+    return result;
 }
 
-stack_id stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
+struct hooked_code *stacks_hooked_code(struct stacks *stacks)
 {
-    const stack_id *known = table_find(&stacks->resolved, reference);
+    return &stacks->hooked;
+}
+
+struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
+{
+    const struct heap_stack *known = table_find(&stacks->resolved, reference);
     if (known)
         return *known;
+    if (reference && reference == stacks->last_copy)
+        return stacks->last_copy_stack;
     AUTO_FREE struct stack_record *record = stack_records_take(stacks->naming->records, reference);
     if (!record)
-        return stacks->naming->lost;
-    stack_id id = intern(stacks, record, is_sample);
+        return (struct heap_stack){stacks->naming->lost};
+    struct heap_stack stack = intern(stacks, record, is_sample);
     if (!(reference & STACK_COPY_BIT))
-        *(stack_id *)table_insert(&stacks->resolved, reference, NULL) = id;
-    return id;
+        return *(struct heap_stack *)table_insert(&stacks->resolved, reference, NULL) = stack;
+    stacks->last_copy = reference;
+    return stacks->last_copy_stack = stack;
 }
 
 /* A sleeping thread's stack is read a page at a time, so that no page is touched that it has not used. */
@@ -216,9 +283,9 @@ uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u
     record.depth = (uint32_t)unwind_copy(&copy, (uint64_t *)record.addresses, STACK_MAX_DEPTH, &is_whole);
     record.record.flags = is_whole ? STACK_WHOLE : 0;
     /* BPF's references all have one of their top two bits set, so the stack's own number can serve as one. */
-    stack_id id = intern(stacks, &record, false);
-    *(stack_id *)table_insert(&stacks->resolved, id, NULL) = id;
-    return id;
+    struct heap_stack stack = intern(stacks, &record, false);
+    *(struct heap_stack *)table_insert(&stacks->resolved, stack.id, NULL) = stack;
+    return stack.id;
 }
 
 bool stacks_has_resolved(const struct stacks *stacks, uint64_t reference)

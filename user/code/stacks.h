@@ -2,19 +2,20 @@
  */
 #pragma once
 
-#include "code/address_space.h"
+#include "code/hooked_code.h"
 #include "code/namer.h"
 #include "code/stack_records.h"
+#include "decode/lookup.h"
 
 /* What is the same for every process. */
 struct stack_naming {
     struct catalog *catalog;
     struct namer *namer;
     struct stack_records *records;
-    stack_id lost, in_probes;
+    stack_id lost, in_probes, in_hooks;
 };
 
-/* Adds those two stacks to the catalog. */
+/* Adds those three stacks to the catalog. */
 struct stack_naming stack_naming_of(struct catalog *catalog, struct namer *namer,
                                     struct stack_records *records);
 
@@ -23,7 +24,8 @@ struct stacks *stacks_create(const struct stack_naming *naming, struct address_s
 /* Takes a last look for the names of generated code, since a JIT may write them late. */
 void stacks_destroy(struct stacks *stacks);
 
-stack_id stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample);
+struct hooked_code *stacks_hooked_code(struct stacks *stacks);
+struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample);
 /* As code_read_stack(), while the process has this image. */
 uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u64 registers[REGISTER_COUNT]);
 bool stacks_has_resolved(const struct stacks *stacks, uint64_t reference);

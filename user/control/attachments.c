@@ -7,6 +7,7 @@ struct attachment {
     struct file *file;
     unsigned group;
     link_list links;
+    bool is_hooked; /* it has no probes, and needs none */
 };
 
 typedef VECTOR(struct attachment) attachment_list;
@@ -54,6 +55,8 @@ static bool has_action(const struct file_plan *plan, enum probe_action action)
 static bool is_needed(const struct process *process, const struct file_plan *plan, const struct probe *probe)
 {
     bool is_held = process->settings.is_held, has_leader = process->bound_tid == process->pid;
+    if (probe->site.action == ACTION_LOAN)
+        return process->settings.options->heap.via != VIA_UPROBES && !is_held;
     if (probe->site.action == ACTION_PTRACE)
         return is_held;
     if (probe->site.action == ACTION_THREAD_EXIT)
@@ -124,13 +127,24 @@ void attachments_remove_groups(const struct process *process, uint64_t groups, b
             remove_at(process, i, is_urgent);
 }
 
-static void mute_file(const struct process *process, struct file *file)
+static void mute_sites(const struct process *process, struct range sites)
 {
     struct process_state *state = process->state;
-    struct range sites = process_plan(process, file)->sites;
     struct unloaded_file unloaded = {(uint16_t)sites.first, (uint16_t)sites.count, state->unload_count + 1};
     __atomic_store(&state->unloaded[state->unload_count % UNLOADED_FILES], &unloaded, __ATOMIC_SEQ_CST);
     state->unload_count++;
+}
+
+/* A plan lists the probes of each group together. */
+static void mute_group(const struct process *process, struct file *file, unsigned group)
+{
+    const struct file_plan *plan = process_plan(process, file);
+    struct range sites = {plan->sites.first};
+    for (uint32_t i = 0; i < plan->sites.count; i++) {
+        sites.first += plan->plan.probes.items[i].site.group < group;
+        sites.count += plan->plan.probes.items[i].site.group == group;
+    }
+    mute_sites(process, sites);
 }
 
 /*
@@ -145,10 +159,38 @@ void attachments_remove_unmapped(const struct process *process, const file_list 
         if (file_list_has(mapped, file))
             continue;
         if (file != muted)
-            mute_file(process, file);
+            mute_sites(process, process_plan(process, file)->sites);
         muted = file;
         remove_at(process, i, true);
     }
+}
+
+void attachments_list_allocators(const struct process *process, bool are_hooked, file_list *files)
+{
+    vector_for_each(attachment, &process->attachments->list)
+        if (attachment->group == GROUP_HEAP && !file_is_stub(attachment->file) &&
+            (are_hooked ? attachment->is_hooked : attachment->links.count > 0))
+            vector_push(files, attachment->file);
+}
+
+void attachments_leave_to_hooks(const struct process *process, struct file *file)
+{
+    vector_push(&process->attachments->list,
+                (struct attachment){file_retain(file), GROUP_HEAP, .is_hooked = true});
+    for (size_t i = process->attachments->list.count - 1; i-- > 0;) {
+        const struct attachment *attachment = &process->attachments->list.items[i];
+        if (attachment->file != file || attachment->group != GROUP_HEAP)
+            continue;
+        mute_group(process, file, GROUP_HEAP);
+        remove_at(process, i, true);
+    }
+}
+
+void attachments_take_back_from_hooks(const struct process *process)
+{
+    for (size_t i = process->attachments->list.count; i-- > 0;)
+        if (process->attachments->list.items[i].is_hooked)
+            remove_at(process, i, false);
 }
 
 void attachments_withdraw(const struct process *process)
@@ -169,6 +211,9 @@ void attachments_rebind(struct process *process, pid_t tid,
     attachments->ticket = slots_next_ticket(process->services->kernel->slots);
     attachment_list old = attachments->list;
     attachments->list = (attachment_list){0};
+    vector_for_each(attachment, &old)
+        if (attachment->is_hooked)
+            attachments_leave_to_hooks(process, attachment->file);
     vector_for_each(attachment, &old)
         attach_file(process, attachment->file);
     process->state->ticket = attachments->ticket;

@@ -5,6 +5,8 @@
 #include "control/cost.h"
 #include "control/follow.h"
 #include "control/hold/holding.h"
+#include "control/hooks/hooking.h"
+#include "control/hooks/services.h"
 #include "control/launched.h"
 #include "control/moved_text.h"
 #include "control/probing.h"
@@ -19,6 +21,7 @@
 
 struct control {
     struct services services;
+    struct hook_services hooks;
     struct follower *follower;
     struct launched *launched;
     bool has_put_off_update;
@@ -34,7 +37,7 @@ static const process_list *all_of(const struct control *control)
 }
 
 struct control *control_create(const struct kernel *kernel, struct code *code, struct catalog *catalog,
-                               struct sideband *sideband, bool has_command)
+                               struct sideband *sideband, const struct kernel_options *options)
 {
     struct holding *holding = holding_create(kernel, sideband);
     if (!holding)
@@ -48,8 +51,11 @@ struct control *control_create(const struct kernel *kernel, struct code *code, s
         .sideband = sideband,
         .holding = holding,
         .processes = processes_create(&control->services, slots_states(kernel->slots)),
-        .has_command = has_command,
+        .hooks = &control->hooks,
+        .has_command = options->has_command,
     };
+    control->hooks.rings = hook_rings_create();
+    control->hooks.sample_period_ns = options->sample_hz ? NS_PER_S / options->sample_hz : 0;
     control->follower = follower_create(&control->services);
     control->launched = launched_create(&control->services);
     return control;
@@ -61,6 +67,8 @@ void control_destroy(struct control *control)
         return;
     control_stop(control);
     control_forget_all(control);
+    guardian_finish(control->hooks.guardian);
+    hook_rings_destroy(control->hooks.rings);
     launched_destroy(control->launched);
     follower_destroy(control->follower);
     processes_destroy(control->services.processes);
@@ -101,7 +109,7 @@ void control_report_late(struct control *control, pid_t pid, uint64_t since)
 bool control_knows(const struct control *control, pid_t pid)
 {
     return pid == getpid() || holding_is_holder(control->services.holding, pid) ||
-           processes_find(control->services.processes, pid);
+           guardian_is(control->hooks.guardian, pid) || processes_find(control->services.processes, pid);
 }
 
 bool control_has_processes(const struct control *control)
@@ -134,6 +142,34 @@ void control_update_probes(struct control *control)
         control->has_put_off_update |= result == PROBING_PUT_OFF;
         if (result == PROBING_UPDATED)
             readings_take(*process, false);
+        if (process_is_traced(*process))
+            hooking_update(*process, result == PROBING_UPDATED);
+        control->has_put_off_update |= process_is_traced(*process) && hooking_is_pressed(*process);
+    }
+}
+
+int control_check_hooks(const struct control *control)
+{
+    vector_for_each(process, all_of(control))
+        TRY(hooking_check(*process));
+    return 0;
+}
+
+struct hook_rings *control_hook_rings(const struct control *control)
+{
+    return control->hooks.rings;
+}
+
+void control_hand_over_blocks(struct control *control, uint64_t decoded_until, block_lister list,
+                              void *context)
+{
+    vector_for_each(process, all_of(control)) {
+        if (!process_is_traced(*process) || !hooking_wants_blocks(*process, decoded_until))
+            continue;
+        block_keys blocks = {0};
+        list(context, (*process)->key.slot, &blocks);
+        hooking_hand_over(*process, &blocks);
+        vector_free(&blocks);
     }
 }
 

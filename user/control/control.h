@@ -7,13 +7,15 @@
 #pragma once
 
 #include "code/code.h"
+#include "control/hooks/hook_rings.h"
+#include "control/hooks/restore.h"
 #include "control/options.h"
 
 struct control;
 
 /* The kernel must be loaded. */
 struct control *control_create(const struct kernel *kernel, struct code *code, struct catalog *catalog,
-                               struct sideband *sideband, bool has_command);
+                               struct sideband *sideband, const struct kernel_options *options);
 /* Lets every target go. */
 void control_destroy(struct control *control);
 
@@ -35,6 +37,10 @@ bool control_knows(const struct control *control, pid_t pid);
 /* Even ones that have exited, until their last records are decoded. */
 bool control_has_processes(const struct control *control);
 
+/* Fails if the options insist on hooks, and a process cannot take them. */
+int control_check_hooks(const struct control *control);
+struct hook_rings *control_hook_rings(const struct control *control);
+
 /* The command, if there is one. */
 struct launched *control_launched(const struct control *control);
 
@@ -43,6 +49,10 @@ void control_on_record(struct control *control, const struct record *record);
 void control_update_probes(struct control *control);
 /* The slot's last record has been decoded. */
 void control_forget(struct control *control, uint32_t slot);
+/* Gives hooks that have begun to sample the blocks that were seen before; see abi/hooks.h. */
+typedef void (*block_lister)(void *context, uint32_t slot, block_keys *blocks);
+void control_hand_over_blocks(struct control *control, uint64_t decoded_until, block_lister list,
+                              void *context);
 /* Lets go the threads whose probes are in place, and whose earlier records have been decoded. */
 void control_answer_holds(struct control *control, uint64_t decoded_until);
 /* `is_behind`: some records could not be read yet. */

@@ -8,6 +8,8 @@
 #include "control/heap_choice.h"
 #include "control/hold/holding.h"
 #include "control/hooks/hooking.h"
+#include "control/hooks/restore.h"
+#include "control/hooks/services.h"
 #include "control/moved_text.h"
 #include "control/probing.h"
 #include "control/runtime_hosts.h"
@@ -73,7 +75,8 @@ static pid_t check_adoptable(const struct services *services, pid_t pid, struct 
         return fail(-EINVAL,
                     "%d is a thread of process %d; give -p %d, and use `report --thread` to see one thread",
                     pid, status->pid, status->pid);
-    if (pid == getpid() || holding_is_holder(services->holding, pid))
+    if (pid == getpid() || holding_is_holder(services->holding, pid) ||
+        guardian_is(services->hooks->guardian, pid))
         return fail(-EINVAL, "heapstep cannot trace itself; give another pid");
     if (processes_find(services->processes, pid))
         return fail(-EEXIST, "process %d is traced already", pid);
@@ -116,6 +119,9 @@ struct process *follower_prepare(struct follower *follower, pid_t pid, enum arri
     process->parent_pid = status.parent_pid;
     process->bound_tid = tid;
     create_parts(process);
+    /* The kernel would skip a probe on an instruction that a killed heapstep has left patched. */
+    if (arrival == ARRIVAL_ADOPTED)
+        restore_process(pid);
     address_space_read_through(process->address_space, tid);
     /* Its unwind rows are in place before its first stack is taken, at the price of a second look later. */
     int result = options->lazy_libraries ? 0 : address_space_refresh(process->address_space, true);
@@ -163,6 +169,7 @@ void follower_detach(struct process *process)
 {
     const struct services *services = process->services;
     processes_end(services->processes, process, STAGE_DETACHED);
+    hooking_stop(process);
     process->state->enabled_groups = 0;
     moved_text_release(process);
     probing_stop(process);
@@ -197,6 +204,7 @@ static void on_fork(struct follower *follower, const struct task_record *record)
     budget_join(child, parent);
     address_space_inherit(child->address_space, parent->address_space);
     probing_on_fork(child, parent, record->hold);
+    hooking_on_fork(child, parent, record);
     holds_add(child, record);
 }
 
@@ -207,6 +215,7 @@ static void on_exec(struct process *process, const struct task_record *record)
     process->stage = process->settings.options->lazy_libraries ? STAGE_RUNNING : STAGE_LOADING;
     process->program_since = record->record.time;
     process->settings.allocator = 0;
+    hooking_on_exec(process);
     /* If the budget has taken those probes, that was for what another program did. */
     if (!process->settings.options->lazy_libraries)
         process->settings.dropped_groups &= ~(1ULL << GROUP_PROCESS);
@@ -222,6 +231,7 @@ static void on_process_exit(struct process *process, uint64_t time)
         probing_on_child_exit(parent, time - process->birth_time);
     processes_end(processes, process, STAGE_EXITED);
     address_space_read_through(process->address_space, 0);
+    hooking_stop(process);
     moved_text_release(process);
     probing_stop(process);
 }
@@ -250,7 +260,11 @@ static void on_change(struct process *process, const struct task_record *record)
             process->stage = STAGE_RUNNING;
         cost_on_libraries(process);
         probing_on_libraries(process, record->record.time, record->hold);
+        hooking_on_libraries(process);
         break;
+    case RECORD_LOAN:
+        hooking_on_offer(process, record);
+        return;
     case RECORD_PAUSE:
         holds_report_pause(process, (pid_t)record->record.tid, record->cpu_ns);
         return;
@@ -265,6 +279,7 @@ static void on_change(struct process *process, const struct task_record *record)
     case RECORD_ALLOC:
     case RECORD_FREE:
     case RECORD_RELEASE:
+    case RECORD_HOOK:
     case RECORD_REGION:
     case RECORD_REPORT:
     case RECORD_CATCH:
@@ -296,6 +311,7 @@ void follower_forget(struct follower *follower, struct process *process)
     /* An adoption may fail halfway. */
     bool has_threads =
         process_is_traced(process) && process->state->thread_count > 0 && !follower->has_stopped;
+    hooking_stop(process);
     probing_stop(process);
     destroy_parts(process);
     processes_remove(follower->services->processes, process);
@@ -308,8 +324,10 @@ void follower_forget(struct follower *follower, struct process *process)
 void follower_stop(struct follower *follower)
 {
     follower->has_stopped = true;
-    vector_for_each(process, processes_all(follower->services->processes))
+    vector_for_each(process, processes_all(follower->services->processes)) {
+        hooking_stop(*process);
         probing_stop(*process);
+    }
 }
 
 bool follower_has_stopped(const struct follower *follower)

@@ -105,6 +105,12 @@ void process_announce_changes(const struct process *process, const struct proces
             sideband_add_group_change(sideband, process->key, group, now->dropped_groups >> group & 1);
 }
 
+static bool may_sample_by_hooks(const struct target_options *options)
+{
+    return options->heap.via != VIA_UPROBES && options->heap.mechanism != MECHANISM_USDT &&
+           (options->heap.precision == PRECISION_SAMPLED || options->budget.covers_steps);
+}
+
 void process_describe(const struct process *process)
 {
     struct process_description description = {
@@ -116,6 +122,7 @@ void process_describe(const struct process *process)
         .has_sched_ended = process->settings.sched == SCHED_NOT_TRACED,
         .dropped_groups = process->settings.dropped_groups,
         .sources = process_step_sources(process),
+        .may_sample_by_hooks = may_sample_by_hooks(process->settings.options),
     };
     for (unsigned index = 0; index < MAX_DOMAINS; index++)
         description.domains[index] = name_domain(process, index);

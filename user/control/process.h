@@ -17,6 +17,7 @@ struct services {
     struct catalog *catalog;
     struct sideband *sideband;
     struct holding *holding;
+    struct hook_services *hooks;
     struct processes *processes;
     bool has_command;
 };

@@ -119,13 +119,13 @@ static uint64_t weight_of(const struct alloc_record *record)
     return (uint64_t)llround(size / -expm1(-size / (double)record->weight));
 }
 
-void allocations_on_alloc(const struct decoded_process *process, const struct alloc_record *record)
+void allocations_on_alloc(const struct decoded_process *process, const struct alloc_record *record,
+                          stack_id stack)
 {
     pairing_on_alloc(process, record);
     settle_reallocs(process, record);
     if (record->record.flags & ALLOC_NO_BLOCK)
         return;
-    stack_id stack = process_stack(process, record->stack);
     bool has_failed = record->record.flags & ALLOC_FAILED;
     struct event *event =
         has_failed ? emit_block(process, &record->record, EVENT_ALLOC_FAILED, EVENT_DOMAIN_ALLOC_FAILED)
@@ -165,8 +165,12 @@ static void emit_region_details(const struct decoded_process *process, const str
                            (uint64_t)record->populated_pages * process->decoding->info->page_size);
 }
 
-void allocations_on_region(const struct decoded_process *process, const struct region_record *record)
+void allocations_on_region(const struct decoded_process *process, const struct region_record *sent)
 {
+    /* BPF knows only of the allocator calls that its own probes have seen. */
+    struct region_record copy = *sent, *record = &copy;
+    if (record->stack && process_heap_stack(process, record->stack).is_in_heap_call)
+        record->record.flags |= REGION_IN_ALLOCATOR;
     enum region_change change = record->change;
     bool only_removes = change == REGION_UNMAP || change == REGION_RELEASE || change == REGION_RECLAIM;
     stack_id stack = only_removes ? 0 : process_stack(process, record->stack);

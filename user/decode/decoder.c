@@ -3,6 +3,7 @@
 
 #include "abi/state.h"
 #include "decode/allocations.h"
+#include "decode/hook_calls.h"
 #include "decode/memory.h"
 #include "decode/pairing.h"
 #include "decode/runtimes.h"
@@ -40,6 +41,7 @@ static void remove_process(struct decoder *decoder, uint32_t slot)
         return;
     pairing_destroy(process->pairing);
     allocations_destroy(process->allocations);
+    hook_calls_destroy(process->hook_calls);
     memory_destroy(process->memory);
     runtimes_destroy(process->runtimes);
     free(process);
@@ -74,8 +76,10 @@ static void add_process(struct decoder *decoder, struct process_key key,
                                         .heap_pid = description->pid,
                                         .pairing = pairing_create(),
                                         .allocations = allocations_create(),
+                                        .hook_calls = hook_calls_create(),
                                         .memory = memory_create(),
                                         .runtimes = runtimes_create()};
+    hook_calls_on_heap_mode(process, &description->heap);
 }
 
 static void apply_item(struct decoder *decoder, struct sideband_item *item)
@@ -90,8 +94,10 @@ static void apply_item(struct decoder *decoder, struct sideband_item *item)
     case SIDEBAND_PROCESS_EVENT:
         if (process && process->has_started) {
             item->event.pid = process->description.pid;
-            if (item->event.type == EVENT_HEAP_MODE)
+            if (item->event.type == EVENT_HEAP_MODE) {
                 tasks_on_heap_mode(process, &item->event.heap_mode);
+                hook_calls_on_heap_mode(process, &item->event.heap_mode);
+            }
             output_emit_copy(&decoder->output, item->time, &item->event);
         }
         break;
@@ -138,7 +144,8 @@ static bool may_precede_start(enum record_type type)
 
 static bool is_allocator_call(const struct record *record)
 {
-    return record->type == RECORD_ALLOC || record->type == RECORD_FREE || record->type == RECORD_RELEASE;
+    return record->type == RECORD_ALLOC || record->type == RECORD_FREE || record->type == RECORD_RELEASE ||
+           record->type == RECORD_HOOK;
 }
 
 /*
@@ -161,6 +168,8 @@ static void start_thread(const struct decoder *decoder, struct decoded_process *
         flags & (TASK_FIRST | TASK_SHARES_VM) ? decoder->by_slot[record->value % MAX_PROCESSES] : NULL;
     if (parent && !(flags & TASK_SHARES_VM))
         process->description.heap.copied_from = parent->heap_pid;
+    if (parent && flags & TASK_FIRST)
+        hook_calls_on_fork(process, parent);
     tasks_on_start(process, record, flags & TASK_SHARES_VM ? parent : NULL);
 }
 
@@ -176,6 +185,7 @@ static void decode(struct decoder *decoder, struct decoded_process *process, con
         tasks_on_name(process, task);
         break;
     case RECORD_EXEC:
+        hook_calls_on_exec(process);
         tasks_on_exec(process, task);
         break;
     case RECORD_THREAD_EXIT:
@@ -187,13 +197,10 @@ static void decode(struct decoder *decoder, struct decoded_process *process, con
         memory_on_record(process, whole);
         break;
     case RECORD_ALLOC:
-        allocations_on_alloc(process, whole);
-        break;
     case RECORD_FREE:
-        allocations_on_free(process, whole);
-        break;
     case RECORD_RELEASE:
-        allocations_on_release(process, whole);
+    case RECORD_HOOK:
+        hook_calls_on_record(process, record);
         break;
     case RECORD_REGION:
         allocations_on_region(process, whole);
@@ -227,6 +234,7 @@ static void decode(struct decoder *decoder, struct decoded_process *process, con
     case RECORD_THREAD_LEAVING:
     case RECORD_PROCESS_LEAVING:
     case RECORD_PAUSE:
+    case RECORD_LOAN:
     /* These are looked up when another record refers to them. */
     case RECORD_STACK:
     case RECORD_STACK_COPY:
@@ -241,6 +249,12 @@ void decoder_add_record(struct decoder *decoder, const struct record *record)
     if (process && (process->has_started || may_precede_start(record->type)) &&
         !is_before_trace(decoder, record) && !(process->is_heap_dropped && is_allocator_call(record)))
         decode(decoder, process, record);
+}
+
+void decoder_list_blocks(const struct decoder *decoder, uint32_t slot, block_keys *blocks)
+{
+    if (decoder->by_slot[slot])
+        hook_calls_list_blocks(decoder->by_slot[slot], blocks);
 }
 
 int decoder_advance(struct decoder *decoder, uint64_t time)

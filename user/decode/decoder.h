@@ -23,3 +23,6 @@ void decoder_add_record(struct decoder *decoder, const struct record *record);
 int decoder_advance(struct decoder *decoder, uint64_t time);
 /* Delivers every side-band item that is left, and then EVENT_END. */
 int decoder_finish(struct decoder *decoder, uint64_t time, enum end_reason reason);
+
+/* Appends the process's blocks that have been reported and not freed, if its hooks may sample. */
+void decoder_list_blocks(const struct decoder *decoder, uint32_t slot, block_keys *blocks);

@@ -6,6 +6,13 @@
 
 #include "probes/probes.h"
 
+/* A stack, with what it tells of the allocator calls that its thread was in. Only hooks leave such marks. */
+struct heap_stack {
+    stack_id id;
+    uint8_t enclosing_domains; /* a bit for each */
+    bool is_in_heap_call;
+};
+
 struct code_lookup {
     /*
      * The stack that a record refers to. One that was lost is empty, and marked as truncated. Only a CPU
@@ -22,4 +29,8 @@ struct code_lookup {
     /* The entry probe of each call of a step function in the stack, outermost first. Returns how many. */
     size_t (*steps_in)(struct code_lookup *self, uint32_t slot, stack_id stack, const struct probe **entries,
                        size_t capacity);
+    /* May be NULL, if no process has hooks. */
+    struct heap_stack (*heap_stack)(struct code_lookup *self, uint32_t slot, uint64_t reference);
+    /* The stack of every sample or fault in the hooks' own code. */
+    stack_id in_hooks;
 };

@@ -212,12 +212,13 @@ static void on_place(const struct decoded_process *process, const struct record 
         return;
     struct runner *runner = &thread->runner;
     struct found_context found = contexts_find(process, pairing->contexts, runner, place);
+    bool is_allocation = record->type == RECORD_ALLOC || record->type == RECORD_HOOK;
     if (found.guess && place->stack)
-        pairing_warn_of_doubt(process, found.guess, record->type == RECORD_ALLOC ? WARN_STEPS : WARN_ONLY);
+        pairing_warn_of_doubt(process, found.guess, is_allocation ? WARN_STEPS : WARN_ONLY);
     else if (found.guess && found.guess == runner->running)
         return;
     contexts_switch(process, runner, found.context, record);
-    if (!found.context || (record->type != RECORD_ALLOC && record->type != RECORD_CATCH))
+    if (!found.context || (!is_allocation && record->type != RECORD_CATCH))
         return;
     pairing_end_frames_below(process, runner, found.context, record, place);
     contexts_drop_if_empty(pairing->contexts, found.context);

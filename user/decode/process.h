@@ -36,6 +36,7 @@ struct decoded_process {
     /* Each of these is private to the file of its name. */
     struct pairing *pairing;
     struct allocations *allocations;
+    struct hook_calls *hook_calls;
     struct memory *memory;
     struct runtimes *runtimes;
 };
@@ -64,6 +65,13 @@ static inline stack_id process_stack_as(const struct decoded_process *process, u
 static inline stack_id process_stack(const struct decoded_process *process, uint64_t reference)
 {
     return process_stack_as(process, reference, false);
+}
+
+static inline struct heap_stack process_heap_stack(const struct decoded_process *process, uint64_t reference)
+{
+    struct code_lookup *lookup = process->decoding->lookup;
+    return lookup->heap_stack ? lookup->heap_stack(lookup, process->key.slot, reference)
+                              : (struct heap_stack){process_stack(process, reference)};
 }
 
 static inline bool process_read_string(const struct decoded_process *process, uint64_t address, char *text,

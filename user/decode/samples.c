@@ -8,8 +8,9 @@ void samples_decode_cpu(const struct decoded_process *process, const struct samp
     stack_id in_probes = process->decoding->lookup->in_probes;
     stack_id stack =
         record->record.flags == CPU_PROBE ? in_probes : process_stack_as(process, record->stack, true);
-    pairing_on_sample(process, record, stack);
-    if (stack && stack != in_probes)
+    bool is_ours = stack == in_probes || (stack && stack == process->decoding->lookup->in_hooks);
+    pairing_on_sample(process, record, is_ours ? in_probes : stack);
+    if (stack && !is_ours)
         pairing_on_stack(process, &record->record, stack);
     struct event *event = process_emit(process, &record->record, EVENT_SAMPLE);
     event->sample.stack = stack;
@@ -21,6 +22,8 @@ void samples_decode_cpu(const struct decoded_process *process, const struct samp
 void samples_decode_fault(const struct decoded_process *process, const struct sample_record *record)
 {
     stack_id stack = process_stack(process, record->stack);
+    if (stack && stack == process->decoding->lookup->in_hooks)
+        return;
     pairing_on_sample(process, record, stack);
     struct event *event = process_emit(process, &record->record, EVENT_FAULT);
     event->fault.stack = stack;

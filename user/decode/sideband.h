@@ -19,6 +19,9 @@ struct process_key {
     uint64_t serial;
 };
 
+/* As hook_block_key() gives them. */
+typedef VECTOR(uint64_t) block_keys;
+
 /* How a process came to be traced. */
 enum arrival {
     ARRIVAL_ADOPTED, /* it was running before the trace */
@@ -46,6 +49,7 @@ struct process_description {
     string_id allocator;
     string_id domains[MAX_DOMAINS]; /* by the numbers that records have */
     bool has_sched_ended;
+    bool may_sample_by_hooks; /* they will then ask which blocks are known */
     uint64_t dropped_groups;
     const struct step_sources *sources;
 };

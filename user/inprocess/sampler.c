@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,9 +17,16 @@
 #define DEFAULT_INTERVAL (512ULL << 10)
 #define LARGEST_INTERVAL (1ULL << 50)
 
+enum {
+    LARGEST_PAGE = 64 << 10,
+    WAIT_STEP_NS = 50000,
+    WAIT_STEPS = 20000,
+};
+
 HEAPSTEP_SEMAPHORE(otel_memory, alloc);
 HEAPSTEP_SEMAPHORE(otel_memory, free);
 
+struct samples samples __attribute__((aligned(LARGEST_PAGE)));
 __thread struct sampler sampler;
 static uint64_t interval = DEFAULT_INTERVAL;
 static atomic_bool is_started;
@@ -53,7 +61,9 @@ void sampler_start(void)
     uint64_t gap = sampler.gap, size = sampler.size;
     sampler.is_inside = true;
     read_interval();
-    samples_init();
+    /* Inherited blocks belong to the parent's trace, and a held slot's thread does not exist in the child. */
+    madvise(&samples, sizeof(samples), MADV_WIPEONFORK);
+    madvise(&samples, sizeof(samples), MADV_NOHUGEPAGE);
     entries_resolve();
     sampler = (struct sampler){.gap = gap, .size = size};
     is_started = true;
@@ -157,10 +167,20 @@ entry_result sampler_pass(PARAMETERS, struct entry *entry)
     return is_started ? call_enclosed(ARGUMENTS, entry) : pass_first_call(ARGUMENTS, entry);
 }
 
+/* Another thread's realloc gave this address up, and is about to report that. Its report must come first. */
+static void wait_for_release(uintptr_t block)
+{
+    const struct timespec step = {.tv_nsec = WAIT_STEP_NS};
+    /* Not through libc's nanosleep, where a thread can be cancelled. */
+    for (int i = 0; i < WAIT_STEPS && samples_is_held(block); i++)
+        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &step, NULL);
+}
+
 __attribute__((noinline)) static void report_allocation(uintptr_t block, uint64_t size)
 {
     static atomic_flag has_complained = ATOMIC_FLAG_INIT;
     int saved_errno = errno;
+    wait_for_release(block);
     if (!samples_add(block) && !atomic_flag_test_and_set(&has_complained))
         complain(
             "heapstep-preload: the table of sampled blocks is full, so some unsampled frees are reported "

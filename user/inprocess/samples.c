@@ -1,26 +1,8 @@
 #include "inprocess/samples.h"
 
-#include <stddef.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
 enum {
-    LARGEST_PAGE = 64 << 10,
-    HELD = 1, /* no block's address is odd */
-    WAIT_STEP_NS = 50000,
-    WAIT_STEPS = 20000,
+    HELD = 1 /* no block of the standard allocators has an odd address */
 };
-
-struct samples samples __attribute__((aligned(LARGEST_PAGE)));
-
-void samples_init(void)
-{
-    /* Inherited blocks belong to the parent's trace, and a held slot's thread does not exist in the child. */
-    madvise(&samples, sizeof(samples), MADV_WIPEONFORK);
-    madvise(&samples, sizeof(samples), MADV_NOHUGEPAGE);
-}
 
 static sample_slot *find_value(uintptr_t block, uintptr_t value)
 {
@@ -37,18 +19,13 @@ sample_slot *samples_find(uintptr_t block)
     return block ? find_value(block, block) : NULL;
 }
 
-/* Another thread's realloc gave this address up, and is about to report that. Its report must come first. */
-static void wait_for_release(uintptr_t block)
+bool samples_is_held(uintptr_t block)
 {
-    const struct timespec step = {.tv_nsec = WAIT_STEP_NS};
-    /* Not through libc's nanosleep, where a thread can be cancelled. */
-    for (int i = 0; i < WAIT_STEPS && find_value(block, block | HELD); i++)
-        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &step, NULL);
+    return find_value(block, block | HELD) != NULL;
 }
 
 bool samples_add(uintptr_t block)
 {
-    wait_for_release(block);
     /* It was freed by a function that we do not wrap. */
     if (samples_find(block))
         return true;

@@ -75,6 +75,16 @@ void unwind_tables_set_row(struct unwind_tables *tables, uint32_t index, uint32_
     tables->programs->rule_rows[index] = (struct rule_row){address, rule_number(tables, rule)};
 }
 
+struct unwind_rule unwind_tables_find_rule(const struct unwind_tables *tables,
+                                           const struct code_mapping *mapping, uint64_t address)
+{
+    const struct rule_row *row = &tables->programs->rule_rows[mapping->first_row];
+    uint64_t offset = address - mapping->base;
+    for (uint32_t count = mapping->row_count_and_kind >> 2; count > 1; count -= count / 2)
+        row += row[count / 2].address <= offset ? count / 2 : 0;
+    return row->address <= offset ? tables->programs->rules[row->rule] : (struct unwind_rule){0};
+}
+
 uint64_t unwind_tables_image(const struct unwind_tables *tables, uint32_t slot)
 {
     return __atomic_load_n(&tables->programs->processes[slot].inherited.image, __ATOMIC_SEQ_CST);

@@ -13,6 +13,10 @@ void unwind_tables_give_back_rows(struct unwind_tables *tables, struct range *ro
 void unwind_tables_set_row(struct unwind_tables *tables, uint32_t index, uint32_t address,
                            struct unwind_rule rule);
 
+/* As BPF would find it. The mapping must have rows. */
+struct unwind_rule unwind_tables_find_rule(const struct unwind_tables *tables,
+                                           const struct code_mapping *mapping, uint64_t address);
+
 /* The image that the process in this slot has now. */
 uint64_t unwind_tables_image(const struct unwind_tables *tables, uint32_t slot);
 /* Gives the process a new image and returns it; or returns 0, if BPF has already replaced `current`. */

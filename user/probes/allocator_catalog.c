@@ -107,6 +107,7 @@ static struct allocator_function describe(const struct symbol *symbol,
                              [ALLOC_COUNT] = argument(convention->count),
                              [ALLOC_OLD_POINTER] = argument(convention->block)},
         .can_throw = convention->can_throw,
+        .is_wide = convention->is_wide,
         /* The language sees to it that nothing leaves the nothrow forms. */
         .is_well_known = is_well_known || strstr(symbol->name, "nothrow"),
     };
@@ -157,6 +158,7 @@ static void add_function(allocator_functions *functions, struct allocator_functi
 {
     vector_for_each(alias, functions) {
         if (alias->symbol->address == function.symbol->address) {
+            alias->is_wide |= function.is_wide;
             alias->can_throw |= function.can_throw;
             alias->is_well_known |= function.is_well_known;
             return;

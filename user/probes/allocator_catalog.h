@@ -23,9 +23,11 @@ struct allocator_function {
     const struct symbol *symbol;
     struct allocator_signature signature;
     bool can_throw;
-    bool is_well_known;  /* it is the allocator's own code, so `can_throw` is the whole truth */
-    bool lacks_version;  /* its signature depends on a version that is not known */
-    unsigned site_flags; /* enum site_flags */
+    bool is_well_known;               /* it is the allocator's own code, so `can_throw` is the whole truth */
+    bool lacks_version;               /* its signature depends on a version that is not known */
+    bool is_wide;                     /* it has an argument on the stack */
+    bool is_custom, is_named_by_user; /* as in struct planned_allocator */
+    unsigned site_flags;              /* enum site_flags */
 };
 
 typedef VECTOR(struct allocator_function) allocator_functions;

@@ -85,9 +85,18 @@ static int try_function(struct planner *planner, const struct allocator_function
 {
     size_t first = planner->plan->probes.count;
     int result = add_probes(planner, function, name);
-    if (result < 0)
+    if (result < 0) {
         planner_truncate(planner, first);
-    return result;
+        return result;
+    }
+    struct allocator_signature *signature = planner_context(planner, sizeof(*signature));
+    *signature = function->signature;
+    vector_push(&planner->plan->allocators,
+                (struct planned_allocator){function->symbol, signature,
+                                           planner->plan->probes.items[first].address, function->site_flags,
+                                           planner->domain, function->can_throw, function->is_wide,
+                                           function->is_named_by_user, function->is_custom});
+    return 0;
 }
 
 static void warn_unprobed(struct planner *planner, const char *name)
@@ -202,6 +211,9 @@ void plan_standard_allocators(struct planner *planner)
         if (is_thunk_among(planner, function, &functions))
             continue;
         AUTO_FREE char *name = demangle(function->symbol->name);
+        /* In a program, a plain name may be that of a small wrapper. */
+        function->is_custom =
+            !function->is_well_known && (family == FAMILY_OTHER || !*binary_soname(planner->binary));
         /* An --allocator that names the same function has the last word. */
         int result = try_standard_function(planner, family, function, name);
         if (result < 0 && result != -EEXIST)
@@ -219,7 +231,8 @@ void plan_standard_allocators(struct planner *planner)
 static int try_custom_function(struct planner *planner, const struct match *match,
                                const struct allocator_spec *spec)
 {
-    struct allocator_function function = {match->symbol, spec->signature, .can_throw = true};
+    struct allocator_function function = {match->symbol, spec->signature, .can_throw = true,
+                                          .is_custom = true, .is_named_by_user = true};
     if (match->is_clone)
         return fail(-ENOTSUP,
                     "the compiler may have changed the arguments of %s; check them, and give that full name",

@@ -37,6 +37,7 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
     *plan = (struct probe_plan){0};
     plan_process_hooks(&(struct planner){plan, binary, GROUP_PROCESS});
     plan_heap(&(struct planner){plan, binary, GROUP_HEAP}, request);
+    plan_hook_support(&(struct planner){plan, binary, GROUP_HEAP});
     plan_regions(&(struct planner){plan, binary, GROUP_REGIONS});
     plan_heap_usdts(&(struct planner){plan, binary, GROUP_HEAP_USDT});
     plan_markers(&(struct planner){plan, binary, GROUP_MARKERS});
@@ -66,6 +67,7 @@ void probe_plan_deinit(struct probe_plan *plan)
     vector_for_each(context, &plan->contexts)
         free(*context);
     vector_free(&plan->probes);
+    vector_free(&plan->allocators);
     vector_free(&plan->warnings);
     vector_free(&plan->contexts);
     free(TAKE(plan->allocator));

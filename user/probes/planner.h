@@ -78,5 +78,7 @@ void plan_allocator_spec(struct planner *planner, const struct allocator_spec *s
 /* system_hooks.c */
 
 void plan_process_hooks(struct planner *planner);
+/* The probes that hooks need: the stub's own, and one for borrowing a thread. */
+void plan_hook_support(struct planner *planner);
 void plan_regions(struct planner *planner);
 void plan_heap_usdts(struct planner *planner);

@@ -127,9 +127,22 @@ struct plan_runtime {
     void *findings;
 };
 
+struct allocator_signature;
+
+/* An allocator function that has probes, for the hooks that may take their place. */
+struct planned_allocator {
+    const struct symbol *symbol;
+    const struct allocator_signature *signature;
+    uint64_t probe_address;
+    unsigned site_flags, domain;
+    bool can_throw, is_wide, is_named_by_user;
+    bool is_custom; /* it is not known to be a real allocator's */
+};
+
 struct probe_plan {
     VECTOR(struct probe) probes; /* probes may share an offset, but never within GROUP_HEAP */
     char *allocator;             /* "glibc", "jemalloc", ...; NULL if the file has none */
+    VECTOR(struct planned_allocator) allocators;
     VECTOR(struct plan_warning) warnings;
     VECTOR(void *) contexts; /* freed with the plan */
     VECTOR(struct plan_runtime) runtimes;

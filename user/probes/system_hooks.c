@@ -1,6 +1,7 @@
 /* Probes on the C library, the loader and language runtimes that every trace uses. */
 #include <link.h>
 
+#include "abi/hooks.h"
 #include "binary/callers.h"
 #include "probes/allocator_catalog.h"
 #include "probes/planner.h"
@@ -106,6 +107,16 @@ void plan_process_hooks(struct planner *planner)
     add_hook(planner, planner_function(planner, "_exit"), ACTION_EXIT, 0);
     add_hook(planner, planner_function(planner, "ptrace"), ACTION_PTRACE, 1);
     add_thread_end_hooks(planner);
+}
+
+void plan_hook_support(struct planner *planner)
+{
+    if (strcmp(binary_soname(planner->binary), HOOKS_SONAME) == 0)
+        planner_add_usdts(planner, "heapstep_hooks", "report", ACTION_HOOK, first_arguments, 1);
+    /* The parent of a forking server may allocate nothing, but its children should be born with hooks. */
+    const struct symbol *fork = planner->plan->allocators.count ? planner_function(planner, "fork") : NULL;
+    if (fork && has_c_library(planner))
+        planner_add_entry(planner, fork, ACTION_LOAN, fork->name, NULL, 0);
 }
 
 void plan_regions(struct planner *planner)

@@ -181,6 +181,21 @@ int proc_add_descendants(pid_list *pids)
     return 0;
 }
 
+int proc_read_stat_field(pid_t tid, enum proc_stat_field number, uint64_t *value)
+{
+    struct proc_buffer buffer;
+    GUARD(fclose) FILE *file = proc_open(tid, "stat", &buffer);
+    char text[2048] = "";
+    if (!file || !fread(text, 1, sizeof(text) - 1, file))
+        return proc_fail(tid, "read the state of");
+    /* The second field is the name, which may hold anything. */
+    const char *field = strrchr(text, ')');
+    for (unsigned passed = 2; field && passed < number; passed++)
+        field = strchr(field + 1, ' ');
+    *value = field ? strtoull(field, NULL, 10) : 0;
+    return field ? 0 : fail(-ESRCH, "process %d has exited", tid);
+}
+
 uint64_t proc_cpu_ns(pid_t pid)
 {
     clockid_t clock;

@@ -48,6 +48,14 @@ bool proc_is_live(pid_t tid);
 bool proc_has_ended(pid_t pid);
 /* Appends the descendants of the processes in the list, parents first. Leaves out heapstep itself. */
 int proc_add_descendants(pid_list *pids);
+
+/* As proc(5) numbers them. */
+enum proc_stat_field {
+    PROC_START_TIME = 22,
+    PROC_START_BRK = 47
+};
+
+int proc_read_stat_field(pid_t tid, enum proc_stat_field number, uint64_t *value);
 /* 0 once it has been reaped. */
 uint64_t proc_cpu_ns(pid_t pid);
 

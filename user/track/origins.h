@@ -22,7 +22,7 @@ struct origins {
     VECTOR(struct origin_entry) entries; /* by number */
     VECTOR(uint32_t) unused;             /* numbers */
     size_t sweep_at;                     /* the count of entries at which the idle ones are next dropped */
-    uint32_t recent[1 << 12];            /* numbers by the low bits of their stacks; each is only a guess */
+    uint32_t recent[1 << 12];            /* numbers by a hash of stack and thread; each is only a guess */
 };
 
 void origins_deinit(struct origins *origins);
@@ -35,7 +35,8 @@ void origins_on_thread_exit(struct origins *origins, struct thread_entry *thread
 /* Returns the number of the new block's origin, and sets `is_new` if that has only now been added. */
 static inline uint32_t origins_add_block(struct origins *origins, struct origin_entry origin, bool *is_new)
 {
-    uint32_t *recent = &origins->recent[origin.stack % ARRAY_SIZE(origins->recent)];
+    uint64_t key = origin.stack + origin.thread->view.number * 1237;
+    uint32_t *recent = &origins->recent[key % ARRAY_SIZE(origins->recent)];
     const struct origin_entry *guess =
         *recent < origins->entries.count ? &origins->entries.items[*recent] : NULL;
     if (!guess || guess->stack != origin.stack || guess->thread != origin.thread ||

@@ -1,0 +1,38 @@
+/*
+ * Loans: how heapstep gets a thread of a process to map the hooks, without disturbing a system call.
+ *
+ * User space asks for a loan. The next thread to hit an allocator probe offers itself: it sends a record, and
+ * parks there as a held thread does. heapstep takes the offer and interrupts the thread with ptrace, which
+ * stops it just as it leaves the probe. A thread whose offer is not taken in time withdraws it, and goes on.
+ */
+#pragma once
+
+#include "abi/types.h"
+
+/* Once it is offered, the thread's id is in the upper half. */
+enum loan_progress {
+    LOAN_NONE,
+    LOAN_WANTED,
+    LOAN_OFFERED,
+    LOAN_TAKEN
+};
+
+static inline __u64 loan_word(enum loan_progress progress, __u32 tid)
+{
+    return (__u64)tid << 32 | progress;
+}
+
+struct loan_state {
+    __u64 progress;
+    /*
+     * While a process's leader is traced, a signal that the process ignores can interrupt another thread's
+     * system call. So the leader of several threads offers itself only from this time on.
+     */
+    __u64 leader_from;
+    __u32 borrowed_tid; /* whose pauses are heapstep's doing, until it is back */
+    __u32 padding;
+};
+
+/* How long an offer stands, unless the process is held; and how much longer once it is taken. */
+#define LOAN_OFFER_NS 20000000ULL
+#define LOAN_TAKEN_NS 2000000000ULL

@@ -1,0 +1,49 @@
+#include "control/hooks/fitness.h"
+
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "code/address_space.h"
+#include "target/proc.h"
+
+/* The stub takes about a fiftieth of this. */
+#define LEAST_HEADROOM (1ULL << 30)
+
+/* These keep their own map of the addresses, or their own copy of the code, and go by return addresses. */
+static int check_file(struct file *file)
+{
+    static const char *const landmarks[] = {"__sanitizer_print_stack_trace", "__sanitizer_set_report_path"};
+    for (size_t i = 0; i < ARRAY_SIZE(landmarks); i++)
+        if (binary_find_symbol(file_binary(file), landmarks[i]) &&
+            binary_find_symbol(file_binary(file), "malloc"))
+            return fail(-ENOTSUP, "it runs under a sanitizer");
+    const char *name = basename(file_path(file));
+    if (text_starts_with(name, "vgpreload_") || text_starts_with(name, "librrpreload"))
+        return fail(-ENOTSUP, "it runs under Valgrind or rr");
+    return 0;
+}
+
+static int check_headroom(pid_t tid, __rlimit_resource_t resource, uint64_t used_kib)
+{
+    struct rlimit limit;
+    if (prlimit(tid, resource, NULL, &limit) < 0)
+        return proc_fail(tid, "read the limits of");
+    return limit.rlim_cur >= used_kib * 1024 + LEAST_HEADROOM
+               ? 0
+               : fail(-ENOMEM, "it is near its limit on virtual memory");
+}
+
+int fitness_check(const struct process *process, pid_t tid, bool has_stub)
+{
+    vector_for_each(mapping, address_space_mappings(process->address_space))
+        if (mapping->file)
+            TRY(check_file(mapping->file));
+    struct proc_status status;
+    TRY(proc_read_status(tid, &status));
+    if (has_stub)
+        return 0;
+    if (status.memory.locked > status.memory.resident / 2)
+        return fail(-ENOMEM, "it locks all its memory, and would lock theirs too");
+    TRY(check_headroom(tid, RLIMIT_AS, status.memory.size));
+    return check_headroom(tid, RLIMIT_DATA, status.memory.heap);
+}

@@ -1,0 +1,7 @@
+/* The checks on a process as a whole, before it may have hooks. */
+#pragma once
+
+#include "control/process.h"
+
+/* Fails with a clause that says why not. */
+int fitness_check(const struct process *process, pid_t tid, bool has_stub);

@@ -1,0 +1,35 @@
+/* Reads the reports that hooks write to their pools, in time order. abi/hook_rings.h explains the protocol.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "abi/hook_rings.h"
+
+struct hook_rings;
+
+struct hook_rings *hook_rings_create(void);
+void hook_rings_destroy(struct hook_rings *rings);
+
+/* Whether the kernel trusts the processors' time stamps, which the reports carry. */
+bool hook_rings_are_possible(void);
+/*
+ * The process in the slot is about to write with this token, until its next exec or its end. Takes over the
+ * descriptor of its pool. Returns the pool; or NULL if another heapstep reads that, or memory is short.
+ */
+struct hook_pool *hook_rings_add_writer(struct hook_rings *rings, int pool_fd, uint64_t token, uint32_t slot,
+                                        uint32_t pid);
+
+/* One turn of the loop calls these. The first comes after the time has been taken up to which it will read.
+ */
+void hook_rings_scan(struct hook_rings *rings);
+/* Each is a RECORD_HOOK or a RECORD_STACK, and valid only during the call. */
+typedef void (*hook_record_handler)(void *context, const struct record *record);
+void hook_rings_read(struct hook_rings *rings, uint64_t before, hook_record_handler handler, void *context);
+/* Takes every other record, in its turn. They tell which thread has which thread pointer. */
+void hook_rings_follow(struct hook_rings *rings, const struct record *record);
+/* How often, since the last call, the rest of a chunk made no sense and was skipped. */
+uint64_t hook_rings_take_damaged(struct hook_rings *rings);
+/* Whether so much is waiting that the next turn should come at once. */
+bool hook_rings_are_filling(const struct hook_rings *rings);

@@ -1,0 +1,217 @@
+#include "control/hooks/installing.h"
+
+#include "code/code.h"
+#include "control/attachments.h"
+#include "control/hooks/fitness.h"
+#include "control/hooks/loan.h"
+#include "control/hooks/restore.h"
+#include "control/hooks/services.h"
+#include "control/probing.h"
+#include "inprocess/samples.h"
+#include "kernel/bpf_clock.h"
+#include "target/proc.h"
+
+void installation_deinit(struct installation *installation)
+{
+    stub_close(&installation->stub);
+    vector_free(&installation->patches);
+    file_list_release(&installation->files);
+}
+
+static int start_guardian(const struct process *process)
+{
+    struct hook_services *services = process->services->hooks;
+    services->guardian = services->guardian ?: guardian_start();
+    return services->guardian ? 0 : -ECHILD;
+}
+
+/* Whoever maps a landing may be killed before its file has a size. */
+static void complete_landings(const struct free_space *space, pid_t tid)
+{
+    uint64_t latest = 0;
+    vector_for_each(mapping, &space->mappings) {
+        if (strcmp(mapping->path, HOOKS_PATH(HOOKS_LANDING_NAME)) != 0 || mapping->inode == latest)
+            continue;
+        latest = mapping->inode;
+        AUTO_CLOSE int fd = stub_open_memfd(tid, mapping->start, mapping->end, COPY_PAGE);
+    }
+}
+
+static int draw_up(struct blueprint *blueprint, struct stub *stub, const struct process *process,
+                   const file_list *files)
+{
+    pid_t tid = process->bound_tid;
+    TRY(stub_open_memory(stub, tid));
+    AUTO(free_space_deinit) struct free_space space = {0};
+    TRY(free_space_read(&space, tid));
+    TRY(stub_claim(stub, tid, &space.mappings));
+    TRY(fitness_check(process, tid, stub->base != 0));
+    complete_landings(&space, tid);
+    return blueprint_make(blueprint, process, stub, &space, files);
+}
+
+/* Blocks that an earlier trace sampled have since been freed unseen. */
+static int clear_samples(const struct stub *stub)
+{
+    const size_t size = sizeof(samples.masks);
+    AUTO_FREE void *zeros = xcalloc(1, size);
+    return stub_write(stub, stub->base + stub_file_layout()->samples, zeros, size);
+}
+
+static int probe_stub(struct process *process)
+{
+    probing_on_libraries(process, bpf_clock_now(), true);
+    probing_update(process);
+    vector_for_each(mapping, address_space_mappings(process->address_space))
+        if (mapping->file && file_is_stub(mapping->file) && attachments_placed(process, mapping->file))
+            return 0;
+    return fail(-EAGAIN, "their own probe could not be placed");
+}
+
+/* Each step leaves a program that works. Nothing runs the code until the patches, which come last. */
+static int carry_out(struct installation *installation, struct process *process,
+                     const struct blueprint *blueprint)
+{
+    struct stub *stub = &installation->stub;
+    bool is_first = !installation->patches.count, is_reused = stub->base && is_first;
+    if (!stub->base)
+        TRY(stub_claim_at(stub, process->bound_tid, blueprint->base));
+    if (blueprint->pages.count) {
+        uint64_t page = blueprint->pages.items[0];
+        AUTO_CLOSE int fd = stub_open_memfd(process->bound_tid, page, page + COPY_PAGE, COPY_PAGE);
+        TRY(fd);
+    }
+    vector_for_each(placed, &blueprint->code)
+        TRY(stub_write(stub, placed->address, placed->code.bytes, placed->code.size));
+    TRY(probe_stub(process));
+    TRY(guardian_watch(process->services->hooks->guardian, process->pid, stub->inode));
+    *code_hooks(process->services->code, process->key.slot) = blueprint->marks;
+    if (is_reused)
+        TRY(clear_samples(stub));
+    if (is_first) {
+        installation->steering =
+            (struct steering){.stack_top = blueprint->stack_top, .has_c_library = blueprint->has_c_library};
+        TRY(steering_start(&installation->steering, process, stub));
+    }
+    TRY(steering_report_all_frees(&installation->steering));
+    TRY(steering_update(&installation->steering, process->services->hooks->rings));
+    TRY(patches_apply(stub, &blueprint->patches));
+    __atomic_store_n(&process->state->hooks.has_taken_over, true, __ATOMIC_SEQ_CST);
+    vector_for_each(patch, &blueprint->patches)
+        vector_push(&installation->patches, *patch);
+    return 0;
+}
+
+static bool has_stub(const struct process *process)
+{
+    vector_for_each(mapping, address_space_mappings(process->address_space))
+        if (mapping->file && file_is_stub(mapping->file))
+            return true;
+    return false;
+}
+
+static int install(struct installation *installation, struct process *process, pid_t tid,
+                   const file_list *files)
+{
+    if (!stub_file_layout())
+        return -ENOTSUP;
+    /* A held thread can wait for the checks, and many programs end without ever allocating. */
+    if (!tid && process->settings.is_held && process->settings.options->heap.via == VIA_AUTO &&
+        !has_stub(process))
+        return INSTALLING_NEEDS_THREAD;
+    struct stub *stub = &installation->stub;
+    AUTO(blueprint_deinit) struct blueprint blueprint = {0};
+    TRY(draw_up(&blueprint, stub, process, files));
+    bool needs_thread = !stub->base || blueprint.pages.count;
+    if (needs_thread && !tid)
+        TRY(loan_check(process, process->bound_tid, stub, &blueprint));
+    TRY(start_guardian(process));
+    if (needs_thread && !tid)
+        return INSTALLING_NEEDS_THREAD;
+    AUTO(loan_end) struct loan loan = {0};
+    if (needs_thread)
+        TRY(loan_begin(&loan, process, tid, stub, &blueprint));
+    return carry_out(installation, process, &blueprint);
+}
+
+int installing_try(struct installation *installation, struct process *process, pid_t tid)
+{
+    AUTO(file_list_release) file_list files = {0};
+    attachments_list_allocators(process, false, &files);
+    vector_for_each(file, &files)
+        file_retain(*file);
+    int result = files.count ? install(installation, process, tid, &files) : INSTALLING_NOTHING_TO_DO;
+    if (result == INSTALLING_DONE) {
+        file_list before = installation->files;
+        installation->files = files;
+        files = before;
+    } else if (!installation->patches.count) {
+        /* It may have been born with some, or have been given some before this failed. */
+        if (installation->stub.base)
+            patches_remove(&installation->stub);
+        stub_close(&installation->stub);
+    }
+    return result;
+}
+
+void installing_inherit(struct installation *installation, const struct process *child,
+                        const struct installation *parents, const struct process *parent)
+{
+    vector_for_each(patch, &parents->patches)
+        vector_push(&installation->patches, *patch);
+    installation->steering = (struct steering){.stack_top = parents->steering.stack_top,
+                                               .has_c_library = parents->steering.has_c_library,
+                                               .shares_rules = true};
+    struct hooked_code *marks = code_hooks(child->services->code, child->key.slot);
+    *marks = *code_hooks(parent->services->code, parent->key.slot);
+    marks->rules = NULL;
+}
+
+int installing_claim_inherited(struct installation *installation, const struct process *process,
+                               uint64_t base)
+{
+    TRY(stub_open_memory(&installation->stub, process->bound_tid));
+    TRY(stub_claim_at(&installation->stub, process->bound_tid, base));
+    return steering_start(&installation->steering, process, &installation->stub);
+}
+
+void installing_warn_of_hidden_probes(const struct process *process)
+{
+    const uint8_t breakpoint = 0xcc;
+    if (!has_stub(process))
+        return;
+    vector_for_each(mapping, address_space_mappings(process->address_space)) {
+        if (!mapping->file || !(attachments_placed(process, mapping->file) >> GROUP_HEAP & 1))
+            continue;
+        vector_for_each(function, &process_plan(process, mapping->file)->plan.allocators) {
+            uint8_t byte;
+            if (proc_read_memory(process->bound_tid, function->probe_address + mapping->bias, &byte, 1) &&
+                byte != breakpoint)
+                sideband_warn(process->services->sideband, WARN_HEAP,
+                              "Calls of %s in %s were missed, as another heapstep has a hook there.",
+                              function->symbol->name, process->name);
+        }
+    }
+}
+
+bool installing_is_intact(struct installation *installation, const struct process *process)
+{
+    uint8_t byte;
+    if (!stub_read(&installation->stub, installation->stub.base, &byte,
+                   1)) /* it is exiting, or has called exec */
+        return true;
+    file_list hooked = {0};
+    attachments_list_allocators(process, true, &hooked);
+    for (size_t i = installation->patches.count; !installation->files.count && i-- > 0;) {
+        uint64_t address = installation->patches.items[i].instruction;
+        bool is_mapped = false;
+        vector_for_each(mapping, address_space_mappings(process->address_space))
+            is_mapped |=
+                address >= mapping->start && address < mapping->end && file_list_has(&hooked, mapping->file);
+        if (!is_mapped)
+            vector_remove(&installation->patches, i);
+    }
+    vector_free(&hooked);
+    return patches_are_intact(&installation->stub, &installation->patches) ||
+           !stub_read(&installation->stub, installation->stub.base, &byte, 1);
+}

@@ -1,0 +1,36 @@
+/* Puts hooks into the allocator functions of a process that have uprobes now. */
+#pragma once
+
+#include "control/hooks/patches.h"
+#include "control/hooks/steering.h"
+
+/* What a process has of them. */
+struct installation {
+    struct stub stub;
+    patch_list patches;
+    struct steering steering;
+    file_list files; /* those that the latest try has hooked, with a reference to each */
+};
+
+void installation_deinit(struct installation *installation);
+
+enum installing_result {
+    INSTALLING_DONE,
+    INSTALLING_NOTHING_TO_DO,
+    INSTALLING_NEEDS_THREAD
+};
+
+/*
+ * `tid` is a thread that is offering itself, or 0. Returns one of the above; or fails with a clause that says
+ * why, and then no patch has been added. -EAGAIN if another try may work.
+ */
+int installing_try(struct installation *installation, struct process *process, pid_t tid);
+/* A child is born with its parent's hooks, which report nothing until the second of these. */
+void installing_inherit(struct installation *installation, const struct process *child,
+                        const struct installation *parents, const struct process *parent);
+int installing_claim_inherited(struct installation *installation, const struct process *process,
+                               uint64_t base);
+/* The kernel does not place a uprobe on an instruction that another heapstep has patched, nor say so. */
+void installing_warn_of_hidden_probes(const struct process *process);
+/* Forgets the patches in files that have been unloaded, and checks the rest. */
+bool installing_is_intact(struct installation *installation, const struct process *process);

@@ -1,0 +1,156 @@
+#include "decode/hook_calls.h"
+
+#include "abi/hooks.h"
+#include "base/table.h"
+#include "decode/allocations.h"
+
+enum {
+    RECENT_BITS = 8,
+    /* A child of a parent with more starts with none, and so does not report freeing those. */
+    MOST_INHERITED_BLOCKS = 1 << 16
+};
+
+struct recent_call {
+    uint64_t key;
+    uint32_t tid;
+    bool is_from_hook;
+};
+
+struct hook_calls {
+    struct table known; /* only while the process may come to be sampled by hooks */
+    bool is_sampled;
+    struct recent_call frees[1 << RECENT_BITS];  /* by the block; an allocation of it clears the entry */
+    struct recent_call allocs[1 << RECENT_BITS]; /* the hooks' latest, by the thread */
+    /* The block of each thread's realloc that is in progress, which stays known if that fails. */
+    struct recent_call releases[1 << RECENT_BITS];
+};
+
+struct hook_calls *hook_calls_create(void)
+{
+    struct hook_calls *calls = NEW(struct hook_calls);
+    calls->known = TABLE_OF(bool);
+    return calls;
+}
+
+void hook_calls_destroy(struct hook_calls *calls)
+{
+    if (calls)
+        table_free(&calls->known);
+    free(calls);
+}
+
+static inline uint64_t key_of(const struct record *record, uint64_t address)
+{
+    return hook_block_key(address, record->flags >> RECORD_DOMAIN_SHIFT);
+}
+
+static inline struct recent_call *free_of(struct hook_calls *calls, uint64_t key)
+{
+    return &calls->frees[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+}
+
+/* Returns whether the free, or the start of a realloc, counts. */
+static inline bool give_up(const struct decoded_process *process, const struct record *record,
+                           uint64_t address, bool is_from_hook)
+{
+    struct hook_calls *calls = process->hook_calls;
+    uint64_t key = key_of(record, address);
+    struct recent_call *recent = free_of(calls, key);
+    if (recent->key == key && recent->tid == record->tid && (is_from_hook || recent->is_from_hook))
+        return false;
+    *recent = (struct recent_call){key, record->tid, is_from_hook};
+    if (!process->description.may_sample_by_hooks)
+        return true;
+    return table_remove(&calls->known, key) || !is_from_hook || !calls->is_sampled;
+}
+
+static inline void on_release(const struct decoded_process *process, const struct release_record *record,
+                              bool is_from_hook)
+{
+    if (!give_up(process, &record->record, record->address, is_from_hook))
+        return;
+    process->hook_calls->releases[record->record.tid % (1 << RECENT_BITS)] =
+        (struct recent_call){key_of(&record->record, record->address), record->record.tid};
+    allocations_on_release(process, record);
+}
+
+static inline void on_alloc(const struct decoded_process *process, const struct alloc_record *record,
+                            stack_id stack, bool is_from_hook)
+{
+    struct hook_calls *calls = process->hook_calls;
+    uint32_t tid = record->record.tid;
+    uint64_t key = key_of(&record->record, record->address);
+    /* A return probe fires after the hook, with the return address popped. */
+    struct recent_call *latest = &calls->allocs[tid % (1 << RECENT_BITS)];
+    bool is_echo =
+        !is_from_hook && latest->is_from_hook && latest->tid == tid && latest->key == key + record->size;
+    *latest = (struct recent_call){key + record->size, tid, is_from_hook};
+    if (is_echo)
+        return;
+    struct recent_call *release = &calls->releases[tid % (1 << RECENT_BITS)];
+    bool has_failed = record->record.flags & ALLOC_FAILED;
+    uint64_t live = has_failed ? (release->tid == tid ? release->key : 0) : record->address ? key : 0;
+    release->tid = 0;
+    if (free_of(calls, live)->key == live)
+        free_of(calls, live)->key = 0;
+    if (live && process->description.may_sample_by_hooks && !(record->record.flags & ALLOC_NO_BLOCK))
+        table_insert(&calls->known, live, NULL);
+    allocations_on_alloc(process, record, stack);
+}
+
+static inline void on_call(const struct decoded_process *process, const struct alloc_record *call,
+                           enum hook_kind kind, bool is_from_hook)
+{
+    const struct record *record = &call->record;
+    bool needs_stack = call->stack || (kind == HOOK_ALLOC && !(record->flags & ALLOC_NO_BLOCK));
+    struct heap_stack stack = needs_stack ? process_heap_stack(process, call->stack) : (struct heap_stack){0};
+    if (stack.enclosing_domains >> (record->flags >> RECORD_DOMAIN_SHIFT) & 1)
+        return;
+    if (kind == HOOK_ALLOC)
+        on_alloc(process, call, stack.id, is_from_hook);
+    else if (kind == HOOK_RELEASE)
+        on_release(process, &(struct release_record){*record, call->address, call->sp}, is_from_hook);
+    else if (kind == HOOK_FREE && give_up(process, record, call->address, is_from_hook))
+        allocations_on_free(process, &(struct address_record){*record, call->address});
+}
+
+void hook_calls_on_record(const struct decoded_process *process, const struct record *record)
+{
+    const void *whole = record;
+    if (record->type == RECORD_HOOK)
+        on_call(process, whole, ((const struct hook_record *)whole)->kind, true);
+    else if (record->type == RECORD_ALLOC)
+        on_call(process, whole, HOOK_ALLOC, false);
+    else if (record->type == RECORD_RELEASE)
+        on_release(process, whole, false);
+    else if (give_up(process, record, ((const struct address_record *)whole)->address, false))
+        allocations_on_free(process, whole);
+}
+
+void hook_calls_on_heap_mode(const struct decoded_process *process, const heap_description *heap)
+{
+    process->hook_calls->is_sampled = heap->mode != HEAP_EXACT;
+    /* Their frees will be missed. */
+    if (heap->mode == HEAP_OFF)
+        table_free(&process->hook_calls->known);
+}
+
+void hook_calls_on_fork(const struct decoded_process *child, const struct decoded_process *parent)
+{
+    const struct table *known = &parent->hook_calls->known;
+    if (known->count <= MOST_INHERITED_BLOCKS)
+        table_for_each(bool, block, known)
+            table_insert(&child->hook_calls->known, table_key_of(block), NULL);
+}
+
+void hook_calls_on_exec(const struct decoded_process *process)
+{
+    table_free(&process->hook_calls->known);
+    *process->hook_calls = (struct hook_calls){process->hook_calls->known, process->hook_calls->is_sampled};
+}
+
+void hook_calls_list_blocks(const struct decoded_process *process, block_keys *blocks)
+{
+    table_for_each(bool, block, &process->hook_calls->known)
+        vector_push(blocks, table_key_of(block));
+}

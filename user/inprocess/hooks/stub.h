@@ -1,0 +1,100 @@
+/*
+ * What the parts of the stub share. It runs inside a program that knows nothing of it, so it is freestanding:
+ * it calls no library, makes no system call, takes no lock, and reads no memory that might not be there.
+ */
+#pragma once
+
+#include "abi/hook_rings.h"
+#include "inprocess/samples.h"
+
+#pragma GCC visibility push(hidden)
+
+/* heapstep finds these by their symbols, and maps the memory behind them. */
+extern struct hook_globals hook_globals;
+extern struct hook_pool hook_pool;
+
+/* One frame of the stack that a thread had last. */
+struct known_frame {
+    uint64_t sp, ip, fp;
+    uint64_t hash; /* of this frame and all its callers */
+    /* Where it keeps its caller's frame pointer, if a caller's rule needs that; or else 0. */
+    uint64_t fp_slot;
+    bool needs_fp, is_from_fp;
+};
+
+/* The outermost allocation that a thread is in. `sp` is 0 if there is none. */
+struct open_call {
+    uint64_t sp, size;
+    const struct hook_function *function;
+};
+
+struct hook_thread {
+    _Atomic uint64_t pointer; /* 0 while the entry is free */
+    uint64_t token;
+    struct open_call open;
+    struct hook_chunk *chunk;
+    uint64_t walk_key; /* all that the known frames depend on, besides the stack's contents */
+    uint64_t stack_end;
+    uint32_t depth;
+    uint32_t bounds_word;  /* where its control block tells the bounds of its stack */
+    volatile bool is_busy; /* a signal handler must leave the rest alone */
+} __attribute__((aligned(128)));
+
+enum {
+    THREAD_BITS = 9,
+    MAX_THREADS = 1 << THREAD_BITS
+};
+
+/* All of this reads as zeros after a fork. */
+extern struct wiped {
+    struct hook_locals locals;
+    _Atomic uint64_t touched_token, trap_count;
+    struct hook_thread threads[MAX_THREADS];
+    struct known_frame frames[MAX_THREADS][HOOK_MAX_DEPTH]; /* outermost first */
+} hook_wiped;
+
+#define SETTING(name) __atomic_load_n(&hook_wiped.locals.settings.name, __ATOMIC_RELAXED)
+
+/* calls.c; entry.S calls these. */
+void calls_on_entry(struct hook_frame *frame);
+void calls_on_return(struct hook_frame *frame);
+
+/* sampling.c */
+
+/* The interval by which a block of this size is sampled now, or HOOK_NOT_SAMPLED. */
+uint64_t sampling_draw(uint64_t sp, uint64_t size, uint64_t interval);
+/* Makes the landings pass over the calls that follow, as nobody is tracing. */
+void sampling_idle(uint64_t sp);
+/* Returns whether heapstep may know the block. */
+bool sampling_forget(uint64_t key);
+
+/* threads.c */
+
+/* NULL if there is no room for it, or no way to tell threads apart. */
+struct hook_thread *threads_find_own(void);
+/* All memory from `sp` up to the result can be read. 0 if `sp` is not on the thread's own stack. */
+uint64_t threads_stack_top(struct hook_thread *thread, uint64_t sp);
+
+/* walk.c */
+
+enum walk_result {
+    WALK_DONE,
+    WALK_LACKS_RULE,
+    WALK_IMPOSSIBLE
+};
+
+static inline struct known_frame *walk_frames(const struct hook_thread *thread)
+{
+    return hook_wiped.frames[thread - hook_wiped.threads];
+}
+
+/* Makes the thread's known frames those of the call, and fills in the report's stack. */
+enum walk_result walk_stack(struct hook_thread *thread, const struct hook_frame *frame,
+                            struct hook_report *report);
+
+/* reports.c */
+
+/* `thread` may be NULL. */
+void reports_send(struct hook_thread *thread, const struct hook_frame *frame, struct hook_report *report);
+
+#pragma GCC visibility pop

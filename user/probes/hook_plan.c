@@ -1,0 +1,113 @@
+#include "probes/hook_plan.h"
+
+#include "probes/spec.h"
+
+enum {
+    REGISTER_ARGUMENTS = 6
+};
+
+#define WORD_OF(member) (offsetof(struct hook_frame, member) / sizeof(uint64_t))
+
+static bool is_argument(const struct expression *expression)
+{
+    return expression->path.source == OPERAND_REGISTER;
+}
+
+/* BPF may read any address, but in the process a wrong one is a crash. So an operand loads nothing. */
+static int bind(const struct expression *expression, int32_t if_absent, struct hook_operand *operand)
+{
+    static const uint8_t words[REGISTER_ARGUMENTS] = {WORD_OF(rdi), WORD_OF(rsi), WORD_OF(rdx),
+                                                      WORD_OF(rcx), WORD_OF(r8),  WORD_OF(r9)};
+    const struct operand *path = &expression->path;
+    *operand = (struct hook_operand){WORD_OF(zero), .addend = if_absent};
+    if (!expression_is_set(expression))
+        return 0;
+    if (path->load_count || path->addend != (int32_t)path->addend ||
+        expression->argument >= REGISTER_ARGUMENTS + HOOK_STACK_ARGUMENTS)
+        return fail(-ENOTSUP, "has an argument that must be read from memory");
+    operand->addend = (int32_t)path->addend;
+    if (!is_argument(expression))
+        return 0;
+    operand->word = expression->argument < REGISTER_ARGUMENTS
+                        ? words[expression->argument]
+                        : (uint8_t)(WORD_OF(stack_arguments) + expression->argument - REGISTER_ARGUMENTS);
+    operand->unused_bits = path->size ? (uint8_t)(64 - 8 * path->size) : 0;
+    operand->is_signed = path->is_signed;
+    return 0;
+}
+
+static int plain_argument(const struct expression *expression, struct hookable_function *function)
+{
+    if (!expression_is_set(expression))
+        return NO_ARGUMENT;
+    const struct operand *path = &expression->path;
+    function->has_plain_arguments &= is_argument(expression) && expression->argument < REGISTER_ARGUMENTS &&
+                                     !path->load_count && !(path->size % 8) && !path->addend;
+    return (int)expression->argument;
+}
+
+static int describe(const struct planned_allocator *allocator, struct hookable_function *function)
+{
+    struct allocator_signature signature = *allocator->signature;
+    struct expression *places = signature.places;
+    struct hook_function *description = &function->description;
+    *description = (struct hook_function){.site_flags = (uint16_t)allocator->site_flags,
+                                          .flags = signature.is_free ? HOOK_FREES : 0,
+                                          .domain = (uint8_t)allocator->domain};
+    function->is_custom = allocator->is_custom || allocator->is_wide;
+    function->has_plain_arguments = !(allocator->site_flags & (SITE_COPIES_TEXT | SITE_FREES_HEAP));
+    function->size = plain_argument(&places[ALLOC_SIZE], function);
+    function->count = plain_argument(&places[ALLOC_COUNT], function);
+    function->block = plain_argument(&places[ALLOC_OLD_POINTER], function);
+    function->has_plain_arguments &= (signature.is_free ? function->block : function->size) != NO_ARGUMENT;
+    if (expression_is_set(&places[ALLOC_OUT_POINTER])) {
+        if (allocator->is_named_by_user)
+            return fail(-ENOTSUP, "has a result that must be read from memory");
+        description->flags |=
+            HOOK_STORES | (places[ALLOC_OLD_POINTER].path.load_count ? HOOK_RESIZES_STORED : 0);
+        places[ALLOC_OLD_POINTER].path.load_count = 0;
+    }
+    for (int i = 0; i < ALLOC_PLACE_COUNT; i++)
+        TRY(bind(&places[i], i == ALLOC_COUNT, &description->operands[i]));
+    return 0;
+}
+
+static int plan_hook(struct binary *binary, const struct planned_allocator *allocator,
+                     struct hookable_function *function)
+{
+    TRY(describe(allocator, function));
+    const struct allocator_signature *signature = allocator->signature;
+    if (allocator->is_named_by_user && !signature->is_free &&
+        !hook_sites_has_few_arguments(binary, allocator->symbol, HOOK_STACK_ARGUMENTS * sizeof(uint64_t)))
+        return fail(-ENOTSUP, "may take more arguments than a hook can pass on");
+    unsigned wanted = 0;
+    for (int i = 0; i < ALLOC_PLACE_COUNT; i++)
+        wanted |= expression_argument_mask(&signature->places[i]);
+    function->sites =
+        hook_sites_find(binary, allocator->symbol, wanted,
+                        signature->is_free && function->has_plain_arguments ? function->block : -1);
+    return function->sites.list.count ? 0 : fail(-ENOTSUP, "has no safe site for a hook");
+}
+
+void hook_plan_init(struct hook_plan *plan, const struct probe_plan *probes, struct binary *binary)
+{
+    *plan = (struct hook_plan){0};
+    /* Go's stacks are small, and move. */
+    if (probes->allocators.count && binary_is_go(binary))
+        plan->obstacle = xasprintf("%s is written in Go", binary_path(binary));
+    for (size_t i = 0; !plan->obstacle && i < probes->allocators.count; i++) {
+        struct planned_hook *hook = vector_add(&plan->hooks);
+        hook->allocator = &probes->allocators.items[i];
+        if (plan_hook(binary, hook->allocator, &hook->function) < 0)
+            plan->obstacle =
+                xasprintf("%s in %s %s", hook->allocator->symbol->name, binary_path(binary), error_message());
+    }
+}
+
+void hook_plan_deinit(struct hook_plan *plan)
+{
+    vector_for_each(hook, &plan->hooks)
+        vector_free(&hook->function.sites.list);
+    vector_free(&plan->hooks);
+    free(TAKE(plan->obstacle));
+}
