@@ -60,11 +60,10 @@ enum park_reason {
 
 struct park {
     const struct globals *globals;
-    const volatile struct hold_state *hold; /* for PARK_FOR_CHILD, the child's */
+    const volatile struct process_state *process; /* for PARK_FOR_CHILD, the child */
     __u64 deadline;
     __u32 reason, number;
     __u64 request_id;
-    const volatile struct loan_state *loan;
     __u64 offer; /* PARK_FOR_LOAN: it waits while this is the loan's progress */
     bool needs_no_lease;
 };
@@ -74,11 +73,12 @@ static __always_inline bool is_fulfilled(const struct park *park)
     if (park->reason == PARK_FOR_ROOM)
         return !rings_are_filled(park->globals, 2);
     if (park->reason == PARK_FOR_LOAN)
-        return park->loan->progress != park->offer;
+        return park->process->hooks.loan.progress != park->offer;
     if (park->reason == PARK_FOR_CHILD)
-        return !park->hold->request;
+        return !park->process->hold.request;
     /* A thread that a holder has interrupted stops as soon as it leaves the probe. */
-    return park->hold->answered >= park->number || park->hold->request == (park->request_id | REQUEST_HELD);
+    return park->process->hold.answered >= park->number ||
+           park->process->hold.request == (park->request_id | REQUEST_HELD);
 }
 
 static __always_inline bool must_leave(const struct park *park, struct task_struct *task)
@@ -144,7 +144,8 @@ __hidden __noinline void hold_in_probe(const struct traced *traced, enum record_
     }
     struct hold_state *hold = &traced->process->hold;
     __u32 number = record->hold = __sync_fetch_and_add(&hold->asked, 1) + 1;
-    struct park park = {globals, hold, record->record.time + LONGEST_PARK_NS, PARK_FOR_ANSWER, number};
+    struct park park = {globals, traced->process, record->record.time + LONGEST_PARK_NS, PARK_FOR_ANSWER,
+                        number};
     /* A stopped thread uses no CPU, and on older kernels does not stand in the way of attaching. */
     if (can_be_stopped(globals, bpf_get_current_task_btf())) {
         struct hold_request request = {
@@ -164,7 +165,7 @@ __hidden __noinline void hold_in_probe(const struct traced *traced, enum record_
 __hidden __noinline void hold_until_rings_drain(const struct traced *traced)
 {
     __u64 began = bpf_ktime_get_ns();
-    struct park park = {traced->globals, &traced->process->hold, began + LONGEST_PARK_NS, PARK_FOR_ROOM};
+    struct park park = {traced->globals, traced->process, began + LONGEST_PARK_NS, PARK_FOR_ROOM};
     if (must_leave(&park, bpf_get_current_task_btf()))
         return;
     park_thread(traced, &park);
@@ -180,7 +181,7 @@ __hidden __noinline void hold_until_child_is_free(const struct traced *traced)
     struct process_state *child = array_at(&processes, traced->process->hold.last_child - 1);
     if (!child)
         return;
-    struct park park = {traced->globals, &child->hold, bpf_ktime_get_ns() + LONGEST_PARK_NS, PARK_FOR_CHILD};
+    struct park park = {traced->globals, child, bpf_ktime_get_ns() + LONGEST_PARK_NS, PARK_FOR_CHILD};
     if (!is_fulfilled(&park))
         park_thread(traced, &park);
 }
@@ -197,13 +198,9 @@ __hidden __noinline void hold_for_loan(const struct traced *traced)
     if (record)
         bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
     bool is_patient = is_held(traced->process);
-    struct park park = {traced->globals,
-                        &traced->process->hold,
-                        now + (is_patient ? LONGEST_PARK_NS : LOAN_OFFER_NS),
-                        PARK_FOR_LOAN,
-                        .loan = loan,
-                        .offer = offer,
-                        .needs_no_lease = !is_patient};
+    struct park park = {
+        traced->globals, traced->process, now + (is_patient ? LONGEST_PARK_NS : LOAN_OFFER_NS),
+        PARK_FOR_LOAN,   .offer = offer,  .needs_no_lease = !is_patient};
     park_thread(traced, &park);
     park.offer = loan_word(LOAN_TAKEN, traced->thread->tid);
     if (__sync_val_compare_and_swap(&loan->progress, offer, LOAN_NONE) != park.offer)
