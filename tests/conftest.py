@@ -16,10 +16,13 @@ def pytest_addoption(parser):
     parser.addoption("--prebuild", action="store_true", help="with --collect-only: build the declared workloads")
 
 
-def pytest_configure():
+def pytest_configure(config):
     # Under sudo, heapstep would run commands as the caller, who cannot enter root's temporary folders.
     for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "DEBUGINFOD_URLS", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"):
         os.environ.pop(name, None)
+    # A worker inherits what follows. It could not always set it: xdist may run it outside its main thread.
+    if hasattr(config, "workerinput"):
+        return
     # A background job, or one under nohup, starts with these ignored, and every child would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
