@@ -48,18 +48,23 @@ static __always_inline void note_touch(const struct hit *hit, const struct hook_
     hooks->is_touching_pool = true;
 }
 
-__hidden __noinline void hook_on_report(const struct hit *hit)
+__hidden __noinline bool hook_on_report(const struct hit *hit)
 {
     struct hook_report report;
     __u64 address;
     if (!hit->traced.process->hooks.are_ours)
-        return;
-    if (!read_first_operand(hit, &address) || bpf_probe_read_user(&report, sizeof(report), (void *)address))
+        return false;
+    if (!read_first_operand(hit, &address) || bpf_probe_read_user(&report, sizeof(report), (void *)address) ||
+        (report.kind == HOOK_MARKER &&
+         bpf_probe_read_user(&hit->scratch->marker, sizeof(hit->scratch->marker), (void *)report.address))) {
         count_lost(hit->traced.globals, LOSS_UNREADABLE);
-    else if (report.kind == HOOK_FREED_HEAP)
+        return false;
+    }
+    if (report.kind == HOOK_FREED_HEAP)
         hit->traced.process->has_freed_heap = true;
     else if (report.kind == HOOK_TOUCHING_POOL || report.kind == HOOK_TOUCHED_POOL)
         note_touch(hit, &report);
-    else
+    else if (report.kind != HOOK_MARKER || (report.flags & HOOK_WAKES_READER && hit->traced.globals->reader_asleep))
         send_call(hit, &report);
+    return report.kind == HOOK_MARKER;
 }

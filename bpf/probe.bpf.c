@@ -173,7 +173,8 @@ static __always_inline enum record_type handle_instruction(const struct hit *hit
         heap_sampled_elsewhere(hit);
         break;
     case ACTION_HOOK:
-        hook_on_report(hit);
+        if (hook_on_report(hit))
+            step_report(hit);
         break;
     case ACTION_MMAP:
     case ACTION_MUNMAP:
@@ -254,10 +255,8 @@ static __always_inline bool may_lend(const struct hit *hit, bool is_return)
     __u32 action = hit->site->action;
     if (hit->traced.process->hooks.loan.progress != LOAN_WANTED || calls_of(hit)->alloc.sp)
         return false;
-    /* The thread's registers go just below its stack pointer, where a stepped instruction may have written.
-     */
-    if (action == ACTION_FREE)
-        return !(hit->site->flags & SITE_STEPPED);
+    if (action == ACTION_FREE || (action == ACTION_REPORT && hit->site->group == GROUP_MARKERS))
+        return !(hit->site->flags & (SITE_STEPPED | SITE_LONG_NOP));
     return action == ACTION_ALLOC ? is_return : action == ACTION_ALLOC_RETURN || action == ACTION_LOAN;
 }
 

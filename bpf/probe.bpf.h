@@ -3,6 +3,8 @@
 
 #include "unwind.bpf.h"
 
+#include "abi/hook_markers.h"
+
 SHARED_ARRAY(sites, struct probe_site, MAX_SITES);
 
 /* Where an allocator call stands with the table of heap_calls.bpf.h. */
@@ -33,6 +35,7 @@ struct probe_scratch {
     __u32 populated_pages; /* the running total when that call began */
     __u64 pool_faults;     /* that the thread has taken on the pool of the hooks */
     __u64 value;           /* the result of read_operand_slowly() */
+    struct hook_marker_hit marker;
     union {
         struct walk walk;
         char texts[2 * REPORT_TEXT_SIZE];
@@ -91,7 +94,8 @@ __hidden void region_return(const struct hit *hit);
 __hidden void heap_free(const struct hit *hit);
 __hidden void heap_sampled_elsewhere(const struct hit *hit);
 __hidden void heap_abandon_call(const struct hit *hit);
-__hidden void hook_on_report(const struct hit *hit);
+/* Returns true for a marker, whose hit is then in the scratch for step_report(). */
+__hidden bool hook_on_report(const struct hit *hit);
 __hidden void step_report(const struct hit *hit);
 
 static __always_inline __u32 domain_of(const struct hit *hit)

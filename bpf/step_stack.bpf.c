@@ -41,7 +41,11 @@ static long climb(__u32 round, struct walk **argument)
 
 static __always_inline void walk_to_end(struct walk *walk, struct task_struct *task)
 {
+    __u64 ip = walk->ip, sp = walk->sp, fp = walk->fp;
     walk_begin(walk, task, walk->layout, WALK_FROM_HERE);
+    walk->ip = ip;
+    walk->sp = sp;
+    walk->fp = fp;
     struct walk *argument = walk;
     bpf_loop(STACK_MAX_DEPTH, climb, &argument, 0);
     walk->sp |= walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0;
@@ -53,9 +57,6 @@ __noinline int step_stack_find_end(struct walk *walk, __u32 slot)
     if (!walk)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    const struct user_registers *regs = task_registers(task);
-    walk->sp = regs->sp;
-    walk->ip = REGS_IP(regs);
     const struct process_state *process = array_at(&processes, slot);
     if (!process)
         return 0;
@@ -72,10 +73,9 @@ __noinline int step_stack_find_end(struct walk *walk, __u32 slot)
         walk->ip = last_address;
         return 0;
     }
-    bool is_on_own_stack =
-        top - walk->sp < (top == task->mm->start_stack ? MAIN_STACK_GAP : THREAD_STACK_REACH);
+    bool is_lasting = is_on_own_stack(task, top, walk->sp);
     walk_to_end(walk, task);
-    if (is_on_own_stack) {
+    if (is_lasting) {
         cached->end = walk->sp;
         cached->last_address = walk->ip;
         cached->check = mix_in(mix_in(key, walk->sp), walk->ip);

@@ -18,5 +18,13 @@ static __always_inline __u64 own_stack_top(struct task_struct *task, __u64 sp)
     return task->pid != task->tgid || is_on_thread_stack ? thread_top : main_top;
 }
 
-/* Leaves the stack's end, as abi/records.h defines it, in walk->sp, and its last address in walk->ip. */
+static __always_inline bool is_on_own_stack(struct task_struct *task, __u64 top, __u64 sp)
+{
+    return top - sp < (top == task->mm->start_stack ? MAIN_STACK_GAP : THREAD_STACK_REACH);
+}
+
+/*
+ * Starts from the walk's ip, sp and fp. Leaves the stack's end, as abi/records.h defines it, in walk->sp, and
+ * its last address in walk->ip.
+ */
 int step_stack_find_end(struct walk *walk, __u32 slot);

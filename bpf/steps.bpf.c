@@ -1,9 +1,9 @@
 /* Step boundaries, plans and presets. User space gives each hit its meaning, and pairs them up. */
 #include "step_stack.bpf.h"
 
-static __always_inline __u64 read_text(const struct operand *operand, __u64 address, char *text)
+static __always_inline __u64 read_text(bool is_text, __u64 address, char *text)
 {
-    if (!operand->is_string || !address)
+    if (!is_text || !address)
         return 0;
     long length = bpf_probe_read_user_str(text, REPORT_TEXT_SIZE, (void *)address);
     barrier_var(length);
@@ -14,11 +14,16 @@ static __always_inline void describe_thread(const struct hit *hit, struct report
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct mm_struct *mm = task->mm;
-    record->sp = hit->regs->sp;
+    const struct hook_marker_hit *where = &hit->scratch->marker;
+    record->site = where->site;
+    record->sp = where->sp;
     record->stack_top = own_stack_top(task, record->sp);
     if (record->stack_top == mm->start_stack)
         record->record.flags |= REPORT_ON_MAIN_STACK;
-    record->return_address = hit->site->flags & SITE_ENTRY ? return_address_at_entry(hit->regs) : 0;
+    if (hit->site->flags & SITE_ENTRY)
+        record->return_address = return_address_at_entry(hit->regs);
+    else
+        record->place_key = is_on_own_stack(task, record->stack_top, record->sp) ? where->place_key : 0;
     record->page_faults = task->min_flt + task->maj_flt - hit->scratch->pool_faults;
     record->resident_pages =
         RESIDENT_PAGES(mm, MM_FILEPAGES) + RESIDENT_PAGES(mm, MM_ANONPAGES) +
@@ -33,7 +38,6 @@ static __always_inline void send_report(const struct hit *hit, const __u64 *valu
     if (!record)
         return;
     record->record.flags = flags;
-    record->site = hit->site_index;
     record->text_lengths[0] = first_length;
     record->text_lengths[1] = second_length;
     __builtin_memcpy(record->values, values, sizeof(record->values));
@@ -43,26 +47,44 @@ static __always_inline void send_report(const struct hit *hit, const __u64 *valu
     record_submit(&hit->traced, RING_STEP, record);
 }
 
-__hidden __noinline void step_report(const struct hit *hit)
+/* Puts a probe's own hit in the form in which a hook gives a marker's. Returns its flags, or -1 to skip it. */
+static __always_inline int read_hit(const struct hit *hit, __u64 *values)
 {
     const struct operand *operands = hit->site->operands;
-    __u64 values[SITE_OPERAND_COUNT];
     read_operand(hit, &hit->site->skip_if, &values[0]);
     if (values[0])
-        return;
+        return -1;
     __u8 flags = 0;
 #pragma unroll
     for (int i = 0; i < REPORT_OPERAND_COUNT; i++) {
         flags |= !read_operand(hit, &operands[i], &values[i]) << i;
         barrier_var(flags);
     }
+    hit->scratch->marker = (struct hook_marker_hit){.ip = REGS_IP(hit->regs),
+                                                    .sp = hit->regs->sp,
+                                                    .fp = REGS_FP(hit->regs),
+                                                    .site = hit->site_index,
+                                                    .texts = operands[0].is_string | operands[1].is_string << 1};
+    return flags;
+}
+
+__hidden __noinline void step_report(const struct hit *hit)
+{
+    const struct hook_marker_hit *where = &hit->scratch->marker;
+    __u64 values[SITE_OPERAND_COUNT] = {where->values[0], where->values[1], where->values[2]};
+    int flags = hit->site->action == ACTION_HOOK ? REPORT_FROM_HOOK : read_hit(hit, values);
+    if (flags < 0)
+        return;
     /* The walk shares its room with the texts, so it comes first. */
     struct walk *walk = &hit->scratch->walk;
+    walk->ip = where->ip;
+    walk->sp = where->sp;
+    walk->fp = where->fp;
     step_stack_find_end(walk, hit->traced.thread->slot);
     values[REPORT_STACK_END] = walk->sp;
     values[REPORT_LAST_ADDRESS] = walk->ip;
-    __u64 first = read_text(&operands[0], values[0], hit->scratch->texts);
-    __u64 second = read_text(&operands[1], values[1], hit->scratch->texts + first);
+    __u64 first = read_text(where->texts & 1, values[0], hit->scratch->texts);
+    __u64 second = read_text(where->texts & 2, values[1], hit->scratch->texts + first);
     /* A reservation's size must be a constant. */
     if (first + second == 0)
         send_report(hit, values, flags, first, second, 0);

@@ -17,7 +17,7 @@
  */
 #pragma once
 
-#include "abi/hooks.h"
+#include "abi/hook_markers.h"
 
 enum {
     HOOK_CHUNKS = 512,
@@ -76,5 +76,6 @@ struct hook_pool {
     _Alignas(64) __u64 missed_rules;
     _Alignas(4096) union hook_rule rules[1 << HOOK_RULE_BITS];
     __u64 sent_stacks[HOOK_SENT_STACKS]; /* their hashes; one that is pushed out is just sent again */
+    struct hook_place places[HOOK_PLACES];
     struct hook_chunk chunks[HOOK_CHUNKS];
 };

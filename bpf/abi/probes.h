@@ -50,6 +50,17 @@ enum {
     UNLOADED_FILES = 8
 };
 
+/* The probes of one group are attached, and dropped, together. */
+enum probe_group {
+    GROUP_PROCESS,    /* the loader, catch, exits and ptrace */
+    GROUP_HEAP,       /* allocator functions */
+    GROUP_REGIONS,    /* mmap and its relatives */
+    GROUP_HEAP_USDT,  /* otel_memory */
+    GROUP_MARKERS,    /* heapstep.h */
+    GROUP_FIRST_STEP, /* then one for each --step and each preset, the same in every file */
+    GROUP_LIMIT = 64
+};
+
 enum probe_action {
     ACTION_ALLOC = 1,     /* ALLOC_* operands; the result is read when the call returns */
     ACTION_ALLOC_RETURN,  /* a return instruction of an ACTION_ALLOC function that has no return probe */

@@ -136,6 +136,7 @@ enum hook_kind {
     HOOK_FREE,
     HOOK_RELEASE,
     HOOK_STACK, /* in a ring only: `address` is its image, and its addresses follow */
+    HOOK_MARKER,
     HOOK_FREED_HEAP,
     HOOK_TOUCHING_POOL,
     HOOK_TOUCHED_POOL,
@@ -184,7 +185,11 @@ struct report_record {
     struct record record;
     __u32 site;
     __u16 text_lengths[2];
-    __u64 sp, stack_top, return_address, page_faults, resident_pages;
+    __u64 sp, stack_top, page_faults, resident_pages;
+    union {
+        __u64 return_address; /* at a function's entry */
+        __u64 place_key;      /* of a hooked marker whose place the hooks are to learn; see hook_markers.h */
+    };
     __u64 values[SITE_OPERAND_COUNT];
 };
 

@@ -22,6 +22,8 @@ enum {
 enum report_flags {
     REPORT_UNREAD_OPERANDS = (1 << REPORT_OPERAND_COUNT) - 1, /* a bit for each in which a load failed */
     REPORT_ON_MAIN_STACK = 1 << REPORT_OPERAND_COUNT,         /* `stack_top` is exact, and not just near */
+    REPORT_FROM_HOOK = REPORT_ON_MAIN_STACK << 1,
+    REPORT_LACKS_COUNTERS = REPORT_FROM_HOOK << 1, /* it has come through a ring */
 };
 
 _Static_assert((int)REPORT_LAST_ADDRESS < (int)SITE_OPERAND_COUNT, "the values of a report");

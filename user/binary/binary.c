@@ -137,6 +137,19 @@ bool binary_has_section(const struct binary *binary, const char *name)
     return elf_file_has_section(binary->file, name);
 }
 
+uint64_t binary_section_address(const struct binary *binary, const char *name, uint64_t *size)
+{
+    struct section section;
+    if (!elf_file_find_section(binary->file, name, &section))
+        return 0;
+    uint64_t start = section.header.sh_addr;
+    const GElf_Phdr *segment = binary_segment_at(binary, start, PF_R);
+    if (!segment || section.header.sh_size > segment->p_vaddr + segment->p_filesz - start)
+        return 0;
+    *size = section.header.sh_size;
+    return start;
+}
+
 bool binary_section_has_text(const struct binary *binary, const char *name, const char *text)
 {
     enum {

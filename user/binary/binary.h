@@ -33,6 +33,8 @@ bool binary_has_thread_locals(const struct binary *binary);
 bool binary_is_go(const struct binary *binary);
 bool binary_has_section(const struct binary *binary, const char *name);
 bool binary_section_has_text(const struct binary *binary, const char *name, const char *text);
+/* Of a section that is loaded whole; or 0. */
+uint64_t binary_section_address(const struct binary *binary, const char *name, uint64_t *size);
 bool binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *file_offset);
 /* What to subtract from a run-time address in the executable mapping [start, ...) of `file_offset`. */
 bool binary_load_bias(const struct binary *binary, uint64_t start, uint64_t file_offset, uint64_t *bias);

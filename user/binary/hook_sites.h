@@ -44,6 +44,11 @@ struct hook_sites {
     VECTOR(struct hook_site) list;
 };
 
+static inline unsigned hook_register_of_dwarf(unsigned number)
+{
+    return number < 8 ? (const uint8_t[]){0, 2, 1, 3, 6, 7, 5, 4}[number] : number;
+}
+
 /* The register of integer argument `index`, of the first six. */
 static inline unsigned hook_argument_register(unsigned index)
 {

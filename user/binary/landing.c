@@ -319,6 +319,33 @@ struct machine_code landing_generate(const struct landing_request *request)
     return finish(&out);
 }
 
+struct machine_code landing_generate_marker(const struct hookable_marker *marker, uint64_t address,
+                                            const struct landing_links *links)
+{
+    struct marker_words {
+        uint64_t description, enter;
+        struct hook_marker_site site;
+        uint64_t end; /* as in struct landing_words */
+    };
+    struct assembler *out = &(struct assembler){.origin = address};
+    uint64_t words = address + MARKER_LANDING_SIZE - sizeof(struct marker_words);
+    move_sp(out, -HOOK_RED_ZONE);
+    for (int i = HOOK_MARKER_VALUES - 1; i >= 0; i--)
+        EMIT(PUSH, marker->registers[i] == NO_ARGUMENT ? IMM(0) : NUMBERED(marker->registers[i]));
+    EMIT(PUSH, MEM(RIP, words + offsetof(struct marker_words, description)));
+    EMIT(CALL, MEM(RIP, words + offsetof(struct marker_words, enter)));
+    move_sp(out, sizeof(struct hook_marker_frame));
+    jump(out, ZYDIS_MNEMONIC_JMP, marker->description.address + MARKER_SIZE);
+    while (!out->has_failed && here(out) != words)
+        emit(out, ZYDIS_MNEMONIC_INT3, NULL, 0);
+    out->code.site_at = out->code.size + offsetof(struct marker_words, site.site);
+    append(out,
+           &(struct marker_words){words + offsetof(struct marker_words, site), links->marker, marker->description,
+                                  UINT64_MAX},
+           sizeof(struct marker_words));
+    return finish(out);
+}
+
 struct machine_code landing_generate_jump(uint64_t from, uint64_t to)
 {
     struct assembler *out = &(struct assembler){.origin = from};

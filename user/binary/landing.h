@@ -1,17 +1,21 @@
-/* Generates the code at which a patched function lands. abi/hooks.h explains its part. */
+/* Generates the code at which a patched function or marker lands. abi/hooks.h explains its part. */
 #pragma once
 
-#include "abi/hooks.h"
+#include "abi/hook_markers.h"
 #include "binary/spare_code.h"
 
 enum {
     LANDING_MAX_SIZE = 640,
-    NO_ARGUMENT = -1
+    NO_ARGUMENT = -1,
+    MARKER_LANDING_SIZE = 96,
+    /* A marker is a no-op of one byte, on which its probe is, and a long one, which is patched. */
+    MARKER_PATCH_OFFSET = 1,
+    MARKER_SIZE = 11
 };
 
 /* Addresses in the stub. */
 struct landing_links {
-    uint64_t enter, leave, counters, masks, cell_mask;
+    uint64_t enter, leave, marker, counters, masks, cell_mask;
     uint32_t cell_factor;
 };
 
@@ -34,11 +38,20 @@ struct landing_request {
     const struct landing_links *links;
 };
 
+struct hookable_marker {
+    struct hook_marker_site description;
+    int registers[HOOK_MARKER_VALUES]; /* or NO_ARGUMENT */
+};
+
 struct machine_code {
     uint8_t bytes[LANDING_MAX_SIZE];
     size_t size; /* 0 if something that it refers to is out of reach */
+    size_t site_at; /* of a marker's `site`, which may differ in a landing that is otherwise the same; or 0 */
 };
 
 struct machine_code landing_generate(const struct landing_request *request);
+/* The marker has the addresses that it has in the process. */
+struct machine_code landing_generate_marker(const struct hookable_marker *marker, uint64_t address,
+ const struct landing_links *links);
 struct machine_code landing_generate_jump(uint64_t from, uint64_t to);
 struct machine_code landing_generate_pad(void);

@@ -16,14 +16,12 @@ enum {
 
 static bool read_saved_registers(Dwarf_Frame *frame, struct pad *pad)
 {
-    static const uint8_t dwarf_numbers[HOOK_REGISTERS] = {0, 2, 1,  3,  7,  6,  4,  5,
-                                                          8, 9, 10, 11, 12, 13, 14, 15};
     for (unsigned number = 0; number < HOOK_REGISTERS; number++) {
         Dwarf_Op room[3], *operations;
         size_t count;
-        if (dwarf_numbers[number] == architecture_x86.sp)
+        if (number == architecture_x86.sp)
             continue;
-        if (dwarf_frame_register(frame, dwarf_numbers[number], room, &operations, &count) != 0)
+        if (dwarf_frame_register(frame, number, room, &operations, &count) != 0)
             return false;
         if (!count)
             continue;
@@ -31,7 +29,7 @@ static bool read_saved_registers(Dwarf_Frame *frame, struct pad *pad)
         if (operations[0].atom != DW_OP_call_frame_cfa || below < 16 || below > LOWEST_SAVED || below % 8 ||
             operations[1].atom != DW_OP_plus_uconst)
             return false;
-        pad->saved_at[number] = (uint8_t)below;
+        pad->saved_at[hook_register_of_dwarf(number)] = (uint8_t)below;
     }
     return true;
 }

@@ -335,6 +335,8 @@ static void settle_defaults(struct recording *recording)
         fit_samplers(recording, is_command);
     else if (recording->sample_hz == UNSET)
         recording->sample_hz = is_command ? COMMAND_HZ : LIVE_HZ;
+    if (recording->target.heap.via != VIA_UPROBES)
+        probe_request_allow_hooks(recording->probes);
     recording->target.probes = recording->probes;
     recording->capture.heap_mode = mode;
     recording->target.heap =

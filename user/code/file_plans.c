@@ -24,7 +24,7 @@ static void install_sites(struct files *files, struct file_plan *plan)
                        probe->site.operands[i].base == REGISTER_IP;
         /* The kernel refuses a long nop that crosses into the next page. */
         bool fits_page = (probe->file_offset + 1) % COPY_PAGE + LONG_NOP_SIZE < COPY_PAGE;
-        if (probe->has_long_nop && fits_page && !uses_ip && is_long_nop_cheap) {
+        if (probe->has_long_nop && !probe->may_be_hooked && fits_page && !uses_ip && is_long_nop_cheap) {
             probe->file_offset++;
             probe->site.flags |= SITE_LONG_NOP;
         }
@@ -64,7 +64,7 @@ const struct hook_plan *file_plans_hooks(struct files *files, struct file *file,
                                          const struct probe_request *request)
 {
     struct file_plan *plan = get(files, file, request);
-    if (!plan->hooks.hooks.count && !plan->hooks.obstacle)
+    if (!plan->hooks.is_made)
         hook_plan_init(&plan->hooks, &plan->plan, file->binary);
     return &plan->hooks;
 }

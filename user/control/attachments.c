@@ -165,31 +165,30 @@ void attachments_remove_unmapped(const struct process *process, const file_list 
     }
 }
 
-void attachments_list_allocators(const struct process *process, bool are_hooked, file_list *files)
+void attachments_list_files(const struct process *process, unsigned group, bool are_hooked, file_list *files)
 {
     vector_for_each(attachment, &process->attachments->list)
-        if (attachment->group == GROUP_HEAP && !file_is_stub(attachment->file) &&
+        if (attachment->group == group && !file_is_stub(attachment->file) &&
             (are_hooked ? attachment->is_hooked : attachment->links.count > 0))
             vector_push(files, attachment->file);
 }
 
-void attachments_leave_to_hooks(const struct process *process, struct file *file)
+void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group)
 {
-    vector_push(&process->attachments->list,
-                (struct attachment){file_retain(file), GROUP_HEAP, .is_hooked = true});
+    vector_push(&process->attachments->list, (struct attachment){file_retain(file), group, .is_hooked = true});
     for (size_t i = process->attachments->list.count - 1; i-- > 0;) {
         const struct attachment *attachment = &process->attachments->list.items[i];
-        if (attachment->file != file || attachment->group != GROUP_HEAP)
+        if (attachment->file != file || attachment->group != group)
             continue;
-        mute_group(process, file, GROUP_HEAP);
+        mute_group(process, file, group);
         remove_at(process, i, true);
     }
 }
 
-void attachments_take_back_from_hooks(const struct process *process)
+void attachments_take_back_from_hooks(const struct process *process, unsigned group)
 {
     for (size_t i = process->attachments->list.count; i-- > 0;)
-        if (process->attachments->list.items[i].is_hooked)
+        if (process->attachments->list.items[i].is_hooked && process->attachments->list.items[i].group == group)
             remove_at(process, i, false);
 }
 
@@ -213,7 +212,7 @@ void attachments_rebind(struct process *process, pid_t tid,
     attachments->list = (attachment_list){0};
     vector_for_each(attachment, &old)
         if (attachment->is_hooked)
-            attachments_leave_to_hooks(process, attachment->file);
+            attachments_leave_to_hooks(process, attachment->file, attachment->group);
     vector_for_each(attachment, &old)
         attach_file(process, attachment->file);
     process->state->ticket = attachments->ticket;

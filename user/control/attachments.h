@@ -25,12 +25,12 @@ uint64_t attachments_placed(const struct process *process, const struct file *fi
 /* Unless it `is_urgent`, as when the probes still cost the process time, closing them may be put off. */
 void attachments_remove_groups(const struct process *process, uint64_t groups, bool is_urgent);
 void attachments_remove_unmapped(const struct process *process, const file_list *mapped);
-/* Appends the files whose allocator functions have hooks, or else those where they have probes. */
-void attachments_list_allocators(const struct process *process, bool are_hooked, file_list *files);
-/* Removes the probes from the file's allocator, and keeps them from being placed again. */
-void attachments_leave_to_hooks(const struct process *process, struct file *file);
+/* Appends the files in which hooks stand in for the group's probes, or else those that have the probes. */
+void attachments_list_files(const struct process *process, unsigned group, bool are_hooked, file_list *files);
+/* Removes those probes, and keeps them from being placed again. */
+void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group);
 /* Lets them be placed again, in every file. */
-void attachments_take_back_from_hooks(const struct process *process);
+void attachments_take_back_from_hooks(const struct process *process, unsigned group);
 /* Takes the probes out of every file but the system's runtimes, for good. */
 void attachments_withdraw(const struct process *process);
 

@@ -9,6 +9,13 @@
 #include "control/governor.h"
 #include "control/hooks/hooking.h"
 #include "control/thinning.h"
+#include "kernel/kernel.h"
+#include "kernel/site_table.h"
+
+enum {
+    MARKER_TRAPS_BEFORE_MOVE = 200000,
+    MARKER_PERCENT_BEFORE_MOVE = 10
+};
 
 struct family {
     struct governor governor;
@@ -24,6 +31,7 @@ struct budget {
     uint64_t raw_costs_ns[COST_COUNT], raw_total_ns; /* at the last charge */
     uint64_t cut_descendant;                         /* the serial of the first one that had to step down */
     struct thinning_history history;
+    uint64_t markers_judged_ns; /* their cost when it was last weighed against the CPU time */
 };
 
 static struct budget *budget_of(struct governor_member *member)
@@ -71,13 +79,18 @@ static unsigned payer_for_process_probes(const struct process *process)
     return payer;
 }
 
+static uint64_t raw_cost_ns(const struct process *process, unsigned account)
+{
+    return cost_of_account_ns(process, account) + (account == GROUP_MARKERS ? hooking_cost_ns(process, account) : 0);
+}
+
 static void charge(struct budget *budget, uint64_t now)
 {
     const struct process *process = budget->process;
     struct governor_usage usage = budget->member.usage;
-    budget->raw_total_ns = usage.hooks_ns = MAX(usage.hooks_ns, hooking_cost_ns(process));
+    budget->raw_total_ns = usage.hooks_ns = MAX(usage.hooks_ns, hooking_cost_ns(process, GROUP_HEAP));
     for (unsigned account = 0; account < COST_COUNT; account++) {
-        uint64_t total = cost_of_account_ns(process, account), added = total - budget->raw_costs_ns[account];
+        uint64_t total = raw_cost_ns(process, account), added = total - budget->raw_costs_ns[account];
         usage.costs_ns[account == GROUP_PROCESS && added ? payer_for_process_probes(process) : account] +=
             added;
         budget->raw_costs_ns[account] = total;
@@ -166,15 +179,30 @@ static void govern(struct family *family, uint64_t now)
     }
 }
 
+/* Without a budget for them, markers give up their exact counters only for a gain that is plain to see. */
+static void move_costly_markers(struct process *process)
+{
+    struct budget *budget = process->budget;
+    uint64_t cost = cost_of_account_ns(process, GROUP_MARKERS);
+    if (process->settings.options->budget.covers_steps || !process_is_traced(process) ||
+        cost <= budget->markers_judged_ns + MARKER_TRAPS_BEFORE_MOVE * site_table_trap_ns(process->services->kernel->sites) ||
+        hooking_state(process, GROUP_MARKERS) != HOOKS_POSSIBLE)
+        return;
+    budget->markers_judged_ns = cost;
+    if (cost * 100 >= cost_cpu_ns(process) * MARKER_PERCENT_BEFORE_MOVE)
+        thinning_take_step(process, &budget->history, LADDER_MOVE_MARKERS, GROUP_MARKERS, 0);
+}
+
 void budget_enforce(struct process *process)
 {
+    move_costly_markers(process);
     struct family *family = process->budget->family;
     if (!family || family->members.items[0] != &process->budget->member)
         return;
     uint64_t now = clock_now_ns(), spent = 0;
     for (size_t i = family->members.count; i-- > 0;) {
         struct budget *budget = budget_of(family->members.items[i]);
-        uint64_t total = cost_of_probes_ns(budget->process) + hooking_cost_ns(budget->process);
+        uint64_t total = cost_of_probes_ns(budget->process) + hooking_cost_ns(budget->process, GROUP_HEAP) + hooking_cost_ns(budget->process, GROUP_MARKERS);
         if (process_is_traced(budget->process))
             spent += saturating_subtract(total, budget->raw_total_ns);
         else if (!leave(budget))

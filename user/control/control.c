@@ -177,7 +177,9 @@ static void forget(struct control *control, struct process *process)
 {
     cost_add_to(process, &control->past_costs);
     control->past_matched_groups |= probing_matched_groups(process);
+    uint32_t slot = process->key.slot;
     follower_forget(control->follower, process);
+    hook_rings_forget(control->hooks.rings, slot);
 }
 
 void control_forget(struct control *control, uint32_t slot)

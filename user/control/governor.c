@@ -83,9 +83,11 @@ static double bill_for_hooks(struct governor *governor, struct governor_member *
     return 0;
 }
 
-static bool is_excused(const struct governor_member *member)
+static bool is_excused(const struct governor_member *member, unsigned account)
 {
-    return member->position.hooks == HOOKS_PENDING && member->excused_ns < MOST_EXCUSED_NS;
+    bool is_pending = (account == GROUP_HEAP && member->position.hooks == HOOKS_PENDING) ||
+                      (account == GROUP_MARKERS && member->position.marker_hooks == HOOKS_PENDING);
+    return is_pending && member->excused_ns < MOST_EXCUSED_NS;
 }
 
 void governor_charge(struct governor *governor, struct governor_member *member,
@@ -103,11 +105,11 @@ void governor_charge(struct governor *governor, struct governor_member *member,
     costs[GROUP_HEAP_USDT] = 0;
     double pardon = member->charged_at ? (double)(now - member->charged_at) * FLOOR_SHARE : 0;
     member->excused_ns = MAX(member->excused_ns - pardon, 0);
-    if (is_excused(member)) {
-        member->excused_ns += costs[GROUP_HEAP];
-        costs[GROUP_HEAP] = 0;
-    }
     for (unsigned account = 0; account < COST_COUNT; account++) {
+        if (is_excused(member, account)) {
+            member->excused_ns += costs[account];
+            continue;
+        }
         double cost = governor->budget.covers_steps || account == GROUP_HEAP ? costs[account] * weight : 0;
         member->recent_ns[account] += cost;
         governor->spent_ns += cost;
@@ -143,7 +145,7 @@ static enum rank rank_of(const struct governor *governor, unsigned account)
 static enum ladder_step step_down(const struct governor *governor, const struct governor_member *member,
                                   unsigned account, bool may_halve)
 {
-    if (!member->recent_ns[account] || (account == GROUP_HEAP && is_excused(member)))
+    if (!member->recent_ns[account] || is_excused(member, account))
         return LADDER_STAY;
     struct ladder_position position = member->position;
     /* A longer interval spares only traps, which does little once they are the smaller part. */
@@ -154,7 +156,8 @@ static enum ladder_step step_down(const struct governor *governor, const struct 
 
 /* What the family has spent since it was last out of debt. */
 struct bill {
-    double all, movable;         /* the second is of the heaps that can move to hooks */
+    double all;
+    double movable[COST_COUNT];  /* in the members where it can move to hooks */
     double cuttable[COST_COUNT]; /* in the members that have a step left to go down */
     unsigned spenders[COST_COUNT];
 };
@@ -167,7 +170,7 @@ static struct bill add_up(const struct governor *governor, const governor_member
             double cost = (*member)->recent_ns[account];
             enum ladder_step step = step_down(governor, *member, account, false);
             bill.all += cost;
-            bill.movable += step == LADDER_MOVE_TO_HOOKS ? cost : 0;
+            bill.movable[account] += step == LADDER_MOVE_TO_HOOKS || step == LADDER_MOVE_MARKERS ? cost : 0;
             bill.cuttable[account] += step == LADDER_STAY ? 0 : cost;
             bill.spenders[account] += step != LADDER_STAY;
         }
@@ -179,8 +182,9 @@ static struct bill add_up(const struct governor *governor, const governor_member
 static unsigned choose_account(const struct governor *governor, const struct bill *bill)
 {
     /* This loses no signal, so it comes first. */
-    if (bill->movable * 8 >= bill->all && bill->movable)
-        return GROUP_HEAP;
+    for (unsigned account = 0; account < COST_COUNT; account++)
+        if (bill->movable[account] * 8 >= bill->all && bill->movable[account])
+            return account;
     double of_rank[RANK_COUNT] = {0}, above = 0, allowed = governor->recent_earned_ns;
     for (unsigned account = 0; account < COST_COUNT; account++) {
         of_rank[rank_of(governor, account)] += bill->cuttable[account];

@@ -5,7 +5,7 @@
  *
  * It is a token bucket. The family earns a share of the CPU time that it uses for its own work, and its
  * probes spend that. It may save a little for a burst, and run a little into debt. Past that, the governor
- * looks at the time since the family was last out of debt, and picks one account of costs: the heap if it can
+ * looks at the time since the family was last out of debt, and picks one account of costs: one that can
  * move to hooks, and else the costliest of those that matter least to the user. Each member that has spent
  * much on that account goes one step down its ladder; see ladder.h. What a child has spent passes to its
  * parent when it exits, so a parent of brief children steps down, and its next children start from there.
@@ -38,7 +38,7 @@ struct governor_member {
     uint64_t charged_at;
     double recent_ns[COST_COUNT]; /* spent since the family was last out of debt */
     double recent_hooks_ns;       /* the part of that which was spent inside the hooks */
-    double excused_ns;            /* lately spent on its heap while it waited for hooks */
+    double excused_ns;            /* lately spent on uprobes while it waited for hooks */
     double unbilled_hooks_ns;
     double
         busiest_lead_ns; /* at most 0: by how much its worst-hit thread has been better off than the rest */

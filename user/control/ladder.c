@@ -24,6 +24,8 @@ enum ladder_step ladder_down(const struct ladder_position *position, const struc
 {
     if (account == GROUP_HEAP)
         return heap_down(position, budget, may_halve);
+    if (account == GROUP_MARKERS && position->marker_hooks == HOOKS_POSSIBLE)
+        return LADDER_MOVE_MARKERS;
     if (!budget->covers_steps || account == COST_SAMPLER)
         return LADDER_STAY;
     if (account == COST_SCHED) {

@@ -22,7 +22,7 @@ enum {
 struct ladder_position {
     enum precision heap;
     bool is_heap_dropped, is_heap_on_trial;
-    enum hook_state hooks;
+    enum hook_state hooks, marker_hooks;
     uint64_t interval_factor;
     enum sched_detail sched;
     uint64_t dropped_groups;
@@ -32,6 +32,7 @@ struct ladder_position {
 enum ladder_step {
     LADDER_STAY,
     LADDER_MOVE_TO_HOOKS,
+    LADDER_MOVE_MARKERS,
     LADDER_SAMPLE_HEAP,
     LADDER_RAISE_INTERVAL,
     LADDER_DROP_HEAP,

@@ -81,6 +81,8 @@ static uint64_t attach_file(const struct process *process, struct file *file)
     /* The preload library's own malloc only passes calls on. */
     uint64_t wanted =
         wanted_groups(process) & (file_is_preload_library(file) ? 1ULL << GROUP_HEAP_USDT : ~0ULL);
+    if (file_is_stub(file) && !process->settings.wants_marker_hooks)
+        wanted &= ~(1ULL << GROUP_MARKERS);
     vector_for_each(warning, &plan->plan.warnings)
         if (wanted >> warning->group & 1)
             pass_on_warning(process, warning);

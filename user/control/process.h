@@ -50,6 +50,7 @@ struct process_settings {
     bool is_heap_on_trial; /* it has its probes, but only to learn their cost; see governor.h */
     bool wants_hooks;      /* it is to have them as soon as it can */
     bool is_hooked;
+    bool wants_marker_hooks; /* as the two above are about its allocator */
     enum sched_detail sched;
     uint64_t dropped_groups;
     string_id allocator;

@@ -18,16 +18,6 @@ static bool samples_itself(const struct process_settings *settings)
     return settings->heap_source && !settings->heap_source->is_governed;
 }
 
-static enum hook_state hook_state_of(const struct process *process)
-{
-    const struct process_settings *settings = &process->settings;
-    if (settings->is_hooked && !samples_itself(settings))
-        return HOOKS_IN_PLACE;
-    if (samples_itself(settings) || !hooking_is_possible(process))
-        return HOOKS_IMPOSSIBLE;
-    return settings->wants_hooks ? HOOKS_PENDING : HOOKS_POSSIBLE;
-}
-
 struct ladder_position thinning_position(const struct process *process)
 {
     const struct process_settings *settings = &process->settings;
@@ -37,7 +27,8 @@ struct ladder_position thinning_position(const struct process *process)
         .is_heap_dropped =
             settings->heap_precision == PRECISION_NONE && options->heap.precision != PRECISION_NONE,
         .is_heap_on_trial = settings->is_heap_on_trial,
-        .hooks = hook_state_of(process),
+        .hooks = samples_itself(settings) ? HOOKS_IMPOSSIBLE : hooking_state(process, GROUP_HEAP),
+        .marker_hooks = hooking_state(process, GROUP_MARKERS),
         .interval_factor = settings->heap_interval / MAX(options->heap.interval, 1),
         .sched = settings->sched,
         .dropped_groups = settings->dropped_groups,
@@ -75,7 +66,7 @@ static void add_probes(struct process *process, struct process_settings settings
 static void try_heap(struct process *process)
 {
     struct process_settings settings = process->settings;
-    bool needs_hooks = settings.wants_hooks && hooking_is_possible(process);
+    bool needs_hooks = settings.wants_hooks && hooking_state(process, GROUP_HEAP) != HOOKS_IMPOSSIBLE;
     settings.heap_precision = needs_hooks ? PRECISION_SAMPLED : settings.options->heap.precision;
     settings.is_heap_on_trial = true;
     add_probes(process, settings);
@@ -122,6 +113,9 @@ void thinning_take_step(struct process *process, struct thinning_history *histor
         if (options->heap.mechanism == MECHANISM_CHEAPEST)
             heap_choice_lower_precision(&settings, PRECISION_SAMPLED);
         cut = CUT_UPROBES;
+        break;
+    case LADDER_MOVE_MARKERS:
+        settings.wants_marker_hooks = is_silent = true;
         break;
     case LADDER_SAMPLE_HEAP:
         heap_choice_lower_precision(&settings, PRECISION_SAMPLED);

@@ -6,7 +6,8 @@
 
 enum {
     MAX_OPEN_STEPS = 1 << 16, /* in one context */
-    MAX_FIBERS = 1 << 18
+    MAX_FIBERS = 1 << 18,
+    LATEST_ECHO_NS = 1000 * 1000 * 1000
 };
 
 struct hit {
@@ -40,6 +41,7 @@ static string_id source_of(const struct hit *hit)
 
 static void add_counters(const struct hit *hit, struct event *event)
 {
+    event->step.lacks_counters = hit->record->record.flags & REPORT_LACKS_COUNTERS;
     event->step.page_faults = hit->record->page_faults;
     event->step.resident_kib = hit->record->resident_pages * (hit->process->decoding->info->page_size / 1024);
 }
@@ -339,12 +341,26 @@ static void act_in_context(const struct hit *hit)
     contexts_drop_if_empty(contexts_of(hit), context);
 }
 
+/* While a marker's hook takes over, one hit may come from its probe, and then at once from the hook too. */
+static bool is_echo(const struct hit *hit)
+{
+    const struct report_record *record = hit->record;
+    struct probed_marker *latest = &hit->thread->latest_marker, before = *latest;
+    bool is_from_hook = record->record.flags & REPORT_FROM_HOOK;
+    *latest = (struct probed_marker){is_from_hook ? NULL : hit->probe, record->sp, record->record.time};
+    return is_from_hook && before.probe == hit->probe && before.sp == record->sp &&
+           record->record.time - before.time < LATEST_ECHO_NS;
+}
+
 void pairing_on_report(const struct decoded_process *process, const struct report_record *record)
 {
     struct code_lookup *lookup = process->decoding->lookup;
     struct hit hit = {process, table_find_pointer(&process->pairing->threads, record->record.tid), record,
                       lookup->probe(lookup, record->site)};
     if (!hit.thread || !hit.probe || process->pairing->dropped_groups >> hit.probe->site.group & 1)
+        return;
+    /* A process can make its hooks name any site. */
+    if (hit.probe->site.group == GROUP_MARKERS ? is_echo(&hit) : record->record.flags & REPORT_FROM_HOOK)
         return;
     uint64_t end = record->values[REPORT_STACK_END];
     hit.place = (struct place){record->sp, end & ~STACK_END_IS_WHOLE, record->values[REPORT_LAST_ADDRESS],

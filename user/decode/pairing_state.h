@@ -8,10 +8,16 @@
 #include "decode/earlier_steps.h"
 #include "decode/pairing.h"
 
+struct probed_marker {
+    const struct probe *probe;
+    uint64_t sp, time;
+};
+
 struct paired_thread {
     struct runner runner;
     bool has_seen_step, has_shown_stack;
     uint64_t seen_markers; /* a bit for each pair of markers of which it has hit either, by a hash */
+    struct probed_marker latest_marker; /* if that was seen by its uprobe */
     earlier_steps earlier;
 };
 

@@ -140,6 +140,7 @@ PAYLOAD(struct {
     };
     bool is_pipeline;
     bool began_earlier;
+    bool lacks_counters; /* it was seen by a hook inside the process, which cannot read them */
     bool is_kind_unknown; /* only its unseen begin had that; `kind` is just the function or the probe */
 } step)
 
@@ -154,7 +155,8 @@ EVENT(EVENT_STEP_BEGIN, 5, "step_begin", EVENTS_STEPS,
       STRING(9, step.source, NO_KEY),
       NUMBER(10, step.context, NO_KEY, DELTA),
       FLAG(11, step.began_earlier, "began_earlier"),
-      FLAG(12, step.is_kind_unknown, NO_KEY))
+      FLAG(12, step.is_kind_unknown, NO_KEY),
+      FLAG(13, step.lacks_counters, NO_KEY))
 
 /* If the step's begin was seen, event_line_of_step() gives a fuller line. Only other ends have a source. */
 EVENT(EVENT_STEP_END, 6, "step_end", EVENTS_STEPS,
@@ -164,7 +166,8 @@ EVENT(EVENT_STEP_END, 6, "step_end", EVENTS_STEPS,
       STRING(4, step.kind, NO_KEY),
       ENUM(7, step.ending, "ending", ending_names),
       STRING(9, step.source, NO_KEY),
-      FLAG(12, step.is_kind_unknown, NO_KEY))
+      FLAG(12, step.is_kind_unknown, NO_KEY),
+      FLAG(13, step.lacks_counters, NO_KEY))
 
 PAYLOAD(struct {
     uint64_t number;

@@ -41,3 +41,8 @@ bool site_table_favours_long_nop(const struct site_table *table)
 {
     return calibrate_favours_long_nop(&table->programs->globals->traps);
 }
+
+uint64_t site_table_trap_ns(const struct site_table *table)
+{
+    return table->programs->globals->traps.emulated;
+}

@@ -14,3 +14,5 @@ void site_table_set(struct site_table *table, uint32_t index, const struct probe
 
 /* Whether a marker is cheaper to probe on its long nop than on its short one. */
 bool site_table_favours_long_nop(const struct site_table *table);
+/* What the kernel's part of an ordinary hit costs here. */
+uint64_t site_table_trap_ns(const struct site_table *table);

@@ -89,19 +89,56 @@ static int plan_hook(struct binary *binary, const struct planned_allocator *allo
     return function->sites.list.count ? 0 : fail(-ENOTSUP, "has no safe site for a hook");
 }
 
+/* heapstep.h passes each argument whole, in a register. Other headers may not. */
+static bool plan_marker(const struct probe *probe, struct hookable_marker *marker)
+{
+    marker->description.address = probe->address;
+    for (unsigned i = 0; i < HOOK_MARKER_VALUES; i++) {
+        const struct operand *operand = &probe->site.operands[i];
+        marker->registers[i] = NO_ARGUMENT;
+        if (operand->source == OPERAND_NONE)
+            continue;
+        if (operand->source != OPERAND_REGISTER || operand->base >= HOOK_REGISTERS || operand->scale ||
+            operand->load_count || operand->size % 8 || operand->addend)
+            return false;
+        marker->registers[i] = (int)hook_register_of_dwarf(operand->base);
+        marker->description.texts |= operand->is_string << i;
+        marker->description.stack_pointers |= (operand->base == REGISTER_SP) << i;
+    }
+    return probe->may_be_hooked && !probe->semaphore_offset;
+}
+
+static void plan_markers(struct hook_plan *plan, const struct probe_plan *probes, struct binary *binary)
+{
+    uint64_t constants_size = 0, constants = binary_section_address(binary, ".rodata", &constants_size);
+    for (size_t i = 0; !plan->marker_obstacle && i < probes->probes.count; i++) {
+        const struct probe *probe = &probes->probes.items[i];
+        if (probe->site.group != GROUP_MARKERS)
+            continue;
+        vector_push(&plan->markers,
+                    (struct planned_marker){i, {{.constants_start = constants,
+                                                 .constants_end = constants + constants_size}}});
+        if (binary_is_go(binary))
+            plan->marker_obstacle = xasprintf("%s is written in Go", binary_path(binary));
+        else if (!plan_marker(probe, &vector_last(&plan->markers)->marker))
+            plan->marker_obstacle = xasprintf("%s has markers that heapstep.h did not make", binary_path(binary));
+    }
+}
+
 void hook_plan_init(struct hook_plan *plan, const struct probe_plan *probes, struct binary *binary)
 {
-    *plan = (struct hook_plan){0};
+    *plan = (struct hook_plan){.is_made = true};
     /* Go's stacks are small, and move. */
     if (probes->allocators.count && binary_is_go(binary))
-        plan->obstacle = xasprintf("%s is written in Go", binary_path(binary));
-    for (size_t i = 0; !plan->obstacle && i < probes->allocators.count; i++) {
+        plan->allocator_obstacle = xasprintf("%s is written in Go", binary_path(binary));
+    for (size_t i = 0; !plan->allocator_obstacle && i < probes->allocators.count; i++) {
         struct planned_hook *hook = vector_add(&plan->hooks);
         hook->allocator = &probes->allocators.items[i];
         if (plan_hook(binary, hook->allocator, &hook->function) < 0)
-            plan->obstacle =
+            plan->allocator_obstacle =
                 xasprintf("%s in %s %s", hook->allocator->symbol->name, binary_path(binary), error_message());
     }
+    plan_markers(plan, probes, binary);
 }
 
 void hook_plan_deinit(struct hook_plan *plan)
@@ -109,5 +146,7 @@ void hook_plan_deinit(struct hook_plan *plan)
     vector_for_each(hook, &plan->hooks)
         vector_free(&hook->function.sites.list);
     vector_free(&plan->hooks);
-    free(TAKE(plan->obstacle));
+    vector_free(&plan->markers);
+    free(TAKE(plan->allocator_obstacle));
+    free(TAKE(plan->marker_obstacle));
 }

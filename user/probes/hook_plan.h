@@ -9,9 +9,17 @@ struct planned_hook {
     struct hookable_function function;
 };
 
+struct planned_marker {
+    size_t probe; /* its place in the probe plan */
+    struct hookable_marker marker;
+};
+
+/* An obstacle says why some of them can have no hook, as a clause. It is NULL if all can. */
 struct hook_plan {
+    bool is_made;
     VECTOR(struct planned_hook) hooks; /* one for each of the probe plan's allocator functions */
-    char *obstacle;                    /* why some function can have none, as a clause; or NULL */
+    VECTOR(struct planned_marker) markers;
+    char *allocator_obstacle, *marker_obstacle;
 };
 
 void hook_plan_init(struct hook_plan *plan, const struct probe_plan *probes, struct binary *binary);

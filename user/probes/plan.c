@@ -40,7 +40,7 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
     plan_hook_support(&(struct planner){plan, binary, GROUP_HEAP});
     plan_regions(&(struct planner){plan, binary, GROUP_REGIONS});
     plan_heap_usdts(&(struct planner){plan, binary, GROUP_HEAP_USDT});
-    plan_markers(&(struct planner){plan, binary, GROUP_MARKERS});
+    plan_markers(&(struct planner){plan, binary, GROUP_MARKERS}, request->allows_hooks);
 
     unsigned group = GROUP_FIRST_STEP;
     vector_for_each(choice, &request->presets) {

@@ -59,7 +59,7 @@ struct probe *plan_function_step(struct planner *planner, const struct symbol *f
 void plan_usdt_step(struct planner *planner, const char *provider, const char *begin, const char *end,
                     const char *kind, const struct step_style *style);
 void plan_step_spec(struct planner *planner, const struct step_spec *spec);
-void plan_markers(struct planner *planner);
+void plan_markers(struct planner *planner, bool allows_hooks);
 
 /* step_review.c */
 
@@ -78,7 +78,9 @@ void plan_allocator_spec(struct planner *planner, const struct allocator_spec *s
 /* system_hooks.c */
 
 void plan_process_hooks(struct planner *planner);
-/* The probes that hooks need: the stub's own, and one for borrowing a thread. */
+/* If the file is the stub of the hooks. */
+void plan_stub_probe(struct planner *planner, const char *name);
+/* The probes that the allocator's hooks need: the stub's own, and one for borrowing a thread. */
 void plan_hook_support(struct planner *planner);
 void plan_regions(struct planner *planner);
 void plan_heap_usdts(struct planner *planner);

@@ -29,6 +29,9 @@ int probe_request_set_runtime_option(struct probe_request *request, const struct
 int probe_request_runtime_choice(const struct probe_request *request, const struct runtime *runtime,
                                  bool is_command);
 
+/* Keeps probes off the markers' long no-ops, which the kernel would rewrite, so that hooks can have those. */
+void probe_request_allow_hooks(struct probe_request *request);
+
 /* False if the functions of --allocator replace them. */
 bool probe_request_has_standard_allocators(const struct probe_request *request);
 
@@ -45,17 +48,6 @@ struct domain_names probe_request_domains(const struct probe_request *request);
  * result is -ENOENT only if further files could mend all that is wrong.
  */
 int probe_request_check(const struct probe_request *request, struct binary *const *binaries, size_t count);
-
-/* The probes of one group are attached, and dropped, together. */
-enum probe_group {
-    GROUP_PROCESS,    /* the loader, catch, exits and ptrace */
-    GROUP_HEAP,       /* allocator functions */
-    GROUP_REGIONS,    /* mmap and its relatives */
-    GROUP_HEAP_USDT,  /* otel_memory */
-    GROUP_MARKERS,    /* heapstep.h */
-    GROUP_FIRST_STEP, /* then one for each --step and each preset, the same in every file */
-    GROUP_LIMIT = 64
-};
 
 /* The group as the user would name it, such as "--step sqlite3_step". */
 const char *probe_request_group_name(const struct probe_request *request, unsigned group);
@@ -96,6 +88,7 @@ struct probe {
     uint64_t address, file_offset;
     uint64_t semaphore_offset;
     bool has_long_nop; /* file_offset + 1 is as good, and cheaper on newer kernels */
+    bool may_be_hooked; /* a marker; its probe must stay at file_offset */
     struct probe_site site;
     enum probe_role role;
     char *name;    /* the function or USDT, and the step's kind unless an operand gives it */

@@ -156,6 +156,11 @@ int probe_request_add_allocator(struct probe_request *request, const char *spec)
     return result;
 }
 
+void probe_request_allow_hooks(struct probe_request *request)
+{
+    request->allows_hooks = true;
+}
+
 bool probe_request_has_standard_allocators(const struct probe_request *request)
 {
     return !request->allocators.count || request->keeps_standard_allocators;

@@ -15,6 +15,7 @@ struct probe_request {
     VECTOR(struct allocator_spec) allocators;
     bool keeps_standard_allocators;
     bool has_preset_option;
+    bool allows_hooks;
     /* Every known preset. Their groups come first, in this order; then those of the steps. */
     VECTOR(struct preset_choice) presets;
 };

@@ -136,7 +136,7 @@ void plan_step_spec(struct planner *planner, const struct step_spec *spec)
     }
 }
 
-void plan_markers(struct planner *planner)
+void plan_markers(struct planner *planner, bool allows_hooks)
 {
     const struct step_style style = {.name = EXPRESSION_TEXT(0, 0), .id = EXPRESSION_TEXT(1, 0)};
     plan_usdt_step(planner, "heapstep", "step_begin", "step_end", "(unnamed)", &style);
@@ -145,4 +145,8 @@ void plan_markers(struct planner *planner)
     for (size_t i = planner_add_usdts(planner, "heapstep", "plan", ACTION_REPORT, plan, ARRAY_SIZE(plan));
          i > 0; i--)
         last_probe(planner, i)->role = ROLE_PLAN;
+
+    vector_for_each(probe, &planner->plan->probes)
+        probe->may_be_hooked = allows_hooks && probe->site.group == GROUP_MARKERS && probe->has_long_nop;
+    plan_stub_probe(planner, "marker");
 }

@@ -109,10 +109,15 @@ void plan_process_hooks(struct planner *planner)
     add_thread_end_hooks(planner);
 }
 
-void plan_hook_support(struct planner *planner)
+void plan_stub_probe(struct planner *planner, const char *name)
 {
     if (strcmp(binary_soname(planner->binary), HOOKS_SONAME) == 0)
-        planner_add_usdts(planner, "heapstep_hooks", "report", ACTION_HOOK, first_arguments, 1);
+        planner_add_usdts(planner, "heapstep_hooks", name, ACTION_HOOK, first_arguments, 1);
+}
+
+void plan_hook_support(struct planner *planner)
+{
+    plan_stub_probe(planner, "report");
     /* The parent of a forking server may allocate nothing, but its children should be born with hooks. */
     const struct symbol *fork = planner->plan->allocators.count ? planner_function(planner, "fork") : NULL;
     if (fork && has_c_library(planner))

@@ -197,7 +197,7 @@ struct step_kind {
     string_id name_id; /* 0 for NO_STEP_NAME and OVERFLOW_STEP_NAME */
     uint32_t index;    /* in results.kinds; 0 is NO_STEP_NAME, whose times are those outside all steps */
     bool selected, is_pipeline, has_counters;
-    bool has_sampled_faults; /* as in struct tracked_step, of any of them */
+    bool has_sampled_faults, lacks_resident; /* as in struct tracked_step, of any of them */
     uint64_t count;          /* ended, abnormally or by a tail jump too */
     uint64_t abnormal, tail_jumps;
     uint64_t cut, unopened; /* not in `count` or the times, as their length is unknown */

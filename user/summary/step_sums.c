@@ -165,6 +165,7 @@ static void add_to_kind(struct step_kind *kind, const struct tracked_step *step,
     distribution_add(&kind->durations, step->end - step->begin);
     struct times uncounted = times_subtract(&step->times, &counted->times);
     times_add(&kind->times, &uncounted);
+    kind->lacks_resident |= step->lacks_resident;
     if (step->has_counters) {
         kind->has_counters = true;
         kind->has_sampled_faults |= step->has_sampled_faults;

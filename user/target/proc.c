@@ -70,6 +70,8 @@ static void parse_field(struct proc_status *status, const char *key, const char 
     } else if (strcmp(key, "State") == 0) {
         status->is_zombie = *value == 'Z' || *value == 'X';
         status->is_stopped = *value == 'T';
+    } else if (strcmp(key, "x86_Thread_features") == 0) {
+        status->has_shadow_stack = strstr(value, "shstk") != NULL;
     } else if (strcmp(key, "Tgid") == 0) {
         status->pid = status->innermost_pid = (pid_t)number;
     } else if (strcmp(key, "Threads") == 0) {

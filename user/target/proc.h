@@ -32,7 +32,7 @@ struct proc_status {
     pid_t pid, parent_pid;
     pid_t innermost_pid; /* its pid in its own namespace */
     int thread_count;
-    bool is_zombie, is_stopped, has_memory;
+    bool is_zombie, is_stopped, has_memory, has_shadow_stack;
     struct memory_reading memory;
 };
 

@@ -29,6 +29,7 @@ struct step_entry {
     struct times clock_reading;                     /* `view.times` has all the time before that */
     uint64_t page_faults_at_begin, departures_at_begin, sampled_faults;
     uint32_t resident_kib_at_begin;
+    bool lacked_counters;
     /* If its kind is unknown: what it goes by should it never end, and its source. Otherwise 0. */
     string_id last_resort_name, source;
 };

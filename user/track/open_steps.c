@@ -151,6 +151,7 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
     charge_threads(steps, step);
     step->clock_reading = thread->clock.total;
     step->page_faults_at_begin = event->step.page_faults;
+    step->lacked_counters = event->step.lacks_counters;
     step->departures_at_begin = step->context->departures;
     step->sampled_faults = 0;
     step->resident_kib_at_begin = (uint32_t)event->step.resident_kib;
@@ -201,12 +202,13 @@ static void end_step(struct open_steps *steps, struct step_entry *step, enum ste
 static void read_counters(const struct open_steps *steps, struct step_entry *step, const struct event *event)
 {
     struct tracked_step *view = &step->view;
-    view->has_sampled_faults = step->context->departures != step->departures_at_begin;
+    view->lacks_resident = step->lacked_counters || event->step.lacks_counters;
+    view->has_sampled_faults = view->lacks_resident || step->context->departures != step->departures_at_begin;
     view->has_counters = !view->has_sampled_faults || steps->environment->stream.info->fault_period;
     view->page_faults = view->has_sampled_faults
                             ? step->sampled_faults
                             : saturating_subtract(event->step.page_faults, step->page_faults_at_begin);
-    view->resident_growth_kib = (int64_t)(uint32_t)event->step.resident_kib - step->resident_kib_at_begin;
+    view->resident_growth_kib = view->lacks_resident ? 0 : (int64_t)(uint32_t)event->step.resident_kib - step->resident_kib_at_begin;
 }
 
 bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
@@ -216,7 +218,7 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
     if (!step)
         return false;
     /* An end without counters was inferred, and not seen by a probe. */
-    if (thread && thread == step->context->thread && (event->step.page_faults || event->step.resident_kib)) {
+    if (thread && thread == step->context->thread && (event->step.page_faults || event->step.resident_kib || event->step.lacks_counters)) {
         thread_states_seen_running(steps->states, thread);
         read_counters(steps, step, event);
     }

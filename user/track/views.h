@@ -92,7 +92,8 @@ struct tracked_step {
     bool has_any_heap;       /* for at least a part of that time */
     bool has_states;         /* every switch was traced, so `times` tells where its time went */
     bool has_counters;       /* `page_faults` and `resident_growth_kib` were measured */
-    bool has_sampled_faults; /* other contexts ran on its thread meanwhile, so `page_faults` is an estimate */
+    bool lacks_resident;     /* but for the second, as one of its ends came through a ring */
+    bool has_sampled_faults; /* then, or if other contexts ran on its thread, `page_faults` is an estimate */
     bool is_unopened;        /* it ends as STEP_CUT, but has finished, and its kind counts it as `unopened` */
     struct times times;
     uint64_t page_faults;

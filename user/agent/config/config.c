@@ -63,9 +63,10 @@ static bool point_at(struct parser *parser, const char *name)
 /* Hooks catch allocator calls, so to allow them is to ask for those. */
 static int settle_heap(struct parser *parser, struct rule *rule)
 {
-    if (rule->heap_via == VIA_UPROBES || rule->heap == RULE_HEAP_SAMPLED)
+    if (rule->heap_via == VIA_UPROBES)
         return 0;
-    if (point_at(parser, "heap"))
+    probe_request_allow_hooks(rule->probes);
+    if (rule->heap != RULE_HEAP_SAMPLED && point_at(parser, "heap"))
         return fail(-EINVAL,
                     "heap = %s leaves the allocator alone, so heap_via = %s would do nothing; "
                     "remove one of the two",

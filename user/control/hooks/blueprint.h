@@ -22,7 +22,10 @@ struct blueprint {
     bool has_c_library;
 };
 
-/* For the allocator functions of `files`. It fails with a clause that says why the process can have none. */
+/*
+ * For the allocator functions of `files`, or their markers, as the group says. It fails with a clause that
+ * says why the process can have none.
+ */
 int blueprint_make(struct blueprint *blueprint, const struct process *process, const struct stub *stub,
-                   const struct free_space *space, const file_list *files);
+                   const struct free_space *space, unsigned group, const file_list *files);
 void blueprint_deinit(struct blueprint *blueprint);

@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "abi/hook_markers.h"
+
 enum {
     HELPER_STACK_SIZE = 64 << 10,
     WATCHDOG_SECONDS = 1
@@ -34,7 +36,7 @@ static int redirect(const struct errand *errand)
         return -EAGAIN;
     const uint64_t saved[] = {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.r8,     r.r9,
                               r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.eflags, r.rip};
-    r.rsp -= sizeof(saved);
+    r.rsp -= HOOK_RED_ZONE + sizeof(saved);
     if (pwrite(errand->stub->memory, saved, sizeof(saved), (off_t)r.rsp) != sizeof(saved))
         return -EAGAIN;
     const struct diversion *diversion = errand->diversion;

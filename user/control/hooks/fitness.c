@@ -40,6 +40,8 @@ int fitness_check(const struct process *process, pid_t tid, bool has_stub)
             TRY(check_file(mapping->file));
     struct proc_status status;
     TRY(proc_read_status(tid, &status));
+    if (status.has_shadow_stack)
+        return fail(-ENOTSUP, "it has a shadow stack");
     if (has_stub)
         return 0;
     if (status.memory.locked > status.memory.resident / 2)

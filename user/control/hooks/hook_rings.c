@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "abi/state.h"
+#include "abi/step_reports.h"
 #include "base/guard.h"
 #include "base/table.h"
 #include "base/vector.h"
@@ -46,6 +47,7 @@ struct hook_rings {
     VECTOR(struct pool *) pools;
     struct table writers;                              /* by token */
     VECTOR(struct thread_name) threads[MAX_PROCESSES]; /* by slot; the newest last */
+    uint64_t marker_counts[MAX_PROCESSES];
     uint64_t generation;
     VECTOR(struct cursor) cursors; /* a heap, with the earliest first */
     struct tick_scale scale;
@@ -149,8 +151,26 @@ static void remove_writers(struct hook_rings *rings, uint32_t slot, uint64_t bef
     vector_free(&tokens);
 }
 
+void hook_rings_forget(struct hook_rings *rings, uint32_t slot)
+{
+    rings->generation++;
+    vector_free(&rings->threads[slot]);
+    remove_writers(rings, slot, UINT64_MAX);
+    rings->marker_counts[slot] = 0;
+}
+
+uint64_t hook_rings_count_markers(const struct hook_rings *rings, uint32_t slot)
+{
+    return rings->marker_counts[slot];
+}
+
 void hook_rings_follow(struct hook_rings *rings, const struct record *record)
 {
+    const struct report_record *report = (const struct report_record *)record;
+    if (record->type == RECORD_REPORT && record->flags & REPORT_FROM_HOOK && report->place_key)
+        table_for_each(struct writer, writer, &rings->writers)
+            if (writer->slot == record->slot)
+                hook_reports_teach_place(writer->pool->memory, report);
     if (record->type != RECORD_THREAD_START && record->type != RECORD_THREAD_EXIT &&
         record->type != RECORD_EXEC)
         return;
@@ -159,9 +179,9 @@ void hook_rings_follow(struct hook_rings *rings, const struct record *record)
     if (record->type == RECORD_THREAD_START) {
         vector_push(threads,
                     (struct thread_name){((const struct task_record *)record)->thread_pointer, record->tid});
-    } else if (record->type == RECORD_EXEC || record_ends_process(record)) {
+    } else if (record->type == RECORD_EXEC) {
         vector_free(threads);
-        remove_writers(rings, record->slot, record_ends_process(record) ? UINT64_MAX : record->time);
+        remove_writers(rings, record->slot, record->time);
     } else {
         for (size_t i = threads->count; i-- > 0;)
             if (threads->items[i].tid == record->tid)
@@ -256,55 +276,6 @@ void hook_rings_scan(struct hook_rings *rings)
         sift_down(rings, i);
 }
 
-/* BPF's references to copies are numbers that a report must not name. */
-static uint64_t reference_of(const struct hook_report *report)
-{
-    return report->stack & ~STACK_COPY_BIT;
-}
-
-static void pass_stack(const struct cursor *cursor, const struct hook_report *report,
-                       hook_record_handler handler, void *context)
-{
-    struct stack_record record = {cursor->head, reference_of(report), report->address,
-                                  (uint32_t)((report->length - sizeof(*report)) / sizeof(uint64_t))};
-    record.record.type = RECORD_STACK;
-    record.record.flags = report->record_flags & STACK_WHOLE;
-    record.depth = MIN(record.depth, (uint32_t)HOOK_MAX_DEPTH);
-    memcpy(record.addresses, next_report(cursor) + 1, record.depth * sizeof(uint64_t));
-    handler(context, &record.record);
-}
-
-/* The process can change the report as we read it, so it is copied first. Returns its length, or 0. */
-static inline uint32_t pass_report(const struct cursor *cursor, uint64_t time, hook_record_handler handler,
-                                   void *context)
-{
-    const size_t shortest = offsetof(struct hook_report, sp);
-    const struct hook_report *shared = next_report(cursor);
-    struct hook_report report = {0};
-    memcpy(&report, shared, shortest);
-    __asm__ volatile("" : : : "memory");
-    if (report.length > cursor->used - cursor->pool->read[cursor->number] || report.length % 8 ||
-        (report.length < sizeof(report) && (report.length != shortest || report.kind != HOOK_FREE)))
-        return 0;
-    if (report.length != shortest)
-        memcpy(&report.sp, &shared->sp, sizeof(report) - shortest);
-    if (report.kind == HOOK_STACK) {
-        pass_stack(cursor, &report, handler, context);
-        return report.length;
-    }
-    struct hook_record record = {{{time, cursor->head.tid, cursor->head.slot, RECORD_HOOK,
-                                   (uint8_t)(report.record_flags & ~ALLOC_WEIGHED)},
-                                  report.address,
-                                  report.size,
-                                  0,
-                                  reference_of(&report),
-                                  report.sp,
-                                  report.stack_end},
-                                 report.kind};
-    handler(context, &record.call.record);
-    return report.length;
-}
-
 /* Reads the earliest chunk for as long as it stays the earliest. Returns false if it has no more. */
 static bool read_run(struct hook_rings *rings, uint64_t until_ticks, uint64_t before,
                      hook_record_handler handler, void *context)
@@ -316,11 +287,14 @@ static bool read_run(struct hook_rings *rings, uint64_t until_ticks, uint64_t be
         return false;
     do {
         uint64_t time = tick_scale_to_ns(&rings->scale, cursor->ticks);
-        uint32_t length =
-            pass_report(cursor, MAX(MIN(time, before - 1), rings->read_until), handler, context);
+        cursor->head.time = MAX(MIN(time, before - 1), rings->read_until);
+        uint32_t left = cursor->used - cursor->pool->read[cursor->number];
+        const struct hook_report *report = next_report(cursor);
+        rings->marker_counts[cursor->head.slot] += report->kind == HOOK_MARKER;
+        uint32_t length = hook_reports_pass(report, left, cursor->head, handler, context);
         if (!length) {
             rings->damaged_count++;
-            length = cursor->used - cursor->pool->read[cursor->number];
+            length = left;
         }
         cursor->pool->read[cursor->number] += length;
         if (!look_ahead(cursor))

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "abi/hook_rings.h"
+#include "control/hooks/hook_reports.h"
 
 struct hook_rings;
 
@@ -24,11 +24,13 @@ struct hook_pool *hook_rings_add_writer(struct hook_rings *rings, int pool_fd, u
 /* One turn of the loop calls these. The first comes after the time has been taken up to which it will read.
  */
 void hook_rings_scan(struct hook_rings *rings);
-/* Each is a RECORD_HOOK or a RECORD_STACK, and valid only during the call. */
-typedef void (*hook_record_handler)(void *context, const struct record *record);
 void hook_rings_read(struct hook_rings *rings, uint64_t before, hook_record_handler handler, void *context);
-/* Takes every other record, in its turn. They tell which thread has which thread pointer. */
+/* Takes every other record, in its turn. They tell the threads' pointers, and the markers' places. */
 void hook_rings_follow(struct hook_rings *rings, const struct record *record);
+/* A running total of those that have been read. */
+uint64_t hook_rings_count_markers(const struct hook_rings *rings, uint32_t slot);
+/* The slot is free again. */
+void hook_rings_forget(struct hook_rings *rings, uint32_t slot);
 /* How often, since the last call, the rest of a chunk made no sense and was skipped. */
 uint64_t hook_rings_take_damaged(struct hook_rings *rings);
 /* Whether so much is waiting that the next turn should come at once. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/saturating.h"
 #include "code/code.h"
 #include "control/attachments.h"
 #include "control/heap_sources/source.h"
@@ -14,7 +15,9 @@
 enum {
     MAX_TRIES = 8,
     /* A command that cannot have hooks is told so only once its uprobes have cost it this many hits. */
-    HITS_WORTH_A_WARNING = 200000
+    HITS_WORTH_A_WARNING = 200000,
+    /* What the budget charges for a marker in a ring. CPU samples cannot tell that from the allocator's. */
+    MARKER_NS = 20
 };
 #define OTHER_THREADS_FIRST_NS (10 * NS_PER_MS)
 /* A call that was left by a longjmp never returns. */
@@ -25,43 +28,67 @@ enum hooking_stage {
     HOOKING_IDLE,
     HOOKING_AWAITS_THREAD,
     HOOKING_TAKES_OVER, /* the uprobes have calls in progress */
-    HOOKING_REFUSED,    /* for the files that still have uprobes, until the next exec */
     HOOKING_NOT_OURS    /* to change: its memory is its parent's, as after a vfork, or is gone */
+};
+
+/* The allocator, or the markers. One moves at a time. */
+struct part {
+    unsigned group, tries;
+    bool may_have_new_files;
+    bool is_refused; /* for the files that still have uprobes, until the next exec */
+    char *refusal;   /* a clause */
+    bool has_told_of_refusal;
+};
+
+enum {
+    PART_COUNT = 2
 };
 
 struct hooking {
     enum hooking_stage stage;
+    struct part parts[PART_COUNT], *waiting; /* the second is for HOOKING_AWAITS_THREAD */
     struct installation installed;
     uint64_t installed_at, checked_at;
     uint64_t blocks_known_at; /* from then on, every block that is reported is in the stub's table; or 0 */
     uint64_t inherited_base;  /* of a stub that it was born with, and that we have yet to claim */
     uint64_t offer_time;
     pid_t offering_tid;
-    unsigned tries;
-    bool may_have_new_files;
-    char *refusal; /* a clause */
-    bool has_told_of_refusal;
 };
+
+#define FOR_EACH_PART(part, hooking)                                                                         \
+    for (struct part *part = (hooking)->parts; part < (hooking)->parts + PART_COUNT; part++)
+
+static void init(struct hooking *hooking)
+{
+    *hooking = (struct hooking){.parts = {{GROUP_HEAP, .may_have_new_files = true},
+                                          {GROUP_MARKERS, .may_have_new_files = true}},
+                                .installed.stub = NO_STUB};
+}
+
+static void deinit(struct hooking *hooking)
+{
+    installation_deinit(&hooking->installed);
+    FOR_EACH_PART(part, hooking)
+        free(part->refusal);
+}
 
 struct hooking *hooking_create(void)
 {
     struct hooking *hooking = NEW(struct hooking);
-    *hooking = (struct hooking){.installed.stub = NO_STUB, .may_have_new_files = true};
+    init(hooking);
     return hooking;
 }
 
 void hooking_destroy(struct hooking *hooking)
 {
-    if (!hooking)
-        return;
-    installation_deinit(&hooking->installed);
-    free(hooking->refusal);
+    if (hooking)
+        deinit(hooking);
     free(hooking);
 }
 
-static bool is_hooked(const struct hooking *hooking)
+static bool has_hooks(const struct hooking *hooking, unsigned group)
 {
-    return hooking->installed.patches.count > 0;
+    return patches_have_group(&hooking->installed.patches, group);
 }
 
 static bool is_allowed(const struct process *process)
@@ -69,31 +96,44 @@ static bool is_allowed(const struct process *process)
     return process->settings.options->heap.via != VIA_UPROBES;
 }
 
-static bool are_wanted(const struct process *process)
+static bool are_wanted(const struct process *process, unsigned group)
 {
-    const struct heap_source *source = process->settings.heap_source;
-    return is_allowed(process) && process->settings.wants_hooks && source &&
-           source->mechanism == MECHANISM_ALLOCATOR;
+    const struct process_settings *settings = &process->settings;
+    if (group == GROUP_MARKERS)
+        return is_allowed(process) && settings->wants_marker_hooks && !(settings->dropped_groups >> group & 1);
+    return is_allowed(process) && settings->wants_hooks && settings->heap_source &&
+           settings->heap_source->mechanism == MECHANISM_ALLOCATOR;
 }
 
-static void announce(struct process *process, bool is_hooked_now)
+static void announce(struct process *process)
 {
     struct process_settings settings = process->settings;
-    settings.is_hooked = is_hooked_now;
-    if (process->settings.is_hooked != is_hooked_now)
+    settings.is_hooked = has_hooks(process->hooking, GROUP_HEAP);
+    if (process->settings.is_hooked != settings.is_hooked)
         placing_change_settings(process, settings);
+}
+
+/* Taking them out */
+
+static void become_idle(struct process *process)
+{
+    struct hooked_state *state = &process->state->hooks;
+    file_list_release(&process->hooking->installed.files);
+    state->has_taken_over = false;
+    state->open_calls = 0;
+    __atomic_store_n(&state->loan.progress, LOAN_NONE, __ATOMIC_SEQ_CST);
+    process->hooking->stage = HOOKING_IDLE;
 }
 
 static void forget_hooks(struct process *process)
 {
-    struct hooking *hooking = process->hooking;
-    installation_deinit(&hooking->installed);
-    free(hooking->refusal);
-    *hooking = (struct hooking){.installed.stub = NO_STUB, .may_have_new_files = true};
-    process->state->hooks.are_ours = process->state->hooks.has_taken_over = false;
-    process->state->hooks.loan.progress = LOAN_NONE;
+    become_idle(process);
+    deinit(process->hooking);
+    init(process->hooking);
+    process->state->hooks.are_ours = false;
     code_hooks(process->services->code, process->key.slot)->rules = NULL;
-    attachments_take_back_from_hooks(process);
+    FOR_EACH_PART(part, process->hooking)
+        attachments_take_back_from_hooks(process, part->group);
 }
 
 static void take_out(struct process *process)
@@ -103,73 +143,101 @@ static void take_out(struct process *process)
     forget_hooks(process);
 }
 
+static void take_out_part(struct process *process, struct part *part)
+{
+    struct hooking *hooking = process->hooking;
+    if ((hooking->stage == HOOKING_AWAITS_THREAD && hooking->waiting == part) ||
+        (hooking->stage == HOOKING_TAKES_OVER && hooking->installed.group == part->group))
+        become_idle(process);
+    part->may_have_new_files = true;
+    if (!has_hooks(hooking, part->group))
+        return;
+    patches_remove_group(&hooking->installed.stub, &hooking->installed.patches, part->group);
+    attachments_take_back_from_hooks(process, part->group);
+    if (!hooking->installed.patches.count)
+        take_out(process);
+    announce(process);
+}
+
 /* The uprobes come back, and what was missed meanwhile is a gap. */
 static void start_again(struct process *process, uint64_t since)
 {
-    unsigned tries = process->hooking->tries;
+    unsigned tries = MAX(process->hooking->parts[0].tries, process->hooking->parts[1].tries);
     take_out(process);
-    process->hooking->tries = tries + 1;
-    announce(process, false);
+    FOR_EACH_PART(part, process->hooking)
+        part->tries = tries + 1;
+    announce(process);
     probing_on_libraries(process, since, false);
 }
 
-static void refuse(struct process *process, int error)
+/* Putting them in */
+
+static void refuse(struct process *process, struct part *part, int error)
 {
-    struct hooking *hooking = process->hooking;
     bool may_pass = error == -EAGAIN || error == -ESRCH;
-    hooking->stage = may_pass && ++hooking->tries < MAX_TRIES ? HOOKING_IDLE : HOOKING_REFUSED;
-    hooking->may_have_new_files = true;
+    process->hooking->stage = HOOKING_IDLE;
+    part->is_refused = !may_pass || ++part->tries >= MAX_TRIES;
+    part->may_have_new_files = true;
     log_debug("pid %d cannot take hooks: %s", process->pid, error_message());
-    if (hooking->stage == HOOKING_REFUSED && error != -ESRCH)
-        hooking->refusal = xstrdup(error_message());
+    if (part->is_refused && error != -ESRCH)
+        part->refusal = xstrdup(error_message());
 }
 
-static void tell_of_refusal(const struct process *process)
+static void tell_of_refusal(const struct process *process, struct part *part)
 {
-    bool is_unasked = process->services->has_command && process->settings.options->heap.via == VIA_AUTO;
-    if (!process->hooking->refusal || process->hooking->has_told_of_refusal ||
+    bool is_unasked = part->group == GROUP_HEAP && process->services->has_command &&
+                      process->settings.options->heap.via == VIA_AUTO;
+    if (!part->refusal || part->has_told_of_refusal ||
         (is_unasked && process->state->probe_hits < HITS_WORTH_A_WARNING))
         return;
-    process->hooking->has_told_of_refusal = true;
+    part->has_told_of_refusal = true;
     sideband_warn(process->services->sideband, WARN_ONLY,
-                  "%s cannot take hooks, as %s. Its allocator keeps uprobes, which cost far more.",
-                  process->name, process->hooking->refusal);
+                  "%s cannot take hooks, as %s. Its %s uprobes, which cost far more.", process->name, part->refusal,
+                  part->group == GROUP_HEAP ? "allocator keeps" : "markers keep");
 }
 
 static void finish_taking_over(struct process *process)
 {
     struct hooking *hooking = process->hooking;
-    struct hooked_state *state = &process->state->hooks;
-    if (__atomic_load_n(&state->open_calls, __ATOMIC_SEQ_CST) > 0 &&
+    if (hooking->installed.group == GROUP_HEAP &&
+        __atomic_load_n(&process->state->hooks.open_calls, __ATOMIC_SEQ_CST) > 0 &&
         bpf_clock_now() < hooking->installed_at + LONGEST_OPEN_CALL_NS && !probing_is_out_of_date(process))
         return;
     vector_for_each(file, &hooking->installed.files)
-        attachments_leave_to_hooks(process, *file);
+        attachments_leave_to_hooks(process, *file, hooking->installed.group);
+    if (hooking->installed.group == GROUP_HEAP) {
+        become_idle(process);
+        return;
+    }
     file_list_release(&hooking->installed.files);
-    state->has_taken_over = false;
-    state->open_calls = 0;
     hooking->stage = HOOKING_IDLE;
+    sideband_warn(process->services->sideband, WARN_ONLY,
+                  "The markers of %s were hit so often that they moved to hooks inside it. From then on, their "
+                  "steps' page faults are estimates and their resident growth is not measured.",
+                  process->name);
 }
 
 /* Without a `tid`, this works only if all is mapped already; otherwise it asks for a thread. */
-static void try_to_install(struct process *process, pid_t tid)
+static void try_to_install(struct process *process, struct part *part, pid_t tid)
 {
     struct hooking *hooking = process->hooking;
-    int result = installing_try(&hooking->installed, process, tid);
+    int result = part->tries < MAX_TRIES ? installing_try(&hooking->installed, process, part->group, tid)
+                                         : fail(-EBUSY, "something keeps taking them out");
     if (result == INSTALLING_NEEDS_THREAD) {
         hooking->stage = HOOKING_AWAITS_THREAD;
+        hooking->waiting = part;
         process->state->hooks.loan.leader_from = bpf_clock_now() + OTHER_THREADS_FIRST_NS;
         __atomic_store_n(&process->state->hooks.loan.progress, LOAN_WANTED, __ATOMIC_SEQ_CST);
     } else if (result == INSTALLING_DONE) {
         hooking->stage = HOOKING_TAKES_OVER;
         hooking->installed_at = hooking->checked_at = bpf_clock_now();
         hooking->blocks_known_at = 0;
-        announce(process, true);
+        announce(process);
         finish_taking_over(process);
     } else if (result == INSTALLING_NOTHING_TO_DO) {
         hooking->stage = HOOKING_IDLE;
     } else {
-        refuse(process, result);
+        refuse(process, part, result);
     }
 }
 
@@ -179,22 +247,10 @@ static void take_offer(struct process *process)
     pid_t tid = hooking->offering_tid;
     hooking->offering_tid = 0;
     if (hooking->stage == HOOKING_AWAITS_THREAD)
-        try_to_install(process, tid);
+        try_to_install(process, hooking->waiting, tid);
     if (hooking->stage != HOOKING_AWAITS_THREAD)
         __atomic_store_n(&process->state->hooks.loan.progress, LOAN_NONE, __ATOMIC_SEQ_CST);
     holds_report_pause(process, tid, bpf_clock_now() - hooking->offer_time);
-}
-
-/* Another tracer's probe can displace a patch, and a library can be unloaded and loaded again unseen. */
-static void check_patches(struct process *process)
-{
-    struct hooking *hooking = process->hooking;
-    uint64_t now = bpf_clock_now(), since = hooking->checked_at;
-    if (now < since + CHECK_EVERY_NS)
-        return;
-    hooking->checked_at = now;
-    if (!installing_is_intact(&hooking->installed, process))
-        start_again(process, since);
 }
 
 static void claim_inheritance(struct process *process)
@@ -210,42 +266,72 @@ static void claim_inheritance(struct process *process)
         hooking->stage = HOOKING_NOT_OURS;
 }
 
+/* Each turn */
+
+static void look_after_hooks(struct process *process)
+{
+    struct hooking *hooking = process->hooking;
+    uint64_t now = bpf_clock_now(), since = hooking->checked_at;
+    steering_update(&hooking->installed.steering, process->services->hooks->rings);
+    if (!hooking->installed.steering.needs_hand_over || !process->settings.is_hooked ||
+        hooking->stage == HOOKING_TAKES_OVER)
+        hooking->blocks_known_at = 0;
+    else if (!hooking->blocks_known_at)
+        hooking->blocks_known_at = bpf_clock_now();
+    /* Another tracer's probe can displace a patch, and a library can be unloaded and loaded again unseen. */
+    if (now < since + CHECK_EVERY_NS)
+        return;
+    hooking->checked_at = now;
+    if (!installing_is_intact(&hooking->installed, process))
+        start_again(process, since);
+}
+
 void hooking_update(struct process *process, bool were_probes_updated)
 {
     struct hooking *hooking = process->hooking;
-    hooking->may_have_new_files |= were_probes_updated;
-    if (were_probes_updated && !is_hooked(hooking))
+    if (were_probes_updated && !hooking->installed.patches.count)
         installing_warn_of_hidden_probes(process);
     if (hooking->stage == HOOKING_NOT_OURS)
         return;
-    if (!are_wanted(process) && (is_hooked(hooking) || hooking->stage == HOOKING_AWAITS_THREAD)) {
-        take_out(process);
-        announce(process, false);
+    bool is_settled = process->stage == STAGE_RUNNING && !probing_is_out_of_date(process);
+    if (hooking->inherited_base && is_settled)
+        claim_inheritance(process);
+    if (hooking->inherited_base || hooking->stage == HOOKING_NOT_OURS)
+        return;
+    FOR_EACH_PART(part, hooking) {
+        part->may_have_new_files |= were_probes_updated;
+        if (!are_wanted(process, part->group))
+            take_out_part(process, part);
     }
     if (hooking->offering_tid)
         take_offer(process);
     if (hooking->stage == HOOKING_TAKES_OVER)
         finish_taking_over(process);
-    if (!are_wanted(process) || process->stage != STAGE_RUNNING || probing_is_out_of_date(process))
+    if (!is_settled || probing_is_out_of_date(process))
         return;
-    if (hooking->inherited_base)
-        claim_inheritance(process);
-    if (hooking->stage == HOOKING_IDLE && hooking->may_have_new_files) {
-        hooking->may_have_new_files = false;
-        if (hooking->tries < MAX_TRIES)
-            try_to_install(process, 0);
-        else
-            refuse(process, fail(-EBUSY, "something keeps taking them out"));
+    FOR_EACH_PART(part, hooking) {
+        if (hooking->stage == HOOKING_IDLE && are_wanted(process, part->group) && part->may_have_new_files &&
+            !part->is_refused) {
+            part->may_have_new_files = false;
+            try_to_install(process, part, 0);
+        }
+        tell_of_refusal(process, part);
     }
-    tell_of_refusal(process);
-    if (!is_hooked(hooking) || !hooking->installed.stub.base)
-        return;
-    steering_update(&hooking->installed.steering, process->services->hooks->rings);
-    if (!hooking->installed.steering.needs_hand_over || hooking->stage == HOOKING_TAKES_OVER)
-        hooking->blocks_known_at = 0;
-    else if (!hooking->blocks_known_at)
-        hooking->blocks_known_at = bpf_clock_now();
-    check_patches(process);
+    if (hooking->installed.patches.count)
+        look_after_hooks(process);
+}
+
+static void inherit_part(struct process *child, const struct process *parent, unsigned group)
+{
+    const struct installation *parents = &parent->hooking->installed;
+    file_list files = {0};
+    attachments_list_files(parent, group, true, &files);
+    if (parents->group == group)
+        vector_for_each(file, &parents->files)
+            vector_push(&files, *file);
+    vector_for_each(file, &files)
+        attachments_leave_to_hooks(child, *file, group);
+    vector_free(&files);
 }
 
 void hooking_on_fork(struct process *child, const struct process *parent, const struct task_record *record)
@@ -253,32 +339,28 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
     const struct hooking *parents = parent->hooking;
     struct hooking *hooking = child->hooking;
     /* One that was born while they were being put in may have some. It is then treated as one with none. */
-    bool has_hooks = is_hooked(parents) && parents->installed_at < record->record.time;
-    if (has_hooks) {
-        file_list files = {0};
-        attachments_list_allocators(parent, true, &files);
-        vector_for_each(file, &parents->installed.files)
-            vector_push(&files, *file);
-        vector_for_each(file, &files)
-            attachments_leave_to_hooks(child, *file);
-        vector_free(&files);
+    bool is_born_hooked = parents->installed.patches.count && parents->installed_at < record->record.time;
+    FOR_EACH_PART(part, hooking) {
+        part->is_refused = parents->parts[part - hooking->parts].is_refused;
+        if (is_born_hooked)
+            inherit_part(child, parent, part->group);
+    }
+    if (is_born_hooked) {
         installing_inherit(&hooking->installed, child, &parents->installed, parent);
         hooking->inherited_base = parents->inherited_base ?: parents->installed.stub.base;
         hooking->checked_at = record->record.time;
     }
     if (record->record.flags & TASK_SHARES_VM) {
         hooking->stage = HOOKING_NOT_OURS;
-        child->state->hooks.are_ours = has_hooks;
-    } else if (parents->stage == HOOKING_REFUSED) {
-        hooking->stage = HOOKING_REFUSED;
+        child->state->hooks.are_ours = is_born_hooked;
     }
-    child->settings.is_hooked = has_hooks;
+    child->settings.is_hooked = has_hooks(hooking, GROUP_HEAP);
 }
 
 void hooking_on_exec(struct process *process)
 {
     forget_hooks(process);
-    process->settings.is_hooked = false;
+    process->settings.is_hooked = process->settings.wants_marker_hooks = false;
 }
 
 void hooking_on_libraries(struct process *process)
@@ -311,32 +393,43 @@ void hooking_hand_over(struct process *process, const block_keys *blocks)
 void hooking_stop(struct process *process)
 {
     struct hooking *hooking = process->hooking;
-    if (process->stage != STAGE_EXITED && hooking->installed.stub.base && is_hooked(hooking) &&
+    if (process->stage != STAGE_EXITED && hooking->installed.stub.base && hooking->installed.patches.count &&
         !installing_is_intact(&hooking->installed, process))
         process_report_gap(process, hooking->checked_at, GAP_NOT_PROBED);
-    tell_of_refusal(process);
+    FOR_EACH_PART(part, hooking)
+        tell_of_refusal(process, part);
     take_out(process);
     hooking->stage = HOOKING_NOT_OURS;
 }
 
 int hooking_check(const struct process *process)
 {
-    if (process->settings.options->heap.via != VIA_PROCESS || !process->hooking->refusal)
+    const char *refusal = process->hooking->parts[0].refusal;
+    if (process->settings.options->heap.via != VIA_PROCESS || !refusal)
         return 0;
-    return fail(
-        -ENOTSUP,
-        "%s cannot take hooks, as %s; leave out --heap-via process to trace it with uprobes, which cost "
-        "far more",
-        process->name, process->hooking->refusal);
+    return fail(-ENOTSUP,
+                "%s cannot take hooks, as %s; leave out --heap-via process to trace it with uprobes, which cost "
+                "far more",
+                process->name, refusal);
 }
 
-bool hooking_is_possible(const struct process *process)
+enum hook_state hooking_state(const struct process *process, unsigned group)
 {
-    return is_allowed(process) && process->hooking->stage != HOOKING_REFUSED;
+    const struct process_settings *settings = &process->settings;
+    if (has_hooks(process->hooking, group))
+        return HOOKS_IN_PLACE;
+    if (!is_allowed(process) || process->hooking->parts[group == GROUP_MARKERS].is_refused)
+        return HOOKS_IMPOSSIBLE;
+    return (group == GROUP_HEAP ? settings->wants_hooks : settings->wants_marker_hooks) ? HOOKS_PENDING
+                                                                                        : HOOKS_POSSIBLE;
 }
 
-uint64_t hooking_cost_ns(const struct process *process)
+uint64_t hooking_cost_ns(const struct process *process, unsigned group)
 {
-    return code_samples_in_hooks(process->services->code, process->key.slot) *
-           process->services->hooks->sample_period_ns;
+    const struct services *services = process->services;
+    uint64_t of_markers = hook_rings_count_markers(services->hooks->rings, process->key.slot) * MARKER_NS;
+    if (group == GROUP_MARKERS)
+        return of_markers;
+    uint64_t all = code_samples_in_hooks(services->code, process->key.slot) * services->hooks->sample_period_ns;
+    return process->settings.wants_hooks ? saturating_subtract(all, of_markers) : 0;
 }

@@ -1,13 +1,14 @@
 /*
- * Moves a process's allocator calls from uprobes to hooks inside it, and takes the hooks out again.
+ * Moves a process's allocator, or its markers, from uprobes to hooks inside it, and takes the hooks out again.
  *
  * A process always starts with uprobes. Once its settings want hooks, and every check passes, one of its
- * threads is borrowed at its next allocator call, to map them. For a moment both see each call, and the
+ * threads is borrowed at its next allocator call or marker, to map them. For a moment both see each call, and the
  * decoder drops the echo. The uprobes then begin no more calls, and go once those in progress have returned.
  */
 #pragma once
 
 #include "control/hooks/steering.h"
+#include "control/ladder.h"
 
 struct hooking *hooking_create(void);
 void hooking_destroy(struct hooking *hooking);
@@ -30,7 +31,7 @@ void hooking_stop(struct process *process);
 
 /* Fails if the options insist on hooks, and the process has failed a check. */
 int hooking_check(const struct process *process);
-/* False if the options rule hooks out, or the program that the process now runs has failed a check. */
-bool hooking_is_possible(const struct process *process);
+/* These are for GROUP_HEAP or GROUP_MARKERS. */
+enum hook_state hooking_state(const struct process *process, unsigned group);
 /* The CPU time that the process has spent inside the hooks, apart from their traps. A running total. */
-uint64_t hooking_cost_ns(const struct process *process);
+uint64_t hooking_cost_ns(const struct process *process, unsigned group);

@@ -38,7 +38,7 @@ static void complete_landings(const struct free_space *space, pid_t tid)
 }
 
 static int draw_up(struct blueprint *blueprint, struct stub *stub, const struct process *process,
-                   const file_list *files)
+                   unsigned group, const file_list *files)
 {
     pid_t tid = process->bound_tid;
     TRY(stub_open_memory(stub, tid));
@@ -47,7 +47,7 @@ static int draw_up(struct blueprint *blueprint, struct stub *stub, const struct 
     TRY(stub_claim(stub, tid, &space.mappings));
     TRY(fitness_check(process, tid, stub->base != 0));
     complete_landings(&space, tid);
-    return blueprint_make(blueprint, process, stub, &space, files);
+    return blueprint_make(blueprint, process, stub, &space, group, files);
 }
 
 /* Blocks that an earlier trace sampled have since been freed unseen. */
@@ -58,22 +58,23 @@ static int clear_samples(const struct stub *stub)
     return stub_write(stub, stub->base + stub_file_layout()->samples, zeros, size);
 }
 
-static int probe_stub(struct process *process)
+static int probe_stub(struct process *process, unsigned group)
 {
     probing_on_libraries(process, bpf_clock_now(), true);
     probing_update(process);
     vector_for_each(mapping, address_space_mappings(process->address_space))
-        if (mapping->file && file_is_stub(mapping->file) && attachments_placed(process, mapping->file))
+        if (mapping->file && file_is_stub(mapping->file) && attachments_placed(process, mapping->file) >> group & 1)
             return 0;
     return fail(-EAGAIN, "their own probe could not be placed");
 }
 
 /* Each step leaves a program that works. Nothing runs the code until the patches, which come last. */
-static int carry_out(struct installation *installation, struct process *process,
+static int carry_out(struct installation *installation, struct process *process, unsigned group,
                      const struct blueprint *blueprint)
 {
     struct stub *stub = &installation->stub;
-    bool is_first = !installation->patches.count, is_reused = stub->base && is_first;
+    bool is_first = !installation->patches.count, is_heap = group == GROUP_HEAP;
+    bool has_old_samples = is_heap && stub->base && !patches_have_group(&installation->patches, group);
     if (!stub->base)
         TRY(stub_claim_at(stub, process->bound_tid, blueprint->base));
     if (blueprint->pages.count) {
@@ -83,20 +84,21 @@ static int carry_out(struct installation *installation, struct process *process,
     }
     vector_for_each(placed, &blueprint->code)
         TRY(stub_write(stub, placed->address, placed->code.bytes, placed->code.size));
-    TRY(probe_stub(process));
+    TRY(probe_stub(process, group));
     TRY(guardian_watch(process->services->hooks->guardian, process->pid, stub->inode));
     *code_hooks(process->services->code, process->key.slot) = blueprint->marks;
-    if (is_reused)
+    if (has_old_samples)
         TRY(clear_samples(stub));
     if (is_first) {
         installation->steering =
             (struct steering){.stack_top = blueprint->stack_top, .has_c_library = blueprint->has_c_library};
         TRY(steering_start(&installation->steering, process, stub));
     }
-    TRY(steering_report_all_frees(&installation->steering));
     TRY(steering_update(&installation->steering, process->services->hooks->rings));
+    if (is_heap)
+        TRY(steering_report_all_frees(&installation->steering));
     TRY(patches_apply(stub, &blueprint->patches));
-    __atomic_store_n(&process->state->hooks.has_taken_over, true, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&process->state->hooks.has_taken_over, is_heap, __ATOMIC_SEQ_CST);
     vector_for_each(patch, &blueprint->patches)
         vector_push(&installation->patches, *patch);
     return 0;
@@ -110,18 +112,18 @@ static bool has_stub(const struct process *process)
     return false;
 }
 
-static int install(struct installation *installation, struct process *process, pid_t tid,
+static int install(struct installation *installation, struct process *process, pid_t tid, unsigned group,
                    const file_list *files)
 {
     if (!stub_file_layout())
         return -ENOTSUP;
     /* A held thread can wait for the checks, and many programs end without ever allocating. */
-    if (!tid && process->settings.is_held && process->settings.options->heap.via == VIA_AUTO &&
+    if (!tid && group == GROUP_HEAP && process->settings.is_held && process->settings.options->heap.via == VIA_AUTO &&
         !has_stub(process))
         return INSTALLING_NEEDS_THREAD;
     struct stub *stub = &installation->stub;
     AUTO(blueprint_deinit) struct blueprint blueprint = {0};
-    TRY(draw_up(&blueprint, stub, process, files));
+    TRY(draw_up(&blueprint, stub, process, group, files));
     bool needs_thread = !stub->base || blueprint.pages.count;
     if (needs_thread && !tid)
         TRY(loan_check(process, process->bound_tid, stub, &blueprint));
@@ -131,19 +133,20 @@ static int install(struct installation *installation, struct process *process, p
     AUTO(loan_end) struct loan loan = {0};
     if (needs_thread)
         TRY(loan_begin(&loan, process, tid, stub, &blueprint));
-    return carry_out(installation, process, &blueprint);
+    return carry_out(installation, process, group, &blueprint);
 }
 
-int installing_try(struct installation *installation, struct process *process, pid_t tid)
+int installing_try(struct installation *installation, struct process *process, unsigned group, pid_t tid)
 {
     AUTO(file_list_release) file_list files = {0};
-    attachments_list_allocators(process, false, &files);
+    attachments_list_files(process, group, false, &files);
     vector_for_each(file, &files)
         file_retain(*file);
-    int result = files.count ? install(installation, process, tid, &files) : INSTALLING_NOTHING_TO_DO;
+    int result = files.count ? install(installation, process, tid, group, &files) : INSTALLING_NOTHING_TO_DO;
     if (result == INSTALLING_DONE) {
         file_list before = installation->files;
         installation->files = files;
+        installation->group = group;
         files = before;
     } else if (!installation->patches.count) {
         /* It may have been born with some, or have been given some before this failed. */
@@ -175,33 +178,50 @@ int installing_claim_inherited(struct installation *installation, const struct p
     return steering_start(&installation->steering, process, &installation->stub);
 }
 
+static bool has_byte(const struct process *process, uint64_t address, uint8_t value, bool if_unreadable)
+{
+    uint8_t byte;
+    return proc_read_memory(process->bound_tid, address, &byte, 1) ? byte == value : if_unreadable;
+}
+
+static void warn_of_hidden_probes_in(const struct process *process, const struct mapping *mapping)
+{
+    uint64_t placed = attachments_placed(process, mapping->file);
+    const struct probe_plan *plan = &process_plan(process, mapping->file)->plan;
+    vector_for_each(function, &plan->allocators)
+        if (placed >> GROUP_HEAP & 1 && !has_byte(process, function->probe_address + mapping->bias, BREAKPOINT, true))
+            sideband_warn(process->services->sideband, WARN_HEAP,
+                          "Calls of %s in %s were missed, as another heapstep has a hook there.",
+                          function->symbol->name, process->name);
+    vector_for_each(probe, &plan->probes)
+        if (placed >> probe->site.group & 1 && probe->site.flags & SITE_LONG_NOP &&
+            has_byte(process, probe->address + mapping->bias + MARKER_PATCH_OFFSET, HOOK_JUMP_OPCODE, false))
+            sideband_warn(process->services->sideband, WARN_STEPS,
+                          "Markers in %s were missed, as another heapstep has hooks on them.", process->name);
+}
+
 void installing_warn_of_hidden_probes(const struct process *process)
 {
-    const uint8_t breakpoint = 0xcc;
-    if (!has_stub(process))
-        return;
-    vector_for_each(mapping, address_space_mappings(process->address_space)) {
-        if (!mapping->file || !(attachments_placed(process, mapping->file) >> GROUP_HEAP & 1))
-            continue;
-        vector_for_each(function, &process_plan(process, mapping->file)->plan.allocators) {
-            uint8_t byte;
-            if (proc_read_memory(process->bound_tid, function->probe_address + mapping->bias, &byte, 1) &&
-                byte != breakpoint)
-                sideband_warn(process->services->sideband, WARN_HEAP,
-                              "Calls of %s in %s were missed, as another heapstep has a hook there.",
-                              function->symbol->name, process->name);
-        }
-    }
+    if (has_stub(process))
+        vector_for_each(mapping, address_space_mappings(process->address_space))
+            if (mapping->file)
+                warn_of_hidden_probes_in(process, mapping);
+}
+
+/* False once the process is exiting, or has called exec. */
+static bool has_memory(const struct stub *stub)
+{
+    uint8_t byte;
+    return stub_read(stub, stub->base, &byte, 1);
 }
 
 bool installing_is_intact(struct installation *installation, const struct process *process)
 {
-    uint8_t byte;
-    if (!stub_read(&installation->stub, installation->stub.base, &byte,
-                   1)) /* it is exiting, or has called exec */
+    if (!has_memory(&installation->stub))
         return true;
     file_list hooked = {0};
-    attachments_list_allocators(process, true, &hooked);
+    attachments_list_files(process, GROUP_HEAP, true, &hooked);
+    attachments_list_files(process, GROUP_MARKERS, true, &hooked);
     for (size_t i = installation->patches.count; !installation->files.count && i-- > 0;) {
         uint64_t address = installation->patches.items[i].instruction;
         bool is_mapped = false;
@@ -213,5 +233,5 @@ bool installing_is_intact(struct installation *installation, const struct proces
     }
     vector_free(&hooked);
     return patches_are_intact(&installation->stub, &installation->patches) ||
-           !stub_read(&installation->stub, installation->stub.base, &byte, 1);
+           !has_memory(&installation->stub);
 }

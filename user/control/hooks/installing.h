@@ -1,4 +1,4 @@
-/* Puts hooks into the allocator functions of a process that have uprobes now. */
+/* Puts hooks into the allocator functions of a process, or into its markers, that have uprobes now. */
 #pragma once
 
 #include "control/hooks/patches.h"
@@ -10,6 +10,7 @@ struct installation {
     patch_list patches;
     struct steering steering;
     file_list files; /* those that the latest try has hooked, with a reference to each */
+    unsigned group;  /* of that try */
 };
 
 void installation_deinit(struct installation *installation);
@@ -24,7 +25,7 @@ enum installing_result {
  * `tid` is a thread that is offering itself, or 0. Returns one of the above; or fails with a clause that says
  * why, and then no patch has been added. -EAGAIN if another try may work.
  */
-int installing_try(struct installation *installation, struct process *process, pid_t tid);
+int installing_try(struct installation *installation, struct process *process, unsigned group, pid_t tid);
 /* A child is born with its parent's hooks, which report nothing until the second of these. */
 void installing_inherit(struct installation *installation, const struct process *child,
                         const struct installation *parents, const struct process *parent);

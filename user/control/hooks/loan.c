@@ -71,7 +71,7 @@ int loan_check(const struct process *process, pid_t tid, const struct stub *stub
     const unsigned unknown_ip = 1 << 6, all_but_two = 0x3c;
     AUTO(call_list_free) call_list calls = plan_calls(stub, blueprint);
     if (calls.count >= HOOK_MAX_SYSTEM_CALLS)
-        return fail(-E2BIG, "its allocators have too many functions");
+        return fail(-E2BIG, "it would need too many hooks");
     vector_for_each(call, &calls)
         call->unknown =
             unknown_ip | (call->arguments[0] == HOOK_LATEST_FD) | (call->arguments[4] == HOOK_LATEST_FD) << 4;

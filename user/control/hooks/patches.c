@@ -1,9 +1,5 @@
 #include "control/hooks/patches.h"
 
-enum {
-    BREAKPOINT = 0xcc
-};
-
 /* The process could have changed it, but whatever it says concerns only that process's own memory. */
 static uint32_t read_list(const struct stub *stub, struct hook_patch *list)
 {
@@ -23,7 +19,7 @@ static int add_to_list(const struct stub *stub, const patch_list *patches)
         while (index < count && list[index].address != patch->bytes.address)
             index++;
         if (index == HOOK_MAX_PATCHES)
-            return fail(-ENOSPC, "it has more than %d allocator functions", HOOK_MAX_PATCHES);
+            return fail(-ENOSPC, "it would need more than %d hooks", HOOK_MAX_PATCHES);
         list[index] = patch->bytes;
         count += index == count;
     }
@@ -66,12 +62,35 @@ bool patches_are_intact(const struct stub *stub, const patch_list *patches)
     return true;
 }
 
+bool patches_have_group(const patch_list *patches, unsigned group)
+{
+    vector_for_each(patch, patches)
+        if (patch->group == group)
+            return true;
+    return false;
+}
+
+static bool remove_one(const struct stub *stub, const struct hook_patch *patch)
+{
+    return is_there(stub, patch) && stub_write(stub, patch->address, &patch->original, 1) == 0;
+}
+
+void patches_remove_group(const struct stub *stub, patch_list *patches, unsigned group)
+{
+    for (size_t i = patches->count; i-- > 0;) {
+        if (patches->items[i].group != group)
+            continue;
+        remove_one(stub, &patches->items[i].bytes);
+        vector_remove(patches, i);
+    }
+}
+
 int patches_remove(const struct stub *stub)
 {
     struct hook_patch list[HOOK_MAX_PATCHES];
     TRY(stub_write_word(stub, STUB_LOCAL(stub, settings.token), 0));
     int removed = 0;
     for (uint32_t i = read_list(stub, list); i-- > 0;)
-        removed += is_there(stub, &list[i]) && stub_write(stub, list[i].address, &list[i].original, 1) == 0;
+        removed += remove_one(stub, &list[i]);
     return removed;
 }

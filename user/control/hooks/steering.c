@@ -133,7 +133,7 @@ int steering_update(struct steering *steering, struct hook_rings *rings)
     /* Blocks that went by unsampled cannot be made up for, so sampling never turns exact again. */
     if (wanted_interval(process) != steering->interval && wanted_interval(process) != HOOK_EXACT)
         TRY(set_interval(steering));
-    if (steering->interval != HOOK_EXACT)
+    if (steering->interval != HOOK_EXACT && !process->settings.wants_marker_hooks)
         return 0;
     if (!steering->has_tried_rings &&
         (process->settings.options->heap.via == VIA_PROCESS ||

@@ -34,6 +34,7 @@ static void read_layout(struct binary *binary, struct stub_layout *layout)
         .wiped_size = roundup(binary_find_symbol(binary, "hook_wiped")->size, COPY_PAGE),
         .enter = address_of(binary, "hook_enter"),
         .leave = address_of(binary, "hook_leave"),
+        .marker = address_of(binary, "hook_marker"),
         .bootstrap = stub_image + address_of(binary, "hook_bootstrap"),
         .bootstrap_size = address_of(binary, "hook_bootstrap_end") - address_of(binary, "hook_bootstrap"),
         .bootstrap_mapped =

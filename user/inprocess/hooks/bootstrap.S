@@ -2,7 +2,7 @@
  * What a borrowed thread runs. heapstep copies it into the unused end of a page of the target's code, sets the
  * thread's registers once, and lets go. From then on the thread needs nobody to find its way back.
  *
- * The registers that it changes are on the stack. Besides those it starts with:
+ * The registers that it changes are on the stack, below its red zone. Besides those it starts with:
  *
  *   rbx  struct hook_mailbox, of abi/hooks.h
  *   r12  the number of this loan
@@ -14,6 +14,7 @@
 #define ORDERED 8
 #define PAUSE 16
 #define CALLS 32
+#define RED_ZONE 128
 #define LATEST_FD 0x7fffffff
 
 	.text
@@ -73,9 +74,7 @@ hook_bootstrap_mapped:
 	pop	%\register
 	.endr
 	popf
-	/* Not a return, which a shadow stack would refuse. */
-	lea	8(%rsp), %rsp
-	jmp	*-8(%rsp)
+	ret	$RED_ZONE
 hook_bootstrap_end:
 
 	.section .note.GNU-stack, "", @progbits

@@ -45,6 +45,28 @@
 	.cfi_endproc
 	.size	hook_leave, . - hook_leave
 
+	/* A marker may be anywhere in a function, so even the flags are kept. No unwinder can go on from here. */
+	.globl	hook_marker
+	.type	hook_marker, @function
+	.balign	32
+hook_marker:
+	.cfi_startproc
+	.cfi_undefined %rip
+	save	%rax
+	lahf
+	seto	%al
+	save	%rax, %rcx, %rdx, %rsi, %rdi, %r8, %r9, %r10, %r11
+	lea	88(%rsp), %rdi
+	mov	%rbp, %rsi
+	call	markers_on_hit
+	restore	%r11, %r10, %r9, %r8, %rdi, %rsi, %rdx, %rcx, %rax
+	add	$127, %al
+	sahf
+	restore	%rax
+	ret
+	.cfi_endproc
+	.size	hook_marker, . - hook_marker
+
 	/* Never run. It has a pad for each domain, for a process whose own files have none. */
 	.globl	hook_spare_pads
 	.type	hook_spare_pads, @function

@@ -28,15 +28,19 @@ struct open_call {
     const struct hook_function *function;
 };
 
+typedef void trap_function(const struct hook_report *report);
+
 struct hook_thread {
     _Atomic uint64_t pointer; /* 0 while the entry is free */
     uint64_t token;
     struct open_call open;
     struct hook_chunk *chunk;
+    trap_function *trap; /* while it is busy: one that has a probe */
     uint64_t walk_key; /* all that the known frames depend on, besides the stack's contents */
     uint64_t stack_end;
     uint32_t depth;
     uint32_t bounds_word;  /* where its control block tells the bounds of its stack */
+    bool has_found_pool_empty;
     volatile bool is_busy; /* a signal handler must leave the rest alone */
 } __attribute__((aligned(128)));
 
@@ -55,7 +59,8 @@ extern struct wiped {
 
 #define SETTING(name) __atomic_load_n(&hook_wiped.locals.settings.name, __ATOMIC_RELAXED)
 
-/* calls.c; entry.S calls these. */
+/* calls.c and markers.c; entry.S calls these. */
+void markers_on_hit(const struct hook_marker_frame *frame, uint64_t fp);
 void calls_on_entry(struct hook_frame *frame);
 void calls_on_return(struct hook_frame *frame);
 
@@ -91,6 +96,53 @@ static inline struct known_frame *walk_frames(const struct hook_thread *thread)
 /* Makes the thread's known frames those of the call, and fills in the report's stack. */
 enum walk_result walk_stack(struct hook_thread *thread, const struct hook_frame *frame,
                             struct hook_report *report);
+
+/* chunks.c */
+
+/* The first has a probe while the allocator is hooked, and the second while the markers are. */
+trap_function hook_trap, marker_trap;
+void chunks_touch_pool(const struct hook_thread *thread);
+struct hook_chunk *chunks_replace(struct hook_thread *thread);
+/* For a report that goes by a trap. `thread` may be NULL. */
+uint8_t chunks_wake_flag(struct hook_thread *thread);
+
+/* Returns whether the thread, which may be NULL, can write to a ring. If so, it must leave again. */
+static inline bool chunks_enter(struct hook_thread *thread, trap_function *trap)
+{
+    if (!thread || !SETTING(has_rings) || thread->is_busy)
+        return false;
+    thread->is_busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->trap = trap;
+    if (atomic_load_explicit(&hook_wiped.touched_token, memory_order_relaxed) != thread->token)
+        chunks_touch_pool(thread);
+    return true;
+}
+
+static inline void chunks_leave(struct hook_thread *thread)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->is_busy = false;
+}
+
+/* NULL if the pool is empty. */
+static inline struct hook_report *chunks_reserve(struct hook_thread *thread, uint32_t length)
+{
+    struct hook_chunk *chunk = thread->chunk;
+    uint32_t used = chunk ? __atomic_load_n(&chunk->used, __ATOMIC_RELAXED) : HOOK_CHUNK_BYTES;
+    if (used <= HOOK_CHUNK_BYTES - length)
+        return (struct hook_report *)&chunk->bytes[used];
+    chunk = chunks_replace(thread);
+    return chunk ? (struct hook_report *)chunk->bytes : NULL;
+}
+
+static inline void chunks_publish(const struct hook_thread *thread, struct hook_report *report, uint32_t length)
+{
+    report->ticks = __builtin_ia32_rdtsc();
+    report->length = length;
+    struct hook_chunk *chunk = thread->chunk;
+    __atomic_store_n(&chunk->used, (uint32_t)((__u8 *)report - chunk->bytes) + length, __ATOMIC_RELEASE);
+}
 
 /* reports.c */
 

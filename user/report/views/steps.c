@@ -128,7 +128,7 @@ static void print_kind(struct page *page, const struct step_kind *kind)
     if (kind->has_counters)
         page_line(page, "  %s%s page fault%s; resident %s", kind->has_sampled_faults ? "~" : "",
                   COUNT(kind->page_faults), PLURAL(kind->page_faults),
-                  GROWTH((double)kind->resident_growth_kib * 1024));
+                  kind->lacks_resident ? "-" : GROWTH((double)kind->resident_growth_kib * 1024));
     print_allocations(page, kind);
     print_top_site(page, kind);
     page_line(page, "Wall time (ns):");

@@ -1,0 +1,184 @@
+/* Chooses the patch of each allocator function, among its sites; see binary/hook_sites.h. */
+#include "control/hooks/drafting.h"
+
+enum {
+    DISTANCE_BYTES = HOOK_JUMP_SIZE - 1
+};
+
+/* One way to patch a function. */
+struct choice {
+    const struct hook_site *site;
+    unsigned offset; /* of the byte, from the entry */
+    uint8_t value;
+    int cost;
+};
+
+/* A function of one process. */
+struct target {
+    const struct planned_hook *hook;
+    uint64_t bias, entry;
+    uint8_t live[HOOK_PROLOGUE_BYTES]; /* its code as it is now, with breakpoints */
+};
+
+/* Where the jump lands, while there is a breakpoint on each byte of its distance that has a bit here. */
+static uint64_t destination(const struct target *target, const struct choice *choice, unsigned breakpoints)
+{
+    uint8_t jump[HOOK_JUMP_SIZE];
+    memcpy(jump, target->hook->function.sites.code + choice->site->opcode, sizeof(jump));
+    jump[choice->offset - choice->site->opcode] = choice->value;
+    for (unsigned i = 0; i < DISTANCE_BYTES; i++)
+        jump[1 + i] = breakpoints >> i & 1 ? BREAKPOINT : jump[1 + i];
+    int32_t distance;
+    memcpy(&distance, jump + 1, sizeof(distance));
+    return target->entry + choice->site->opcode + HOOK_JUMP_SIZE + (uint64_t)(int64_t)distance;
+}
+
+static bool place_landings(struct drafting *drafting, const struct target *target,
+                           const struct choice *choice)
+{
+    unsigned starts = choice->site->inner_starts;
+    /* A breakpoint on the lowest byte moves the landing by under 256 bytes, so the body must lie past that.
+     */
+    uint64_t body = destination(target, choice, 0) + (starts & 1 ? 256 + 16 : 0);
+    struct landing_request request = {&target->hook->function,
+                                      choice->site,
+                                      target->entry,
+                                      body,
+                                      drafting->pads[target->hook->allocator->domain],
+                                      &drafting->links};
+    enum page_use use = free_space_page_use(drafting->space, body);
+    drafting->has_met_brk |= use == PAGE_NEEDED_BY_BRK;
+    if ((use != PAGE_FREE && use != PAGE_OF_LANDINGS) || !drafting_place(drafting, body, landing_generate(&request)))
+        return false;
+    for (unsigned breakpoints = 0; breakpoints < 1 << DISTANCE_BYTES; breakpoints++) {
+        uint64_t address = destination(target, choice, breakpoints);
+        if (!(breakpoints & ~starts) && address != body &&
+            !drafting_place(drafting, address, landing_generate_jump(address, body)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_our_probe(const struct target *target, const struct hook_site *site)
+{
+    return target->hook->allocator->probe_address + target->bias == target->entry + site->instruction;
+}
+
+/* The prologue must be the file's, but for breakpoints; and none but ours may be on the site itself. */
+static bool is_as_in_file(const struct target *target, const struct choice *choice)
+{
+    const struct hook_site *site = choice->site;
+    const uint8_t *file = target->hook->function.sites.code;
+    for (unsigned i = 0; i < MAX(site->end, site->opcode + (unsigned)HOOK_JUMP_SIZE); i++) {
+        bool may_break = i < site->instruction || (i == site->instruction && is_our_probe(target, site)) ||
+                         (i >= site->end && site->inner_starts >> (i - site->opcode - 1) & 1);
+        if (target->live[i] != file[i] && !(target->live[i] == BREAKPOINT && may_break) &&
+            !(i == choice->offset && target->live[i] == choice->value))
+            return false;
+    }
+    return true;
+}
+
+static bool try_choice(struct drafting *drafting, const struct target *target, const struct choice *choice)
+{
+    const struct hook_site *site = choice->site;
+    struct span jump = {target->entry + site->instruction, target->entry + site->opcode + HOOK_JUMP_SIZE};
+    vector_for_each(other, &drafting->jumps)
+        if (spans_overlap(jump, *other))
+            return false;
+    size_t placed = drafting->blueprint->code.count;
+    if (!is_as_in_file(target, choice) || !place_landings(drafting, target, choice)) {
+        drafting->blueprint->code.count = placed;
+        return false;
+    }
+    const uint8_t *code = target->hook->function.sites.code;
+    struct patch patch = {{target->entry + choice->offset, code[choice->offset], choice->value},
+                          target->entry + site->instruction,
+                          choice->offset == site->instruction ? choice->value : code[site->instruction]};
+    memcpy(patch.bytes.context, code + choice->offset + 1, sizeof(patch.bytes.context));
+    vector_push(&drafting->jumps, jump);
+    vector_push(&drafting->blueprint->patches, patch);
+    return true;
+}
+
+/*
+ * Best is a landing that is there already. A uprobe and a patch on one instruction hide each other, so next
+ * comes a site where no tracer puts one. After that, the less to undo and the fewer pages, the better.
+ */
+static int cost_of(const struct drafting *drafting, const struct target *target, const struct choice *choice)
+{
+    const struct hook_site *site = choice->site;
+    bool is_mapped = free_space_page_use(drafting->space, destination(target, choice, 0)) == PAGE_OF_LANDINGS;
+    return (is_mapped ? 0 : 10000) + (is_our_probe(target, site) ? 1000 : 0) + (site->instruction ? 0 : 12) +
+           (site->inner_starts & 1 ? 6 : 0) + (3 << __builtin_popcount(site->inner_starts)) +
+           site->instruction;
+}
+
+static int compare_choices(const void *left, const void *right)
+{
+    const struct choice *one = left, *other = right;
+    return COMPARE(one->cost, other->cost)
+               ?: COMPARE(other->offset, one->offset) ?: COMPARE(one->value, other->value);
+}
+
+static int hook_function(struct drafting *drafting, struct file *file, struct target *target)
+{
+    const struct hook_sites *sites = &target->hook->function.sites;
+    VECTOR(struct choice) choices = {0};
+    vector_for_each(site, &sites->list) {
+        if (!site->is_jump_already)
+            vector_push(&choices, (struct choice){site, site->opcode, HOOK_JUMP_OPCODE});
+        for (unsigned offset = site->end - 2U; site->is_jump_already && offset < site->end; offset++)
+            for (unsigned value = 0; value < 256; value++)
+                if (value != sites->code[offset] && value != BREAKPOINT)
+                    vector_push(&choices, (struct choice){site, offset, (uint8_t)value});
+    }
+    vector_for_each(choice, &choices)
+        choice->cost = cost_of(drafting, target, choice);
+    vector_sort(&choices, compare_choices);
+    /* The function may be the last on its page. */
+    bool is_read =
+        pread(drafting->stub->memory, target->live, sizeof(target->live), (off_t)target->entry) > 0;
+    bool is_hooked = drafting->has_met_brk = false;
+    for (size_t i = 0; is_read && !is_hooked && i < choices.count; i++)
+        is_hooked = try_choice(drafting, target, &choices.items[i]);
+    vector_free(&choices);
+    return is_hooked ? 0 : drafting_fail(drafting, target->hook->allocator->symbol->name, file);
+}
+
+/* While only some are patched, no block may go unseen, and no call may look like its own. */
+static int rank_of(const struct planned_hook *hook)
+{
+    const struct hook_function *function = &hook->function.description;
+    return function->flags & HOOK_FREES ? 0 : function->site_flags & SITE_LEAF ? 2 : 1;
+}
+
+static int hook_mapping(struct drafting *drafting, const struct mapping *mapping, int rank)
+{
+    struct hooked_code *marks = &drafting->blueprint->marks;
+    vector_for_each(hook, &drafting_plan(drafting, mapping->file)->hooks) {
+        const struct symbol *symbol = hook->allocator->symbol;
+        struct target target = {hook, mapping->bias, symbol->address + mapping->bias};
+        if (rank_of(hook) != rank || target.entry < mapping->start || target.entry >= mapping->end)
+            continue;
+        TRY(hook_function(drafting, mapping->file, &target));
+        size_t leaf = 0;
+        while (leaf < MAX_LEAF_FUNCTIONS - 1 && marks->leaves[leaf].end &&
+               marks->leaves[leaf].start != target.entry)
+            leaf++;
+        if (rank == 2 && !hook->allocator->domain) {
+            marks->leaves[leaf].start = target.entry;
+            marks->leaves[leaf].end = target.entry + symbol->size;
+        }
+    }
+    return 0;
+}
+
+int function_patches_draft(struct drafting *drafting, const file_list *files)
+{
+    for (int rank = 0; rank <= 2; rank++)
+        vector_for_each(mapping, address_space_mappings(drafting->process->address_space))
+            if (mapping->file && file_list_has(files, mapping->file))
+                TRY(hook_mapping(drafting, mapping, rank));
+    return 0;
+}
