@@ -118,6 +118,7 @@ enum alloc_flags {
     ALLOC_FAILED = 1 << 0,
     ALLOC_NO_BLOCK = 1 << 1, /* the new block was not sampled, or realloc only freed */
     ALLOC_WEIGHED = 1 << 2,  /* `weight` is the weight, not the sampling interval */
+    FREE_MAY_REPEAT = 1 << 3, /* from a hook: its thread may have just freed this block in an outer call */
 };
 
 /* The flags of ALLOC, FREE and RELEASE have the number of the domain from this bit up. */
@@ -143,7 +144,7 @@ enum hook_kind {
     HOOK_NOTHING
 };
 
-/* `sp` is that of the call's entry. A call that may be part of another has a stack, whatever its kind. */
+/* `sp` is as a probe would have it. A call that may be part of another has a stack, whatever its kind. */
 struct hook_record {
     struct alloc_record call;
     __u32 kind, padding;

@@ -29,6 +29,7 @@ from harness import (
     state_of,
     wait_until,
 )
+from hooks import changed_code
 
 FAULTS = Workload("faults.c")
 OPTIONS = ["--heap", "exact", "--step", "batch"]
@@ -56,21 +57,8 @@ def session_states(leader, ignored="ZX"):
     return {pid: row[0] for pid, row in rows.items() if row and int(row[3]) == leader and row[0] not in ignored}
 
 
-def has_breakpoints(pid):
-    """Whether any of its code differs from the file that it came from."""
-    with open(f"/proc/{pid}/mem", "rb") as memory:
-        for fields in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
-            if "x" in fields[1] and fields[-1].startswith("/"):
-                begin, end = (int(address, 16) for address in fields[0].split("-"))
-                with open(fields[-1], "rb") as file:
-                    code = os.pread(file.fileno(), end - begin, int(fields[2], 16))
-                if os.pread(memory.fileno(), len(code), begin) != code:
-                    return True
-    return False
-
-
 def assert_unharmed(target):
-    wait_until(lambda: not has_breakpoints(target.pid), "the probes to go")
+    wait_until(lambda: not changed_code(target.pid), "the probes to go")
     run_batch(target)
     assert target.wait().stdout.endswith("batch\nfinished\n")
 
@@ -133,7 +121,7 @@ REPEATS = [3, pytest.param(60, marks=pytest.mark.soak)]
 def test_after_sigkill_no_probe_is_left_and_the_trace_is_readable():
     target = start()
     recording = attach(target.pid, OPTIONS)
-    assert has_breakpoints(target.pid)
+    assert changed_code(target.pid)
     run_batch(target)
     wait_for_batch_on_disk(recording)
     kill(recording)
@@ -176,7 +164,7 @@ def test_sigkill_lets_a_held_command_go(letter):
     recording.send("b")
     wait_until(lambda: "batch" in recording.stdout, "the command to go on")
     (command,) = session_states(recording.pid)
-    wait_until(lambda: not has_breakpoints(command), "the probes to go")
+    wait_until(lambda: not changed_code(command), "the probes to go")
     assert_command_finishes(recording, "ready\nbatch\nfinished\n")
 
 

@@ -5,6 +5,7 @@ import signal
 import cases
 import pytest
 from harness import Workload, attach, heapstep, record, record_live, start_waiting, wait_until
+from hooks import HOOKS, UPROBES
 
 SINGLE_PROCESS = {
     name.lower(): getattr(cases, name)
@@ -26,14 +27,23 @@ REGIONS = Workload("cases/regions.c")
 MIB = 1 << 20
 
 
+@pytest.mark.parametrize("via", ["auto", "uprobes", "process"])
 @pytest.mark.parametrize("name", LAUNCHED)
-def test_launched(name):
-    LAUNCHED[name].check(record(LAUNCHED[name].program).report)
+def test_launched(name, via):
+    # Hooks that are insisted on use their rings from the first call. A sandbox may rule them out later.
+    report = record(LAUNCHED[name].program, options=["--heap-via", via]).report
+    LAUNCHED[name].check(report)
+    assert report["quality"]["heap_via"] == ("uprobes" if via == "uprobes" or name == "sandboxed" else "process")
 
 
 @pytest.mark.parametrize("name", SINGLE_PROCESS)
 def test_live(name):
     SINGLE_PROCESS[name].check(record_live(SINGLE_PROCESS[name].program).report)
+
+
+@pytest.mark.parametrize("name", [n for n in SINGLE_PROCESS if n != "sandboxed"])
+def test_live_through_the_move_to_hooks(name):
+    SINGLE_PROCESS[name].check(record_live(SINGLE_PROCESS[name].program, options=["--heap", "exact", *HOOKS]).report)
 
 
 def test_many_live_blocks_in_a_live_target():
@@ -93,14 +103,15 @@ def test_regions_are_kept_apart_from_the_heap():
     assert {region["by_allocator"] for region in report["regions"] if "site_map" in region["stack"]} == {False}
 
 
+@pytest.mark.parametrize("via", ["auto", "uprobes"])
 @pytest.mark.parametrize("mode", ["exact", "sampled"])
-def test_the_allocators_mappings_never_pass_for_the_programs(mode):
-    recording = record(cases.CHURN, 0, 100_000, options=["--heap", mode])
+def test_the_allocators_mappings_never_pass_for_the_programs(mode, via):
+    recording = record(cases.CHURN, 0, 100_000, options=["--heap", mode, "--heap-via", via])
     owners = {region["by_allocator"] for region in recording.report["regions"] if "site_kept" in region["stack"]}
     assert owners and owners <= ({True} if mode == "exact" else {True, None})
     view = heapstep("report", recording.trace, "--view", "rss").stdout
     assert "DIRECT MAPPINGS" not in view
-    assert ("PROGRAM OR ITS ALLOCATOR" in view) == (None in owners)
+    assert ("PROGRAM OR ITS ALLOCATOR" in view) == any(each["by_allocator"] is None for each in recording.report["regions"])
 
 
 def test_growth_that_no_probe_saw_is_not_a_silent_zero():
@@ -137,7 +148,7 @@ def test_with_a_tiny_ring_delivered_and_lost_add_up_to_produced():
 
 
 def test_losses_add_up_while_the_reader_races_the_target():
-    report = record_live(cases.CHURN, 200_000, options=TINY_RING).report
+    report = record_live(cases.CHURN, 200_000, options=[*TINY_RING, *UPROBES]).report
     assert report.heap_calls() + lost(report) == 2 * 200_000, str(report["quality"])
 
 

@@ -17,7 +17,7 @@ def test_a_loop_of_nothing_but_probes_is_sampled_as_probes(program):
 
 
 def test_the_hits_that_are_timed_stand_for_the_unsampled_calls():
-    trace = record(CHURN, 500_000, options=["--heap", "sampled"]).trace
+    trace = record(CHURN, 500_000, options=["--heap", "sampled", "--heap-via", "uprobes"]).trace
     costs = [event for event in read_ndjson(export(trace, "ndjson").read_text()) if event["event"] == "cost"]
     traps_for_a_pair = 2 if KERNEL_VERSION >= (6, 13) else 3
     # About 8,000 hits are timed, so 10% is 9 standard deviations.

@@ -15,7 +15,7 @@ def assert_estimate(figures, key, truth, context=None):
 
 
 def test_memory_fields_equal_papis():
-    recording = record(PAPI, options=["--step", "touch"])
+    recording = record(PAPI, options=["--step", "touch", "--heap-via", "uprobes"])
     [process] = recording.report["processes"]
     memory = process["memory"]
     papi = {name: int(value) for name, value in map(str.split, recording.stdout.splitlines())}

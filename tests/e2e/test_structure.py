@@ -23,7 +23,7 @@ MAY_INCLUDE = {
     "kernel": "target",
     "decode": "probes runtimes",
     "code": "binary decode kernel probes target",
-    "control": "binary code decode kernel probes runtimes target",
+    "control": "binary code decode inprocess kernel probes runtimes target",
     "capture": "code control decode kernel target",
     "summary": "track",
     "figures": "summary track",

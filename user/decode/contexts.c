@@ -5,7 +5,8 @@
 enum {
     USUAL_STACK_SIZE = 8 << 20,
     /* The entry of a program, or of its loader, moves the stack pointer by less than this. */
-    MAIN_ENTRY_FRAME = 128
+    MAIN_ENTRY_FRAME = 128,
+    MOST_HOOK_FRAMES = 8 /* which are walked, and then left out of a stack */
 };
 
 struct fiber {
@@ -158,8 +159,7 @@ static bool may_lead_to_own_stack(const struct decoded_process *process, const s
         return false;
     uint64_t reach = runner->is_on_main_stack ? MAIN_STACK_GAP : USUAL_STACK_SIZE;
     return !place->end || place->stack & STACK_COPY_BIT || runner->stack_top - place->end < reach ||
-           catalog_stack(process->decoding->catalog, process_stack(process, place->stack)).depth ==
-               STACK_MAX_DEPTH;
+           catalog_stack(process->decoding->catalog, process_stack(process, place->stack)).depth >= STACK_MAX_DEPTH - MOST_HOOK_FRAMES;
 }
 
 struct found_context contexts_find(const struct decoded_process *process, struct contexts *contexts,

@@ -169,7 +169,7 @@ static void start_thread(const struct decoder *decoder, struct decoded_process *
     if (parent && !(flags & TASK_SHARES_VM))
         process->description.heap.copied_from = parent->heap_pid;
     if (parent && flags & TASK_FIRST)
-        hook_calls_on_fork(process, parent);
+        hook_calls_on_fork(process, parent, flags & TASK_SHARES_VM);
     tasks_on_start(process, record, flags & TASK_SHARES_VM ? parent : NULL);
 }
 

@@ -17,6 +17,7 @@ struct recent_call {
 };
 
 struct hook_calls {
+    unsigned references; /* by the processes that share one heap */
     struct table known; /* only while the process may come to be sampled by hooks */
     bool is_sampled;
     struct recent_call frees[1 << RECENT_BITS];  /* by the block; an allocation of it clears the entry */
@@ -28,14 +29,16 @@ struct hook_calls {
 struct hook_calls *hook_calls_create(void)
 {
     struct hook_calls *calls = NEW(struct hook_calls);
+    calls->references = 1;
     calls->known = TABLE_OF(bool);
     return calls;
 }
 
 void hook_calls_destroy(struct hook_calls *calls)
 {
-    if (calls)
-        table_free(&calls->known);
+    if (--calls->references)
+        return;
+    table_free(&calls->known);
     free(calls);
 }
 
@@ -56,7 +59,8 @@ static inline bool give_up(const struct decoded_process *process, const struct r
     struct hook_calls *calls = process->hook_calls;
     uint64_t key = key_of(record, address);
     struct recent_call *recent = free_of(calls, key);
-    if (recent->key == key && recent->tid == record->tid && (is_from_hook || recent->is_from_hook))
+    bool may_repeat = is_from_hook != recent->is_from_hook || (is_from_hook && record->flags & FREE_MAY_REPEAT);
+    if (recent->key == key && recent->tid == record->tid && may_repeat)
         return false;
     *recent = (struct recent_call){key, record->tid, is_from_hook};
     if (!process->description.may_sample_by_hooks)
@@ -135,18 +139,26 @@ void hook_calls_on_heap_mode(const struct decoded_process *process, const heap_d
         table_free(&process->hook_calls->known);
 }
 
-void hook_calls_on_fork(const struct decoded_process *child, const struct decoded_process *parent)
+void hook_calls_on_fork(struct decoded_process *child, const struct decoded_process *parent, bool shares_memory)
 {
+    if (shares_memory) {
+        hook_calls_destroy(child->hook_calls);
+        child->hook_calls = parent->hook_calls;
+        child->hook_calls->references++;
+        return;
+    }
     const struct table *known = &parent->hook_calls->known;
     if (known->count <= MOST_INHERITED_BLOCKS)
         table_for_each(bool, block, known)
             table_insert(&child->hook_calls->known, table_key_of(block), NULL);
 }
 
-void hook_calls_on_exec(const struct decoded_process *process)
+void hook_calls_on_exec(struct decoded_process *process)
 {
-    table_free(&process->hook_calls->known);
-    *process->hook_calls = (struct hook_calls){process->hook_calls->known, process->hook_calls->is_sampled};
+    struct hook_calls *old = process->hook_calls;
+    process->hook_calls = hook_calls_create();
+    process->hook_calls->is_sampled = old->is_sampled;
+    hook_calls_destroy(old);
 }
 
 void hook_calls_list_blocks(const struct decoded_process *process, block_keys *blocks)

@@ -274,8 +274,11 @@ static void grow_and_send_memory(void)
     escape = memset(pages, 1, size);
     struct status status;
     read_status(&status);
-    for (const char *const *field = status_fields; *field; field++)
-        send_figure(*field, status_field(&status, *field));
+    for (const char *const *field = status_fields; *field; field++) {
+        /* Its only shared memory is the pool of the hooks, which heapstep leaves out. */
+        bool has_pool = strcmp(*field, "VmRSS") == 0 || strcmp(*field, "VmHWM") == 0;
+        send_figure(*field, status_field(&status, *field) - (has_pool ? status_field(&status, "RssShmem") : 0));
+    }
 }
 
 void selftest_workload_run(int cue_fd)

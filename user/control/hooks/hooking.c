@@ -7,6 +7,7 @@
 #include "control/attachments.h"
 #include "control/heap_sources/source.h"
 #include "control/hooks/installing.h"
+#include "control/hooks/restore.h"
 #include "control/hooks/services.h"
 #include "control/placing.h"
 #include "control/probing.h"
@@ -48,7 +49,7 @@ struct hooking {
     enum hooking_stage stage;
     struct part parts[PART_COUNT], *waiting; /* the second is for HOOKING_AWAITS_THREAD */
     struct installation installed;
-    uint64_t installed_at, checked_at;
+    uint64_t checked_at, taken_out_at;
     uint64_t blocks_known_at; /* from then on, every block that is reported is in the stub's table; or 0 */
     uint64_t inherited_base;  /* of a stub that it was born with, and that we have yet to claim */
     uint64_t offer_time;
@@ -138,9 +139,11 @@ static void forget_hooks(struct process *process)
 
 static void take_out(struct process *process)
 {
-    if (process->hooking->installed.stub.base)
+    bool has_stub = process->hooking->installed.stub.base;
+    if (has_stub)
         patches_remove(&process->hooking->installed.stub);
     forget_hooks(process);
+    process->hooking->taken_out_at = has_stub ? bpf_clock_now() : 0;
 }
 
 static void take_out_part(struct process *process, struct part *part)
@@ -153,6 +156,7 @@ static void take_out_part(struct process *process, struct part *part)
     if (!has_hooks(hooking, part->group))
         return;
     patches_remove_group(&hooking->installed.stub, &hooking->installed.patches, part->group);
+    hooking->taken_out_at = bpf_clock_now();
     attachments_take_back_from_hooks(process, part->group);
     if (!hooking->installed.patches.count)
         take_out(process);
@@ -201,7 +205,7 @@ static void finish_taking_over(struct process *process)
     struct hooking *hooking = process->hooking;
     if (hooking->installed.group == GROUP_HEAP &&
         __atomic_load_n(&process->state->hooks.open_calls, __ATOMIC_SEQ_CST) > 0 &&
-        bpf_clock_now() < hooking->installed_at + LONGEST_OPEN_CALL_NS && !probing_is_out_of_date(process))
+        bpf_clock_now() < hooking->installed.patched_at + LONGEST_OPEN_CALL_NS && !probing_is_out_of_date(process))
         return;
     vector_for_each(file, &hooking->installed.files)
         attachments_leave_to_hooks(process, *file, hooking->installed.group);
@@ -230,7 +234,7 @@ static void try_to_install(struct process *process, struct part *part, pid_t tid
         __atomic_store_n(&process->state->hooks.loan.progress, LOAN_WANTED, __ATOMIC_SEQ_CST);
     } else if (result == INSTALLING_DONE) {
         hooking->stage = HOOKING_TAKES_OVER;
-        hooking->installed_at = hooking->checked_at = bpf_clock_now();
+        hooking->checked_at = bpf_clock_now();
         hooking->blocks_known_at = 0;
         announce(process);
         finish_taking_over(process);
@@ -338,8 +342,9 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
 {
     const struct hooking *parents = parent->hooking;
     struct hooking *hooking = child->hooking;
-    /* One that was born while they were being put in may have some. It is then treated as one with none. */
-    bool is_born_hooked = parents->installed.patches.count && parents->installed_at < record->record.time;
+    /* One that was born while they were being put in or taken out may have any of them. It starts afresh. */
+    bool is_in_doubt = record->record.time < MAX(parents->installed.patched_at, parents->taken_out_at);
+    bool is_born_hooked = parents->installed.patches.count && !is_in_doubt;
     FOR_EACH_PART(part, hooking) {
         part->is_refused = parents->parts[part - hooking->parts].is_refused;
         if (is_born_hooked)
@@ -352,7 +357,9 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
     }
     if (record->record.flags & TASK_SHARES_VM) {
         hooking->stage = HOOKING_NOT_OURS;
-        child->state->hooks.are_ours = is_born_hooked;
+        child->state->hooks.are_ours = parents->installed.patches.count > 0;
+    } else if (is_in_doubt) {
+        restore_process(child->pid);
     }
     child->settings.is_hooked = has_hooks(hooking, GROUP_HEAP);
 }

@@ -97,7 +97,9 @@ static int carry_out(struct installation *installation, struct process *process,
     TRY(steering_update(&installation->steering, process->services->hooks->rings));
     if (is_heap)
         TRY(steering_report_all_frees(&installation->steering));
-    TRY(patches_apply(stub, &blueprint->patches));
+    int result = patches_apply(stub, &blueprint->patches);
+    installation->patched_at = bpf_clock_now();
+    TRY(result);
     __atomic_store_n(&process->state->hooks.has_taken_over, is_heap, __ATOMIC_SEQ_CST);
     vector_for_each(patch, &blueprint->patches)
         vector_push(&installation->patches, *patch);

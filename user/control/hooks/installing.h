@@ -10,6 +10,7 @@ struct installation {
     patch_list patches;
     struct steering steering;
     file_list files; /* those that the latest try has hooked, with a reference to each */
+    uint64_t patched_at; /* when the latest patch had been written */
     unsigned group;  /* of that try */
 };
 

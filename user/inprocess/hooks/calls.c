@@ -66,6 +66,9 @@ static inline bool give_up_block(struct hook_thread *thread, const struct hook_f
     if (!block || (!is_exact && !sampling_forget(hook_block_key(block, frame->call.function->domain))))
         return false;
     struct hook_report report = report_of(frame, kind, block);
+    report.record_flags |= !thread || thread->latest_free == block ? FREE_MAY_REPEAT : 0;
+    if (thread)
+        thread->latest_free = block;
     report.flags = is_exact && (!thread || thread->open.sp) ? HOOK_WANTS_STACK : 0;
     reports_send(thread, frame, &report);
     return true;
@@ -161,6 +164,8 @@ void calls_on_return(struct hook_frame *frame)
     /* If sampling has begun meanwhile, even a block that is not a sample must go into the table. */
     bool is_sampling = SETTING(interval) != HOOK_EXACT;
     struct hook_thread *thread = is_sampling ? NULL : threads_find_own();
+    if (thread)
+        thread->latest_free = 0;
     if (thread && thread->open.sp == sp_of(frame))
         thread->open.sp = 0;
     struct hook_report report = report_of(frame, HOOK_ALLOC, block_given(frame));
@@ -169,6 +174,7 @@ void calls_on_return(struct hook_frame *frame)
         if (call->interval != HOOK_EXACT)
             call->interval = sampling_draw(sp_of(frame), call->size, call->interval);
     }
+    report.sp += sizeof(call->return_address);
     report.size = call->size;
     report.interval = call->interval == HOOK_NOT_SAMPLED ? 0 : call->interval;
     report.flags = HOOK_WANTS_STACK;

@@ -34,6 +34,7 @@ struct hook_thread {
     _Atomic uint64_t pointer; /* 0 while the entry is free */
     uint64_t token;
     struct open_call open;
+    uint64_t latest_free; /* the block, unless the thread has allocated since */
     struct hook_chunk *chunk;
     trap_function *trap; /* while it is busy: one that has a probe */
     uint64_t walk_key; /* all that the known frames depend on, besides the stack's contents */
