@@ -55,7 +55,8 @@ enum park_reason {
     PARK_FOR_ANSWER,
     PARK_FOR_ROOM,
     PARK_FOR_CHILD,
-    PARK_FOR_LOAN
+    PARK_FOR_LOAN,
+    PARK_FOR_NO_RINGS
 };
 
 struct park {
@@ -66,6 +67,7 @@ struct park {
     __u64 request_id;
     __u64 offer; /* PARK_FOR_LOAN: it waits while this is the loan's progress */
     bool needs_no_lease;
+    bool is_firm; /* it does not give way to an attach */
 };
 
 static __always_inline bool is_fulfilled(const struct park *park)
@@ -74,6 +76,8 @@ static __always_inline bool is_fulfilled(const struct park *park)
         return !rings_are_filled(park->globals, 2);
     if (park->reason == PARK_FOR_LOAN)
         return park->process->hooks.loan.progress != park->offer;
+    if (park->reason == PARK_FOR_NO_RINGS)
+        return !park->process->hooks.has_rings;
     if (park->reason == PARK_FOR_CHILD)
         return !park->process->hold.request;
     /* A thread that a holder has interrupted stops as soon as it leaves the probe. */
@@ -88,7 +92,7 @@ static __always_inline bool must_leave(const struct park *park, struct task_stru
     __u64 now = bpf_ktime_get_ns(), parks_end_at = attach->parks_end_at;
     /* The rings have room to spare, so that wait gives way to an attach at once. */
     bool is_in_the_way =
-        parks_end_at && (__u32)park->offer != LOAN_TAKEN &&
+        parks_end_at && !park->is_firm &&
         (park->reason == PARK_FOR_ROOM ||
          (now > parks_end_at && attach->unblocking_pid != visible_tid(park->globals, task->group_leader)));
     return is_in_the_way || (now > holds->lease && !park->needs_no_lease) || now > park->deadline ||
@@ -206,6 +210,18 @@ __hidden __noinline void hold_for_loan(const struct traced *traced)
     if (__sync_val_compare_and_swap(&loan->progress, offer, LOAN_NONE) != park.offer)
         return;
     park.deadline = bpf_ktime_get_ns() + LOAN_TAKEN_NS;
-    park.needs_no_lease = true;
+    park.needs_no_lease = park.is_firm = true;
+    park_thread(traced, &park);
+}
+
+__hidden __noinline void hold_until_rings_stop(const struct traced *traced)
+{
+    struct park park = {traced->globals, traced->process, bpf_ktime_get_ns() + LONGEST_PARK_NS, PARK_FOR_NO_RINGS,
+                        .needs_no_lease = true, .is_firm = true};
+    __sync_lock_test_and_set(&traced->process->inherited.lacks_time_stamps, true);
+    struct task_record *record = is_fulfilled(&park) ? 0 : begin(traced, RECORD_TSC_LEAVING);
+    if (!record)
+        return;
+    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
     park_thread(traced, &park);
 }

@@ -204,6 +204,7 @@ static __always_inline enum record_type handle_instruction(const struct hit *hit
                    : 0;
     /* These only wait, which handle() does last. */
     case ACTION_LOAN:
+    case ACTION_PRCTL:
     case ACTION_PTRACE:
         break;
     }
@@ -247,6 +248,15 @@ static __always_inline bool is_attaching_with_ptrace(const struct hit *hit)
     __u64 request;
     return has_command && hit->site->action == ACTION_PTRACE && read_first_operand(hit, &request) &&
            ((__u32)request == PTRACE_ATTACH || (__u32)request == PTRACE_SEIZE);
+}
+
+static __always_inline bool is_making_rdtsc_fault(const struct hit *hit)
+{
+    __u64 option, mode;
+    return hit->site->action == ACTION_PRCTL && read_first_operand(hit, &option) &&
+           read_operand(hit, &hit->site->operands[1], &mode) &&
+           (((__u32)option == PR_SET_TSC && (__u32)mode == PR_TSC_SIGSEGV) ||
+            ((__u32)option == PR_SET_SECCOMP && mode == SECCOMP_MODE_STRICT));
 }
 
 /* Not inside an allocation, since the hooks would not know the calls that are part of it. */
@@ -296,6 +306,8 @@ static __always_inline bool handle(void *context, bool is_return, bool is_sessio
         hold_in_probe(&hit.traced, call);
     else if (!is_return && !is_session && is_attaching_with_ptrace(&hit))
         hold_until_child_is_free(&hit.traced);
+    else if (!is_return && !is_session && is_making_rdtsc_fault(&hit))
+        hold_until_rings_stop(&hit.traced);
     else if (may_lend(&hit, is_return))
         hold_for_loan(&hit.traced);
     else if (is_held(hit.traced.process))

@@ -54,7 +54,11 @@ enum {
 };
 enum {
     PTRACE_ATTACH = 16,
-    PTRACE_SEIZE = 0x4206
+    PTRACE_SEIZE = 0x4206,
+    PR_SET_SECCOMP = 22,
+    SECCOMP_MODE_STRICT = 1,
+    PR_SET_TSC = 26,
+    PR_TSC_SIGSEGV = 2
 };
 enum {
     MAP_SHARED = 0x1,

@@ -69,6 +69,7 @@ enum probe_action {
     ACTION_SAMPLED_FREE,  /* otel_memory:free: pointer */
     ACTION_HOOK,          /* the stub of the hooks: the address of its report */
     ACTION_LOAN,          /* fork: a place at which to borrow a thread of a process that does not allocate */
+    ACTION_PRCTL,         /* its first two arguments, which may take the time stamps away from the hooks */
     ACTION_MMAP,          /* these four take the C function's arguments, and a return probe */
     ACTION_MUNMAP,
     ACTION_BRK,

@@ -39,6 +39,7 @@ enum record_type {
     RECORD_PROCESS_LEAVING, /* _exit has been called */
     RECORD_PAUSE,           /* a thread has waited for room in the rings */
     RECORD_LOAN,            /* a thread waits to be borrowed; see loans.h */
+    RECORD_TSC_LEAVING,     /* a thread that is about to make rdtsc fault waits for the rings to stop */
     RECORD_MEMORY,
     RECORD_ALLOC,
     RECORD_FREE,

@@ -33,7 +33,7 @@ def test_a_hot_process_moves_to_hooks_and_keeps_its_earlier_blocks(name):
     service.do("early")
     assert not hook_mappings(service.pid)
     service.do("hot").wait_for_hooks().do("calm")
-    wait_until(lambda: heap_coverage(recording, service.pid)[-1]["how"] == "sampled", "the move")
+    wait_until(lambda: any(each["how"] == "sampled" for each in heap_coverage(recording, service.pid)), "the move")
     service.do("release", "huge")
     result = recording.stop().report
 
@@ -125,7 +125,7 @@ def check_markers(recording, hot_count):
     assert (result.step("hot")["count"], result.step("hot")["abnormal"]) == (hot_count, 0)
     [plan] = result["plans"]
     assert (plan["name"], plan["bucket"], plan["arena_bytes"], plan["runs"]) == ("encoder", "128x4", 4096, 100)
-    assert "moved to hooks" in recording.stderr
+    assert "moved to hooks" in " ".join(result["quality"]["warnings"])
 
 
 def test_hot_markers_move_to_the_ring_and_no_step_is_lost_or_doubled():

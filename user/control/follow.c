@@ -265,6 +265,9 @@ static void on_change(struct process *process, const struct task_record *record)
     case RECORD_LOAN:
         hooking_on_offer(process, record);
         return;
+    case RECORD_TSC_LEAVING:
+        hooking_stop_rings(process);
+        return;
     case RECORD_PAUSE:
         holds_report_pause(process, (pid_t)record->record.tid, record->cpu_ns);
         return;

@@ -235,6 +235,7 @@ static void decode(struct decoder *decoder, struct decoded_process *process, con
     case RECORD_PROCESS_LEAVING:
     case RECORD_PAUSE:
     case RECORD_LOAN:
+    case RECORD_TSC_LEAVING:
     /* These are looked up when another record refers to them. */
     case RECORD_STACK:
     case RECORD_STACK_COPY:

@@ -106,6 +106,7 @@ void plan_process_hooks(struct planner *planner)
         return;
     add_hook(planner, planner_function(planner, "_exit"), ACTION_EXIT, 0);
     add_hook(planner, planner_function(planner, "ptrace"), ACTION_PTRACE, 1);
+    add_hook(planner, planner_function(planner, "prctl"), ACTION_PRCTL, 2);
     add_thread_end_hooks(planner);
 }
 

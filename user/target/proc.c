@@ -123,19 +123,29 @@ static bool is_listed(const pid_list *list, pid_t tid)
     return false;
 }
 
+int proc_list_threads(pid_t pid, pid_list *tids)
+{
+    GUARD(closedir) DIR *tasks = opendir(proc_path(pid, "task").text);
+    if (!tasks)
+        return proc_fail(pid, "inspect");
+    for (const struct dirent *task; (task = readdir(tasks));)
+        if (*task->d_name != '.')
+            vector_push(tids, (pid_t)strtol(task->d_name, NULL, 10));
+    return 0;
+}
+
 pid_t proc_find_other_thread(pid_t pid, const pid_list *except)
 {
     pid_t found = is_listed(except, pid) ? 0 : if_live(pid);
     if (found)
         return found;
-    GUARD(closedir) DIR *tasks = opendir(proc_path(pid, "task").text);
-    if (!tasks)
-        return error_is_shortage(errno) ? proc_fail(pid, "inspect") : 0;
-    for (const struct dirent *task; !found && (task = readdir(tasks));) {
-        pid_t tid = (pid_t)strtol(task->d_name, NULL, 10);
-        if (tid > 0 && !is_listed(except, tid))
-            found = if_live(tid);
-    }
+    pid_list tids = {0};
+    int result = proc_list_threads(pid, &tids);
+    if (result < 0)
+        return error_is_shortage(-result) ? result : 0;
+    for (size_t i = 0; !found && i < tids.count; i++)
+        found = is_listed(except, tids.items[i]) ? 0 : if_live(tids.items[i]);
+    vector_free(&tids);
     return found;
 }
 
@@ -196,6 +206,23 @@ int proc_read_stat_field(pid_t tid, enum proc_stat_field number, uint64_t *value
         field = strchr(field + 1, ' ');
     *value = field ? strtoull(field, NULL, 10) : 0;
     return field ? 0 : fail(-ESRCH, "process %d has exited", tid);
+}
+
+int proc_read_limit(pid_t tid, const char *name, uint64_t *limit)
+{
+    struct proc_buffer buffer;
+    GUARD(fclose) FILE *file = proc_open(tid, "limits", &buffer);
+    if (!file)
+        return proc_fail(tid, "read the limits of");
+    for (char line[128]; fgets(line, sizeof(line), file);) {
+        if (strncmp(line, name, strlen(name)) != 0)
+            continue;
+        char *digits = line + strlen(name), *end;
+        *limit = strtoull(digits, &end, 10);
+        *limit = end == digits ? UINT64_MAX : *limit;
+        return 0;
+    }
+    return fail(-ESRCH, "process %d has exited", tid);
 }
 
 uint64_t proc_cpu_ns(pid_t pid)

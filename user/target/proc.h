@@ -46,6 +46,7 @@ pid_t proc_find_other_thread(pid_t pid, const pid_list *except);
 /* Both are false if that cannot be told. */
 bool proc_is_live(pid_t tid);
 bool proc_has_ended(pid_t pid);
+int proc_list_threads(pid_t pid, pid_list *tids);
 /* Appends the descendants of the processes in the list, parents first. Leaves out heapstep itself. */
 int proc_add_descendants(pid_list *pids);
 
@@ -56,6 +57,8 @@ enum proc_stat_field {
 };
 
 int proc_read_stat_field(pid_t tid, enum proc_stat_field number, uint64_t *value);
+/* The soft one, by its name in /proc/PID/limits. prlimit() would need CAP_SYS_RESOURCE for another user's. */
+int proc_read_limit(pid_t tid, const char *name, uint64_t *limit);
 /* 0 once it has been reaped. */
 uint64_t proc_cpu_ns(pid_t pid);
 

@@ -21,6 +21,13 @@ static bool is_blank_or_same(const struct stub *stub, uint64_t address, const st
     return is_blank || is_same;
 }
 
+bool drafting_may_use(struct drafting *drafting, uint64_t address)
+{
+    enum page_use use = free_space_page_use(drafting->space, address);
+    drafting->has_met_brk |= use == PAGE_NEEDED_BY_BRK;
+    return use == PAGE_FREE || use == PAGE_OF_LANDINGS;
+}
+
 bool drafting_place(struct drafting *drafting, uint64_t address, struct machine_code code)
 {
     struct span span = {address, address + code.size};
@@ -29,10 +36,8 @@ bool drafting_place(struct drafting *drafting, uint64_t address, struct machine_
             return false;
     for (uint64_t start = span.start, end; start < span.end; start = end) {
         end = MIN(span.end, roundup(start + 1, COPY_PAGE));
-        enum page_use use = free_space_page_use(drafting->space, start);
-        drafting->has_met_brk |= use == PAGE_NEEDED_BY_BRK;
-        if (use != PAGE_FREE &&
-            (use != PAGE_OF_LANDINGS ||
+        if (!drafting_may_use(drafting, start) ||
+            (free_space_page_use(drafting->space, start) == PAGE_OF_LANDINGS &&
              !is_blank_or_same(drafting->stub, address, &code, (struct span){start, end})))
             return false;
     }

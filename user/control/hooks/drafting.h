@@ -24,6 +24,8 @@ struct drafting {
 };
 
 const struct hook_plan *drafting_plan(const struct drafting *drafting, struct file *file);
+/* Whether a landing may be on that page. */
+bool drafting_may_use(struct drafting *drafting, uint64_t address);
 /* Adds the code to the blueprint, if its place is free. */
 bool drafting_place(struct drafting *drafting, uint64_t address, struct machine_code code);
 /* Fails, and says why the last landing could not be placed. */

@@ -1,9 +1,8 @@
 #include "control/hooks/fitness.h"
 
-#include <sys/resource.h>
-
 #include "base/text.h"
 #include "code/address_space.h"
+#include "kernel/sandbox.h"
 #include "target/proc.h"
 
 /* The stub takes about a fiftieth of this. */
@@ -23,12 +22,11 @@ static int check_file(struct file *file)
     return 0;
 }
 
-static int check_headroom(pid_t tid, __rlimit_resource_t resource, uint64_t used_kib)
+static int check_headroom(pid_t tid, const char *name, uint64_t used_kib)
 {
-    struct rlimit limit;
-    if (prlimit(tid, resource, NULL, &limit) < 0)
-        return proc_fail(tid, "read the limits of");
-    return limit.rlim_cur >= used_kib * 1024 + LEAST_HEADROOM
+    uint64_t limit;
+    TRY(proc_read_limit(tid, name, &limit));
+    return limit >= used_kib * 1024 + LEAST_HEADROOM
                ? 0
                : fail(-ENOMEM, "it is near its limit on virtual memory");
 }
@@ -46,6 +44,17 @@ int fitness_check(const struct process *process, pid_t tid, bool has_stub)
         return 0;
     if (status.memory.locked > status.memory.resident / 2)
         return fail(-ENOMEM, "it locks all its memory, and would lock theirs too");
-    TRY(check_headroom(tid, RLIMIT_AS, status.memory.size));
-    return check_headroom(tid, RLIMIT_DATA, status.memory.heap);
+    TRY(check_headroom(tid, "Max address space", status.memory.size));
+    return check_headroom(tid, "Max data size", status.memory.heap);
+}
+
+bool fitness_has_time_stamps(const struct process *process)
+{
+    /* A command's threads have been watched from its start. */
+    pid_list tids = {0};
+    int result = process->settings.is_held ? 0 : proc_list_threads(process->pid, &tids);
+    for (size_t i = 0; i < tids.count && (result == 0 || result == -ESRCH); i++)
+        result = sandbox_check_calls(process->services->kernel, tids.items[i], NULL, 0);
+    vector_free(&tids);
+    return result == 0 || result == -ESRCH;
 }

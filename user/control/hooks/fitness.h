@@ -5,3 +5,5 @@
 
 /* Fails with a clause that says why not. */
 int fitness_check(const struct process *process, pid_t tid, bool has_stub);
+/* Whether each of its threads may read the time-stamp counter, as rings need. */
+bool fitness_has_time_stamps(const struct process *process);

@@ -1,7 +1,5 @@
 #include "control/hooks/free_space.h"
 
-#include <sys/resource.h>
-
 #include "abi/hooks.h"
 #include "target/proc.h"
 
@@ -23,10 +21,10 @@ int free_space_read(struct free_space *space, pid_t tid)
         else if (mapping->start > space->heap_start && mapping->inode)
             space->heap_reach = MIN(space->heap_reach, mapping->start);
     }
-    struct rlimit limit = {RLIM_INFINITY};
-    prlimit(tid, RLIMIT_STACK, NULL, &limit);
+    uint64_t limit;
+    TRY(proc_read_limit(tid, "Max stack size", &limit));
     /* A program may raise its limit. */
-    space->stack_reach = space->stack_top - MIN(MAX(limit.rlim_cur, GIB), 64 * GIB) - STACK_GAP;
+    space->stack_reach = space->stack_top - MIN(MAX(limit, GIB), 64 * GIB) - STACK_GAP;
     return space->stack_top > 128 * GIB ? 0 : fail(-ENOTSUP, "its main stack cannot be found");
 }
 

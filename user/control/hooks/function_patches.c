@@ -2,7 +2,10 @@
 #include "control/hooks/drafting.h"
 
 enum {
-    DISTANCE_BYTES = HOOK_JUMP_SIZE - 1
+    DISTANCE_BYTES = HOOK_JUMP_SIZE - 1,
+    /* A breakpoint on the lowest byte of the distance moves a jump's destination by less than this. */
+    BREAKPOINT_SHIFT = 256 + 16,
+    PLACES_IN_ROW = 128
 };
 
 /* One way to patch a function. */
@@ -16,7 +19,9 @@ struct choice {
 /* A function of one process. */
 struct target {
     const struct planned_hook *hook;
-    uint64_t bias, entry;
+    const struct mapping *mapping;
+    uint64_t entry;
+    bool is_crowded; /* a landing right at its destination could cover that of a neighbour */
     uint8_t live[HOOK_PROLOGUE_BYTES]; /* its code as it is now, with breakpoints */
 };
 
@@ -33,22 +38,44 @@ static uint64_t destination(const struct target *target, const struct choice *ch
     return target->entry + choice->site->opcode + HOOK_JUMP_SIZE + (uint64_t)(int64_t)distance;
 }
 
-static bool place_landings(struct drafting *drafting, const struct target *target,
-                           const struct choice *choice)
+static bool place_landing_at(struct drafting *drafting, const struct target *target, const struct choice *choice,
+                             uint64_t address)
 {
-    unsigned starts = choice->site->inner_starts;
-    /* A breakpoint on the lowest byte moves the landing by under 256 bytes, so the body must lie past that.
-     */
-    uint64_t body = destination(target, choice, 0) + (starts & 1 ? 256 + 16 : 0);
     struct landing_request request = {&target->hook->function,
                                       choice->site,
                                       target->entry,
-                                      body,
+                                      address,
                                       drafting->pads[target->hook->allocator->domain],
                                       &drafting->links};
-    enum page_use use = free_space_page_use(drafting->space, body);
-    drafting->has_met_brk |= use == PAGE_NEEDED_BY_BRK;
-    if ((use != PAGE_FREE && use != PAGE_OF_LANDINGS) || !drafting_place(drafting, body, landing_generate(&request)))
+    return drafting_may_use(drafting, address) && drafting_place(drafting, address, landing_generate(&request));
+}
+
+/*
+ * Returns its address, or 0. Functions that begin alike jump by the same distance, so their destinations are as
+ * close together as they are. Their landings then lie in a row, just before the first that the file could have.
+ */
+static uint64_t place_landing(struct drafting *drafting, const struct target *target, const struct choice *choice)
+{
+    uint64_t address = destination(target, choice, 0);
+    if (!drafting_may_use(drafting, address))
+        return 0;
+    if (!target->is_crowded) {
+        address += choice->site->inner_starts & 1 ? BREAKPOINT_SHIFT : 0;
+        return place_landing_at(drafting, target, choice, address) ? address : 0;
+    }
+    address = (address - (target->entry - target->mapping->start) - BREAKPOINT_SHIFT) / COPY_PAGE * COPY_PAGE;
+    for (int i = 0; i < PLACES_IN_ROW; i++)
+        if (place_landing_at(drafting, target, choice, address -= LANDING_MAX_SIZE))
+            return address;
+    return 0;
+}
+
+static bool place_landing_and_jumps(struct drafting *drafting, const struct target *target,
+                                    const struct choice *choice)
+{
+    unsigned starts = choice->site->inner_starts;
+    uint64_t body = place_landing(drafting, target, choice);
+    if (!body)
         return false;
     for (unsigned breakpoints = 0; breakpoints < 1 << DISTANCE_BYTES; breakpoints++) {
         uint64_t address = destination(target, choice, breakpoints);
@@ -61,7 +88,7 @@ static bool place_landings(struct drafting *drafting, const struct target *targe
 
 static bool is_our_probe(const struct target *target, const struct hook_site *site)
 {
-    return target->hook->allocator->probe_address + target->bias == target->entry + site->instruction;
+    return target->hook->allocator->probe_address + target->mapping->bias == target->entry + site->instruction;
 }
 
 /* The prologue must be the file's, but for breakpoints; and none but ours may be on the site itself. */
@@ -87,7 +114,7 @@ static bool try_choice(struct drafting *drafting, const struct target *target, c
         if (spans_overlap(jump, *other))
             return false;
     size_t placed = drafting->blueprint->code.count;
-    if (!is_as_in_file(target, choice) || !place_landings(drafting, target, choice)) {
+    if (!is_as_in_file(target, choice) || !place_landing_and_jumps(drafting, target, choice)) {
         drafting->blueprint->code.count = placed;
         return false;
     }
@@ -153,12 +180,22 @@ static int rank_of(const struct planned_hook *hook)
     return function->flags & HOOK_FREES ? 0 : function->site_flags & SITE_LEAF ? 2 : 1;
 }
 
+static bool is_crowded(const struct hook_plan *plan, const struct symbol *symbol)
+{
+    const uint64_t reach = HOOK_PROLOGUE_BYTES + 2 * BREAKPOINT_SHIFT + LANDING_MAX_SIZE;
+    vector_for_each(other, &plan->hooks)
+        if (other->allocator->symbol->address - symbol->address - 1 < reach)
+            return true;
+    return false;
+}
+
 static int hook_mapping(struct drafting *drafting, const struct mapping *mapping, int rank)
 {
     struct hooked_code *marks = &drafting->blueprint->marks;
-    vector_for_each(hook, &drafting_plan(drafting, mapping->file)->hooks) {
+    const struct hook_plan *plan = drafting_plan(drafting, mapping->file);
+    vector_for_each(hook, &plan->hooks) {
         const struct symbol *symbol = hook->allocator->symbol;
-        struct target target = {hook, mapping->bias, symbol->address + mapping->bias};
+        struct target target = {hook, mapping, symbol->address + mapping->bias, is_crowded(plan, symbol)};
         if (rank_of(hook) != rank || target.entry < mapping->start || target.entry >= mapping->end)
             continue;
         TRY(hook_function(drafting, mapping->file, &target));

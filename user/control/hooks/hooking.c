@@ -131,7 +131,7 @@ static void forget_hooks(struct process *process)
     become_idle(process);
     deinit(process->hooking);
     init(process->hooking);
-    process->state->hooks.are_ours = false;
+    process->state->hooks.are_ours = process->state->hooks.has_rings = false;
     code_hooks(process->services->code, process->key.slot)->rules = NULL;
     FOR_EACH_PART(part, process->hooking)
         attachments_take_back_from_hooks(process, part->group);
@@ -379,6 +379,12 @@ void hooking_on_offer(struct process *process, const struct task_record *record)
 {
     process->hooking->offering_tid = (pid_t)record->record.tid;
     process->hooking->offer_time = record->record.time;
+}
+
+void hooking_stop_rings(struct process *process)
+{
+    if (process->state->hooks.has_rings)
+        steering_stop_rings(&process->hooking->installed.steering);
 }
 
 bool hooking_is_pressed(const struct process *process)

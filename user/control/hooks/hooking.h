@@ -18,6 +18,8 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
 void hooking_on_exec(struct process *process);
 void hooking_on_libraries(struct process *process);
 void hooking_on_offer(struct process *process, const struct task_record *record);
+/* A thread is waiting to make rdtsc fault. */
+void hooking_stop_rings(struct process *process);
 
 /* Call it at each turn, after the probes have been brought up to date. */
 void hooking_update(struct process *process, bool were_probes_updated);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "code/code.h"
+#include "control/hooks/fitness.h"
 #include "inprocess/samples.h"
 
 /* A pool costs about as much to set up as this many traps. */
@@ -111,7 +112,7 @@ static int start_rings(struct steering *steering, struct hook_rings *rings)
     const struct process *process = steering->process;
     uint64_t start = steering->stub->base + stub_file_layout()->pool;
     steering->has_tried_rings = true;
-    int fd = steering->has_c_library && hook_rings_are_possible()
+    int fd = steering->has_c_library && hook_rings_are_possible() && fitness_has_time_stamps(process)
                  ? stub_open_memfd(process->bound_tid, start, start + sizeof(struct hook_pool),
                                    sizeof(struct hook_pool))
                  : -1;
@@ -124,7 +125,18 @@ static int start_rings(struct steering *steering, struct hook_rings *rings)
     marks->rules = steering->pool->rules;
     steering->shares_rules &= marks->rule_salt && marks->image == process->state->inherited.image;
     TRY(renew_rules(steering, steering->shares_rules ? marks->rule_salt : random_word()));
-    return SET(steering, has_rings, true);
+    /* BPF stores and loads the same two the other way round, so one side at least sees the other's. */
+    __atomic_store_n(&process->state->hooks.has_rings, true, __ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&process->state->inherited.lacks_time_stamps, __ATOMIC_SEQ_CST))
+        return SET(steering, has_rings, true);
+    steering_stop_rings(steering);
+    return 0;
+}
+
+void steering_stop_rings(struct steering *steering)
+{
+    SET(steering, has_rings, false);
+    __atomic_store_n(&steering->process->state->hooks.has_rings, false, __ATOMIC_SEQ_CST);
 }
 
 int steering_update(struct steering *steering, struct hook_rings *rings)

@@ -26,5 +26,6 @@ int steering_start(struct steering *steering, const struct process *process, con
 int steering_report_all_frees(struct steering *steering);
 /* Call it at each turn. It follows the process's settings and its code, and starts rings once they pay. */
 int steering_update(struct steering *steering, struct hook_rings *rings);
+void steering_stop_rings(struct steering *steering);
 void steering_on_libraries(struct steering *steering);
 int steering_hand_over(struct steering *steering, const block_keys *blocks);
