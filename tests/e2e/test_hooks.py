@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from harness import Recording, Workload, attach, heapstep, record, report, start_waiting, wait_until
 from hooks import HOOKS, SERVICE, UPROBES, Service, changed_code, hook_mappings, patch_count
-from test_known_allocators import SHARED
+from test_known_allocators import ARCHIVES, SHARED
 
 SERVICES = {name: Workload("hooked_service.c", *flags) for name, flags in SHARED.items()} | {
     "glibc": SERVICE,
     "musl": Workload("hooked_service.c", compiler="musl-gcc"),
-    "jemalloc linked in": Workload("hooked_service.c", "-l:libjemalloc.a", "-lm"),
 }
+LINKED_IN = {f"{name} linked in": Workload("hooked_service.c", *flags, compiler="g++") for name, flags in (ARCHIVES | {"glibc": ["-static-pie"]}).items()}
 HAZARDS = Workload("hook_hazards.c", "-rdynamic")
 HOT_MARKERS = Workload("hot_markers.c")
 EVERY_BLOCK = {"exact": ["--heap", "exact"], "sampled": ["--heap", "sampled", "--heap-interval", 1]}
@@ -26,9 +26,10 @@ def heap_coverage(recording, pid):
     return [each for each in report(recording.trace)["quality"]["coverage"] if (each["signal"], each["pid"]) == ("heap", pid)]
 
 
-@pytest.mark.parametrize("name", SERVICES)
+@pytest.mark.parametrize("name", SERVICES | LINKED_IN)
 def test_a_hot_process_moves_to_hooks_and_keeps_its_earlier_blocks(name):
-    service = Service(SERVICES[name])
+    # Without random addresses, brk starts right after the program, which leaves its landings the least room.
+    service = Service(SERVICES[name]) if name in SERVICES else Service("setarch", "-RL", LINKED_IN[name])
     recording = attach(service.pid)
     service.do("early")
     assert not hook_mappings(service.pid)
@@ -130,7 +131,7 @@ def check_markers(recording, hot_count):
 
 def test_hot_markers_move_to_the_ring_and_no_step_is_lost_or_doubled():
     recording = Recording("--", HOT_MARKERS).wait_attached()
-    wait_until(lambda: any(step["resident_growth_bytes"] is None for step in report(recording.trace)["steps"]), "the ring")
+    wait_until(lambda: any(step["kind"] == "hot" and step["resident_growth_bytes"] is None for step in report(recording.trace)["steps"]), "the ring")
     recording.send()
     recording.wait()
     check_markers(recording, int(recording.stdout))

@@ -66,6 +66,8 @@ options+=("--qemu-opts=-virtfs local,path=$root/usr,mount_tag=usr,$share"
 if [[ -n $root ]] || ! has_kvm; then
     # Page-table isolation and five-level paging are slow to emulate, and code that moves is translated again.
     options+=(--disable-kvm --append "mitigations=off no5lvl norandmaps nokaslr")
+    # Libraries would then lie right under the stack, and leave no room for the landings of hooks.
+    options+=(--append "sysctl.vm.legacy_va_layout=1")
     # So are clearing each allocation, the ciphers' self-tests, and drivers for what no test uses.
     unused=kvm_amd,kvm_intel,ahci,lpc_ich,i2c_i801,i6300esb,psmouse,evdev,pcspkr,button,aesni_intel
     options+=(--append "init_on_alloc=0 cryptomgr.notests modprobe.blacklist=$unused")

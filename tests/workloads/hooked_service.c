@@ -205,6 +205,8 @@ static void do_job(const char *job, char **argv)
         site_plugin(plugin_malloc);
     if (strcmp(job, "nudge") == 0)
         free(keep(malloc(1)));
+    if (strcmp(job, "nudge") == 0 && plugin_malloc)
+        keep(plugin_malloc(1));
 }
 
 static void say_done(const char *job)

@@ -169,12 +169,13 @@ static uint8_t find_inner_starts(const struct hook_sites *sites, const struct ho
     return (uint8_t)starts;
 }
 
-/* A call would leave a return address in the landing, which no unwinder knows. */
+/* A call must leave its own return address, as no unwinder knows a landing. That is done for direct ones. */
 static bool can_be_displaced(const struct decoded *decoded)
 {
     const ZydisDecodedInstruction *info = &decoded->info;
     if (info->raw.imm[0].is_relative)
         return info->mnemonic == ZYDIS_MNEMONIC_JMP ||
+               (info->mnemonic == ZYDIS_MNEMONIC_CALL && info->length == HOOK_JUMP_SIZE) ||
                (info->meta.category == ZYDIS_CATEGORY_COND_BR && (info->opcode & 0xf0) != 0xe0 &&
                 info->mnemonic != ZYDIS_MNEMONIC_XBEGIN);
     return info->meta.category != ZYDIS_CATEGORY_CALL && info->meta.category != ZYDIS_CATEGORY_SYSCALL &&
@@ -184,7 +185,9 @@ static bool can_be_displaced(const struct decoded *decoded)
 static void add_sites(struct hook_sites *sites, struct hook_site site, const struct decoded *decoded,
                       uint64_t size)
 {
-    site.is_jump_already = sites->code[site.instruction] == HOOK_JUMP_OPCODE;
+    bool is_call = decoded->info.mnemonic == ZYDIS_MNEMONIC_CALL;
+    site.is_jump_already = is_call || sites->code[site.instruction] == HOOK_JUMP_OPCODE;
+    site.depth += is_call ? 8 : 0;
     /* A jump ignores a REX prefix, so the opcode may follow one. */
     unsigned last = site.instruction + (sites->code[site.instruction] >> 4 == 4 && decoded->info.length > 1);
     for (site.opcode = site.instruction; site.opcode <= last; site.opcode++) {
@@ -193,6 +196,20 @@ static void add_sites(struct hook_sites *sites, struct hook_site site, const str
             (site.is_jump_already || sites->code[site.opcode] != HOOK_JUMP_OPCODE))
             vector_push(&sites->list, site);
     }
+}
+
+static bool has_nothing_to_undo(const struct hook_site *site)
+{
+    bool is_in_place = !site->depth;
+    for (unsigned number = 0; number < HOOK_REGISTERS; number++)
+        is_in_place &= site->values[number].place == VALUE_IN_PLACE;
+    return is_in_place;
+}
+
+static bool is_long_branch(const struct decoded *decoded)
+{
+    return decoded->info.meta.category == ZYDIS_CATEGORY_COND_BR && decoded->info.length == HOOK_BRANCH_SIZE &&
+           decoded->info.opcode_map == ZYDIS_OPCODE_MAP_0F;
 }
 
 struct hook_sites hook_sites_find(struct binary *binary, const struct symbol *function,
@@ -214,19 +231,27 @@ struct hook_sites hook_sites_find(struct binary *binary, const struct symbol *fu
         prologue.needed |= (wanted_arguments >> i & 1) << hook_argument_register(i);
 
     size_t before_frame = 0;
+    uint8_t branch_end = 0;
     struct decoded decoded;
     for (unsigned offset = 0; offset < end && decode(sites.code + offset, known - offset, &decoded) &&
                               offset + decoded.info.length + HOOK_JUMP_SIZE <= known;
          offset += decoded.info.length) {
         struct hook_site site = {(uint8_t)offset, (uint8_t)(offset + decoded.info.length),
-                                 .depth = prologue.depth};
-        if (locate_values(&prologue, site.values) && can_be_displaced(&decoded) &&
-            decoded.info.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
+                                 .branch_end = branch_end, .depth = prologue.depth};
+        bool can_be_undone = locate_values(&prologue, site.values);
+        bool is_untouched = can_be_undone && has_nothing_to_undo(&site);
+        if (branch_end && (!is_untouched || decoded.info.mnemonic == ZYDIS_MNEMONIC_CALL))
+            break;
+        if (can_be_undone && can_be_displaced(&decoded) && decoded.info.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
             add_sites(&sites, site, &decoded, size);
         bool goes_on =
             step(&prologue, &decoded, nullable < 0 ? UNKNOWN : hook_argument_register((unsigned)nullable));
         if (prologue.depth != site.depth)
             before_frame = sites.list.count;
+        if (!goes_on && !branch_end && is_untouched && is_long_branch(&decoded)) {
+            branch_end = site.end;
+            continue;
+        }
         if (!goes_on)
             break;
     }

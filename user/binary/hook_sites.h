@@ -2,10 +2,13 @@
  * The places at which one byte can turn an x86-64 function towards a hook.
  *
  * The byte becomes the opcode of a jump, and the four that follow stay as they are and become its distance.
- * Or the instruction is a jump already, and one byte of its distance changes. Either way the write cannot
+ * Or the instruction is a jump or a call already, and one byte of its distance changes. Either way the write cannot
  * tear, and a thread that is at any other instruction finds the code as it was. The price is that the bytes
  * dictate where the jump lands, so a function needs several sites to choose from. They lie in its prologue,
  * as far in as all that it has done can be undone.
+ *
+ * A site may even lie past one conditional jump, if there is nothing to undo at either. That jump then takes
+ * a second byte: the top one of its distance, which sends it to the same landing.
  */
 #pragma once
 
@@ -16,7 +19,8 @@ enum {
     HOOK_REGISTERS = 16, /* numbered as instructions number them */
     HOOK_PROLOGUE_BYTES = 128,
     HOOK_JUMP_OPCODE = 0xe9,
-    HOOK_JUMP_SIZE = 5
+    HOOK_JUMP_SIZE = 5,
+    HOOK_BRANCH_SIZE = 6
 };
 
 /* Where the value is that a register had at the function's entry. */
@@ -35,7 +39,8 @@ struct hook_site {
     uint8_t opcode;           /* of the jump */
     bool is_jump_already;
     uint8_t inner_starts; /* a bit for each byte of the distance on which somebody may put a breakpoint */
-    int32_t depth;        /* of the stack */
+    uint8_t branch_end;   /* of the conditional jump before it, or 0 */
+    int32_t depth;        /* of the stack, at the landing */
     struct saved_value values[HOOK_REGISTERS];
 };
 

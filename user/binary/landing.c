@@ -142,6 +142,12 @@ static void replay_prologue(struct assembler *out, const struct landing_request 
         uint64_t next = request->entry + offset + info.length;
         uint8_t copy[ZYDIS_MAX_INSTRUCTION_LENGTH];
         memcpy(copy, code + offset, info.length);
+        if (info.mnemonic == ZYDIS_MNEMONIC_CALL) {
+            EMIT(PUSH, IMM((int32_t)next));
+            EMIT(MOV, SIZED(4, RSP, 4), IMM(next >> 32));
+            jump(out, ZYDIS_MNEMONIC_JMP, next + info.raw.imm[0].value.u);
+            return;
+        }
         if (info.raw.imm[0].is_relative) {
             jump(out, info.mnemonic, next + info.raw.imm[0].value.u);
             continue;

@@ -70,7 +70,40 @@ static uint64_t place_landing(struct drafting *drafting, const struct target *ta
     return 0;
 }
 
-static bool place_landing_and_jumps(struct drafting *drafting, const struct target *target,
+static struct patch patch_of(const struct target *target, unsigned instruction, unsigned offset, uint8_t value)
+{
+    const uint8_t *code = target->hook->function.sites.code;
+    struct patch patch = {{target->entry + offset, code[offset], value},
+                          target->entry + instruction,
+                          offset == instruction ? value : code[instruction]};
+    memcpy(patch.bytes.context, code + offset + 1, sizeof(patch.bytes.context));
+    return patch;
+}
+
+/* The value is tried first that an earlier heapstep has left, and then those that need no new page. */
+static bool patch_branch(struct drafting *drafting, const struct target *target, unsigned end, uint64_t landing)
+{
+    const uint8_t *code = target->hook->function.sites.code;
+    for (int pass = 0; pass < 3; pass++) {
+        for (unsigned value = 0; value < 256; value++) {
+            int32_t distance;
+            memcpy(&distance, (uint8_t[]){code[end - 4], code[end - 3], code[end - 2], (uint8_t)value}, sizeof(distance));
+            uint64_t address = target->entry + end + (uint64_t)(int64_t)distance;
+            int its_pass = value == target->live[end - 1]                                  ? 0
+                           : free_space_page_use(drafting->space, address) == PAGE_OF_LANDINGS ? 1
+                                                                                             : 2;
+            if (its_pass != pass || value == BREAKPOINT ||
+                !drafting_place(drafting, address, landing_generate_jump(address, landing)))
+                continue;
+            vector_push(&drafting->blueprint->patches, patch_of(target, end - HOOK_BRANCH_SIZE, end - 1, (uint8_t)value));
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The branch comes second, as our own probe may be on it, and must not go before the other way is hooked. */
+static bool place_and_patch(struct drafting *drafting, const struct target *target,
                                     const struct choice *choice)
 {
     unsigned starts = choice->site->inner_starts;
@@ -83,12 +116,14 @@ static bool place_landing_and_jumps(struct drafting *drafting, const struct targ
             !drafting_place(drafting, address, landing_generate_jump(address, body)))
             return false;
     }
-    return true;
+    const struct hook_site *site = choice->site;
+    vector_push(&drafting->blueprint->patches, patch_of(target, site->instruction, choice->offset, choice->value));
+    return !site->branch_end || patch_branch(drafting, target, site->branch_end, body);
 }
 
-static bool is_our_probe(const struct target *target, const struct hook_site *site)
+static bool is_our_probe(const struct target *target, unsigned offset)
 {
-    return target->hook->allocator->probe_address + target->mapping->bias == target->entry + site->instruction;
+    return target->hook->allocator->probe_address + target->mapping->bias == target->entry + offset;
 }
 
 /* The prologue must be the file's, but for breakpoints; and none but ours may be on the site itself. */
@@ -97,10 +132,12 @@ static bool is_as_in_file(const struct target *target, const struct choice *choi
     const struct hook_site *site = choice->site;
     const uint8_t *file = target->hook->function.sites.code;
     for (unsigned i = 0; i < MAX(site->end, site->opcode + (unsigned)HOOK_JUMP_SIZE); i++) {
-        bool may_break = i < site->instruction || (i == site->instruction && is_our_probe(target, site)) ||
-                         (i >= site->end && site->inner_starts >> (i - site->opcode - 1) & 1);
+        bool is_diverted = i == site->instruction || (site->branch_end && i + HOOK_BRANCH_SIZE == site->branch_end);
+        bool may_break = is_diverted ? is_our_probe(target, i)
+                                     : i < site->instruction ||
+                                           (i >= site->end && site->inner_starts >> (i - site->opcode - 1) & 1);
         if (target->live[i] != file[i] && !(target->live[i] == BREAKPOINT && may_break) &&
-            !(i == choice->offset && target->live[i] == choice->value))
+            !(i == choice->offset && target->live[i] == choice->value) && i + 1 != site->branch_end)
             return false;
     }
     return true;
@@ -113,18 +150,14 @@ static bool try_choice(struct drafting *drafting, const struct target *target, c
     vector_for_each(other, &drafting->jumps)
         if (spans_overlap(jump, *other))
             return false;
-    size_t placed = drafting->blueprint->code.count;
-    if (!is_as_in_file(target, choice) || !place_landing_and_jumps(drafting, target, choice)) {
-        drafting->blueprint->code.count = placed;
+    struct blueprint *blueprint = drafting->blueprint;
+    size_t code_count = blueprint->code.count, patch_count = blueprint->patches.count;
+    if (!is_as_in_file(target, choice) || !place_and_patch(drafting, target, choice)) {
+        blueprint->code.count = code_count;
+        blueprint->patches.count = patch_count;
         return false;
     }
-    const uint8_t *code = target->hook->function.sites.code;
-    struct patch patch = {{target->entry + choice->offset, code[choice->offset], choice->value},
-                          target->entry + site->instruction,
-                          choice->offset == site->instruction ? choice->value : code[site->instruction]};
-    memcpy(patch.bytes.context, code + choice->offset + 1, sizeof(patch.bytes.context));
     vector_push(&drafting->jumps, jump);
-    vector_push(&drafting->blueprint->patches, patch);
     return true;
 }
 
@@ -136,7 +169,7 @@ static int cost_of(const struct drafting *drafting, const struct target *target,
 {
     const struct hook_site *site = choice->site;
     bool is_mapped = free_space_page_use(drafting->space, destination(target, choice, 0)) == PAGE_OF_LANDINGS;
-    return (is_mapped ? 0 : 10000) + (is_our_probe(target, site) ? 1000 : 0) + (site->instruction ? 0 : 12) +
+    return (is_mapped ? 0 : 10000) + (site->branch_end ? 2000 : 0) + (is_our_probe(target, site->instruction) ? 1000 : 0) + (site->instruction ? 0 : 12) +
            (site->inner_starts & 1 ? 6 : 0) + (3 << __builtin_popcount(site->inner_starts)) +
            site->instruction;
 }
