@@ -26,6 +26,8 @@ Grid = dict[tuple[str, str], Cell]
 # These stand in the goals, so even a quick run repeats them.
 HEADLINE_CELLS = {
     (tracers.PRELOADED.name, "python"),
+    *((tracers.AUTO.name, name) for name in ("python", "redis")),
+    *itertools.product((tracers.LAUNCHED.name, tracers.HEAPTRACK.name), ("python", "malloc-2")),
     *((tracer.name, "ping-pong") for tracer in (tracers.SCHEDULER, tracers.BOTH_SCHEDULER_TOOLS)),
 }
 
@@ -62,7 +64,7 @@ class Run:
             verdict = "aim"
         if flaws:
             verdict = f"**missed**: {', '.join(flaws)}"
-        limits = ["" if limit is None else f"{limit:.2g}{unit}" for limit in (required, aim)]
+        limits = ["" if limit is None else f"{round(limit, 2):g}{unit}" for limit in (required, aim)]
         self.goals.append([what, figure(value) + unit, *limits, verdict])
 
     def grid(self, names: Sequence[str], candidates: Sequence[Tracer]) -> Grid:
@@ -131,8 +133,15 @@ def heap(this: Run) -> None:
     print_grid("Heap tracing: time, against the untraced run", cells)
     print_own_costs("Heap tracing", cells)
     judge_auto(this, cells)
-    if (cell := cells.get((tracers.PRELOADED.name, "python"))) and cell.ratios:
-        this.judge("`preload` on python: slowdown", 100 * (cell.ratio - 1), "%", 8, 2, cell.flaws)
+    slowdown_goals = [(tracers.AUTO, "python", 8, 2), (tracers.AUTO, "redis", 5, 1), (tracers.PRELOADED, "python", 8, 2)]
+    for tracer, name, *goal in slowdown_goals:
+        if (cell := cells.get((tracer.name, name))) and cell.ratios:
+            this.judge(f"{tracer.name}: slowdown of {name}", 100 * (cell.ratio - 1), "%", *goal, cell.flaws)
+    for name, aim in ("python", 1 / 4), ("malloc-2", 1 / 5):
+        ours, theirs = (cells.get((each.name, name)) for each in (tracers.LAUNCHED, tracers.HEAPTRACK))
+        if ours and theirs and ours.ratios and theirs.ratios:
+            what = f"{tracers.LAUNCHED.name}: time of {name}, against heaptrack's"
+            this.judge(what, ours.ratio / theirs.ratio, "", 1 / 2, aim, ours.flaws)
 
 
 def contest(this: Run) -> None:
@@ -160,10 +169,10 @@ def contest(this: Run) -> None:
 
 def judge_auto(this: Run, cells: Grid) -> None:
     if automatic := {
-        name: cell for (tracer, name), cell in cells.items() if tracer == tracers.AUTO.name and cell.ratios
+        name: cell for (tracer, name), cell in cells.items() if tracer == tracers.AUTO_FROM_START.name and cell.ratios
     }:
         worst = max(automatic, key=lambda name: automatic[name].ratio)
-        what = f"`auto` over 2 s: slowdown of {worst}" + f", the worst of {len(automatic)}" * (len(automatic) > 1)
+        what = f"{tracers.AUTO_FROM_START.name}: slowdown of {worst}" + f", the worst of {len(automatic)}" * (len(automatic) > 1)
         this.judge(what, 100 * (automatic[worst].ratio - 1), "%", 15, 10, automatic[worst].flaws)
 
 
@@ -173,7 +182,7 @@ def sched(this: Run) -> None:
     print_own_costs("Scheduler tracing", cells)
     ours, theirs = (cells.get((each.name, "ping-pong")) for each in (tracers.SCHEDULER, tracers.BOTH_SCHEDULER_TOOLS))
     judge_share(this, "Scheduler on ping-pong: time added, against runqlat and offcputime", ours, theirs, 1, 1 / 2)
-    automatic = this.grid(["ping-pong"], [tracers.AUTO])
+    automatic = this.grid(["ping-pong"], [tracers.AUTO_FROM_START])
     print_grid("Scheduler tracing within a budget: time, against the untraced run", automatic)
     judge_auto(this, automatic)
 
@@ -187,7 +196,7 @@ BYSTANDERS = [*(WORKLOADS[name] for name in ("malloc-1", "python", "redis", "pin
 
 def bystander(this: Run) -> None:
     idle = WORKLOADS["malloc-1"].start()
-    ratios = slowdowns(BYSTANDERS, lambda: tracers.AUTO.trace(idle), 20 * this.headline_repeats, warm_ups=2)
+    ratios = slowdowns(BYSTANDERS, lambda: tracers.AUTO_FROM_START.trace(idle), 20 * this.headline_repeats, warm_ups=2)
     print_table(
         "A process that is not the target: slowdown while heapstep is attached to another",
         [workload.name for workload in BYSTANDERS],
@@ -241,10 +250,16 @@ def forks(this: Run) -> None:
 
 
 def markers(this: Run) -> None:
-    cell = Cell()
-    for _ in range(this.headline_repeats):
-        measure(cell, MARKERS, Heapstep("markers", options=["--heap", "off"]), this.seconds)
-    this.judge("A marker step, begin and end", 1e6 * statistics.median(cell.added_seconds), " µs", 1, 0.5, cell.flaws)
+    goals = [
+        (tracers.Launched("in the ring"), 100, 30),
+        (Heapstep("by uprobes", options=["--heap", "off", "--heap-via", "uprobes"]), 1000, 500),
+    ]
+    for tracer, *goal in goals:
+        cell = Cell()
+        for _ in range(this.headline_repeats):
+            measure(cell, MARKERS, tracer, this.seconds)
+        nanoseconds = 1e9 * statistics.median(cell.added_seconds)
+        this.judge(f"A marker step, begin and end, {tracer.name}", nanoseconds, " ns", *goal, cell.flaws)
 
 
 def seconds_for(action: Callable[[], object]) -> float:
@@ -267,7 +282,7 @@ def latency(this: Run) -> None:
 
 def error(this: Run) -> None:
     runs, truth, rows = 100, 400_000_000, []
-    for tracer in tracers.SAMPLED, tracers.PRELOADED:
+    for tracer in tracers.AUTO, tracers.SAMPLED, tracers.PRELOADED:
         target = ESTIMATE.start(env=tracer.env)
         recording = attach(target.pid, tracer.options)
         target.perform(runs)

@@ -90,4 +90,4 @@ def measure(cell: Cell, workload: Workload, tracer: Tracer, seconds: float) -> N
             cell.obstacle = str(obstacle)
             return
         target.finish()
-        tracer.check_output()
+        tracer.check_output(cell.outcomes[-1])

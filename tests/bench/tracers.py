@@ -13,11 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from harness import BUILD, TIMEOUT, Process, Report, attach, run, wait_until
+from harness import BUILD, HEAPSTEP, TIMEOUT, Process, Report, attach, report, run, wait_until
 from targets import Command, Environment, Target
 
 PRELOAD = {"LD_PRELOAD": str(BUILD / "libheapstep-preload.so")}
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
+SETTLING_SECONDS = 0.5
+LAUNCHED_TRACE = Path("launched.data")
 
 
 class CannotRun(Exception):
@@ -48,7 +50,7 @@ class Tracer:
     def trace(self, target: Target) -> AbstractContextManager[Outcome]:
         return nullcontext(Outcome())
 
-    def check_output(self) -> None:
+    def check_output(self, outcome: Outcome) -> None:
         """Called after the target's exit: fails unless the tracer really traced."""
 
 
@@ -56,30 +58,59 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
-def flaws_of(report: Report) -> list[str]:
+def flaws_of(result: Report) -> list[str]:
     flaws = []
-    if report["quality"]["lost_events"]:
+    if result["quality"]["lost_events"]:
         flaws.append("lost events")
-    if any(site["truncated"] for site in (report["heap"] or {}).get("sites") or ()):
+    if result["quality"]["heap_dropped_at_ns"] is not None:
+        flaws.append("dropped the heap")
+    if any(site["truncated"] for site in (result["heap"] or {}).get("sites") or ()):
         flaws.append("truncated heap stacks")
     return flaws
+
+
+def read_outcome(trace: Path, outcome: Outcome) -> None:
+    result = report(trace)
+    trace.unlink()
+    outcome.flaws = flaws_of(result)
+    outcome.claimed_percents = tuple(result["quality"][f"overhead{end}_percent"] for end in ("", "_low", "_high"))
+
+
+@contextmanager
+def timing_recorder(pid: int) -> Iterator[Outcome]:
+    outcome = Outcome()
+    start, cpu = time.perf_counter(), cpu_seconds(pid)
+    yield outcome
+    outcome.recorder_cpu_percent = 100 * (cpu_seconds(pid) - cpu) / (time.perf_counter() - start)
 
 
 @dataclass
 class Heapstep(Tracer):
     options: Command = ()
+    # It is timed only once the budget has made its first moves.
+    settles: bool = False
 
     @contextmanager
     def trace(self, target: Target) -> Iterator[Outcome]:
-        outcome = Outcome()
         recording = attach(target.pid, self.options)
-        start, cpu = time.perf_counter(), cpu_seconds(recording.pid)
-        yield outcome
-        outcome.recorder_cpu_percent = 100 * (cpu_seconds(recording.pid) - cpu) / (time.perf_counter() - start)
-        report = recording.stop().report
-        recording.trace.unlink()
-        outcome.flaws = flaws_of(report)
-        outcome.claimed_percents = tuple(report["quality"][f"overhead{end}_percent"] for end in ("", "_low", "_high"))
+        if self.settles:
+            target.time_round(SETTLING_SECONDS)
+        with timing_recorder(recording.pid) as outcome:
+            yield outcome
+        read_outcome(recording.stop().trace, outcome)
+
+
+@dataclass
+class Launched(Tracer):
+    """heapstep with the workload as its command."""
+
+    wrapper: Command = (HEAPSTEP, "record", "-o", LAUNCHED_TRACE, "--")
+
+    def trace(self, target: Target) -> AbstractContextManager[Outcome]:
+        return timing_recorder(target.process.pid)
+
+    def check_output(self, outcome: Outcome) -> None:
+        read_outcome(LAUNCHED_TRACE, outcome)
 
 
 @dataclass
@@ -88,7 +119,7 @@ class Launcher(Tracer):
 
     output: str = ""
 
-    def check_output(self) -> None:
+    def check_output(self, outcome: Outcome) -> None:
         for path in wait_until(lambda: list(Path().glob(self.output)), f"the output of {self.name}", timeout=5):
             path.unlink()
 
@@ -206,9 +237,12 @@ class SchedulerTools(Tracer):
             yield Outcome()
 
 
-EXACT = Heapstep("`exact`", options=["--heap", "exact"])
-SAMPLED = Heapstep("`sampled`", options=["--heap", "sampled"])
-AUTO = Heapstep("`auto`", options=["--heap", "auto"], least_seconds=2)
+EXACT = Heapstep("`exact` by uprobes", options=["--heap", "exact", "--heap-via", "uprobes"])
+SAMPLED = Heapstep("`sampled` by uprobes", options=["--heap", "sampled", "--heap-via", "uprobes"])
+AUTO = Heapstep("the default, live", options=[], is_cheap=True, settles=True)
+LAUNCHED = Launched("the default, launched")
+AUTO_FROM_START = Heapstep("the default, live, its first 2 s", options=[], least_seconds=2)
+HEAPTRACK = Launcher("heaptrack", wrapper=["heaptrack", "-o", "heaptrack"], output="heaptrack.*")
 PRELOADED = Heapstep("`preload`", options=["--heap", "preload"], env=PRELOAD, is_cheap=True)
 SCHEDULER = Heapstep("heapstep, scheduler", options=["--heap", "off", "-F", "0"])
 MEMLEAK = Memleak("memleak")
@@ -217,14 +251,16 @@ TRAPS_OF_SAMPLED = EmptyProbes("the traps of `sampled` alone")
 BOTH_SCHEDULER_TOOLS = SchedulerTools("runqlat and offcputime", tools=["runqlat", "offcputime"])
 
 HEAP_TRACERS = [
+    AUTO,
+    AUTO_FROM_START,
+    LAUNCHED,
     EXACT,
     SAMPLED,
-    AUTO,
     PRELOADED,
     Tracer("`preload`, untraced", env=PRELOAD, is_cheap=True),
     MEMLEAK,
     Bpftrace("bpftrace"),
-    Launcher("heaptrack", wrapper=["heaptrack", "-o", "heaptrack"], output="heaptrack.*"),
+    HEAPTRACK,
     Launcher(
         "jemalloc's sampling",
         env=JEMALLOC | {"MALLOC_CONF": "prof:true,prof_final:true,prof_prefix:jeprof"},

@@ -1,5 +1,6 @@
 """Looks at a process's code and mappings from outside, and drives tests/workloads/hooked_service.c."""
 
+import contextlib
 import os
 import re
 import struct
@@ -56,6 +57,15 @@ def patch_count(pid, name=""):
     return sum(byte != BREAKPOINT for byte in changed_code(pid, name))
 
 
+def guardian_of(recording):
+    children = Path(f"/proc/{recording.pid}/task/{recording.pid}/children").read_text().split()
+    for child in children:
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{child}/comm").read_text() == "hook-guardian\n":
+                return int(child)
+    return None
+
+
 class Service:
     def __init__(self, *command, **keywords):
         self.process = start_waiting(*command or [SERVICE], **keywords)
@@ -72,6 +82,12 @@ class Service:
     def nudge_until(self, condition, what):
         """A thread can be borrowed only when it calls the allocator."""
         wait_until(lambda: self.do("nudge") and condition(), what)
+
+    def overspend(self, recording):
+        """Stops once heapstep has resolved on hooks, so that the move costs little however long it takes."""
+        state = Path(f"/proc/{recording.pid}/stat")
+        wait_until(lambda: ") S " in state.read_text() and self.do("burst") and guardian_of(recording), "the move")
+        return self
 
     def wait_for_hooks(self, name=""):
         self.nudge_until(lambda: patch_count(self.pid, name), "the hooks")

@@ -1,6 +1,5 @@
 """Hooks must leave a correct program, whatever happens to heapstep, and keep out where they would not."""
 
-import contextlib
 import os
 import random
 import signal
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import IN_VM, Process, Recording, Workload, attach, heapstep, process_scope, record, run, start_waiting, wait_until
-from hooks import HOOKS, UPROBES, Service, changed_code, hook_mappings, patch_count
+from hooks import HOOKS, UPROBES, Service, changed_code, guardian_of, hook_mappings, patch_count
 from test_hooks import HAZARDS
 
 WILD = {
@@ -19,15 +18,6 @@ WILD = {
 }
 FIXED_AND_STATIC = Workload("hook_hazards.c", "-static")
 OWN_FAILURE = 125
-
-
-def guardian_of(recording):
-    children = Path(f"/proc/{recording.pid}/task/{recording.pid}/children").read_text().split()
-    for child in children:
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{child}/comm").read_text() == "hook-guardian\n":
-                return int(child)
-    return None
 
 
 def kill_with_guardian(recording):

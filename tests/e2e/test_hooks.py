@@ -33,7 +33,7 @@ def test_a_hot_process_moves_to_hooks_and_keeps_its_earlier_blocks(name):
     recording = attach(service.pid)
     service.do("early")
     assert not hook_mappings(service.pid)
-    service.do("hot").wait_for_hooks().do("calm")
+    service.overspend(recording).wait_for_hooks()
     wait_until(lambda: any(each["how"] == "sampled" for each in heap_coverage(recording, service.pid)), "the move")
     service.do("release", "huge")
     result = recording.stop().report

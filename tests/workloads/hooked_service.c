@@ -187,6 +187,8 @@ static void do_job(const char *job, char **argv)
         free(i % 2 ? site_small() : (site_small(), (void *)NULL));
     for (int i = 0; strcmp(job, "flood") == 0 && i < 200000; i++)
         free(site_small());
+    for (int i = 0; strcmp(job, "burst") == 0 && i < 1000; i++)
+        free(keep(malloc(1)));
     if (strcmp(job, "huge") == 0)
         free((site_huge(), site_huge()));
     if (strcmp(job, "wild") == 0)

@@ -24,6 +24,9 @@ enum {
 /* A call that was left by a longjmp never returns. */
 #define LONGEST_OPEN_CALL_NS NS_PER_S
 #define CHECK_EVERY_NS NS_PER_S
+/* A busy machine can make every try late. Each costs a thread some time, so the rests grow. */
+#define FIRST_REST_NS (250 * NS_PER_MS)
+#define LONGEST_REST_NS (60 * NS_PER_S)
 
 enum hooking_stage {
     HOOKING_IDLE,
@@ -39,6 +42,7 @@ struct part {
     bool is_refused; /* for the files that still have uprobes, until the next exec */
     char *refusal;   /* a clause */
     bool has_told_of_refusal;
+    uint64_t rest_ns, retry_at; /* the second is 0 unless the refusal may pass */
 };
 
 enum {
@@ -183,8 +187,21 @@ static void refuse(struct process *process, struct part *part, int error)
     part->is_refused = !may_pass || ++part->tries >= MAX_TRIES;
     part->may_have_new_files = true;
     log_debug("pid %d cannot take hooks: %s", process->pid, error_message());
-    if (part->is_refused && error != -ESRCH)
-        part->refusal = xstrdup(error_message());
+    if (!part->is_refused || error == -ESRCH)
+        return;
+    free(part->refusal);
+    part->refusal = xstrdup(error_message());
+    part->rest_ns = MIN(MAX(2 * part->rest_ns, FIRST_REST_NS), LONGEST_REST_NS);
+    part->retry_at = may_pass ? bpf_clock_now() + part->rest_ns : 0;
+}
+
+static void end_rest_if_due(struct part *part)
+{
+    if (!part->retry_at || bpf_clock_now() < part->retry_at)
+        return;
+    part->retry_at = part->tries = 0;
+    part->is_refused = false;
+    free(TAKE(part->refusal));
 }
 
 static void tell_of_refusal(const struct process *process, struct part *part)
@@ -304,6 +321,7 @@ void hooking_update(struct process *process, bool were_probes_updated)
         return;
     FOR_EACH_PART(part, hooking) {
         part->may_have_new_files |= were_probes_updated;
+        end_rest_if_due(part);
         if (!are_wanted(process, part->group))
             take_out_part(process, part);
     }
@@ -346,7 +364,8 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
     bool is_in_doubt = record->record.time < MAX(parents->installed.patched_at, parents->taken_out_at);
     bool is_born_hooked = parents->installed.patches.count && !is_in_doubt;
     FOR_EACH_PART(part, hooking) {
-        part->is_refused = parents->parts[part - hooking->parts].is_refused;
+        const struct part *parents_part = &parents->parts[part - hooking->parts];
+        part->is_refused = parents_part->is_refused && !parents_part->retry_at;
         if (is_born_hooked)
             inherit_part(child, parent, part->group);
     }
