@@ -10,6 +10,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(realpath $(wildcard /usr/lib/linux-tools/*/bpftool)) $(shell command -v bpftool) /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
 Q := $(if $(V),,@)
+COMMA := ,
 
 BPF_ARCH_x86_64 := x86
 BPF_ARCH_aarch64 := arm64
@@ -19,7 +20,10 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wno-format-truncation -Ws
 # A gcc made for binutils before 2.36, as RHEL 9 has, warns of `retain`. GNU ld keeps our registries without it.
 WARNINGS += -Wno-error=attributes
 INCLUDES := -D_GNU_SOURCE -Iuser -Ibpf -isystem $(BUILD)/gen -DSTUB_PATH='"$(BUILD)/gen/heapstep-hooks.so"'
-COMPILE = $(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP
+X86_GCC = $(if $(filter x86,$(BPF_ARCH)),$(if $(findstring clang,$(shell $(CC) --version)),,yes))
+# Both would stall at every event: vector loads of fields that have just been stored, and `rep stos` on small structs.
+TUNING := -fno-tree-slp-vectorize $(if $(X86_GCC),-mmemset-strategy=vector_loop:256:noalign$(COMMA)libcall:-1:noalign)
+COMPILE = $(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(TUNING) $(CPPFLAGS) $(CFLAGS) -MD -MP
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ibpf -Ivmlinux \
 	-I$(BUILD)/gen -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers
 LIBS := -lbpf -ldw -lelf -lZydis -liberty -lprotobuf-c -ljson-c -lzstd -lz -lncursesw -ltinfo -lm -pthread
@@ -103,8 +107,7 @@ PRELOAD := $(BUILD)/libheapstep-preload.so
 PRELOAD_SOURCES := $(wildcard user/inprocess/*.c)
 # Skylake decodes a jump afresh each time if it crosses a 32-byte boundary, and the fast paths are mostly jumps.
 PRELOAD_JUMP_FLAG := -Wa,-mbranches-within-32B-boundaries
-PRELOAD_ALIGNMENT = -falign-functions=64 $(if $(filter x86,$(BPF_ARCH)), \
-	$(if $(findstring clang,$(shell $(CC) --version)),,$(PRELOAD_JUMP_FLAG)))
+PRELOAD_ALIGNMENT = -falign-functions=64 $(if $(X86_GCC),$(PRELOAD_JUMP_FLAG))
 PRELOAD_FLAGS = -O2 -g -fPIC -fvisibility=hidden -ftls-model=initial-exec -fasynchronous-unwind-tables \
 	-fno-builtin -fno-plt -U_FORTIFY_SOURCE $(PRELOAD_ALIGNMENT) $(if $(filter arm64,$(BPF_ARCH)),-mno-outline-atomics)
 # One file must load on musl and on any glibc. Linking it against this machine's libc would record the versions of

@@ -16,10 +16,10 @@ import forks as forking
 import tracers
 from bystanders import Switchboard, describe_slowdown, slowdowns
 from contest import hold_contest
-from harness import HEAPSTEP, Recording, attach, process_scope, run
+from harness import HEAPSTEP, Recording, Report, attach, process_scope, run
 from markdown import figure, print_table
 from slowdown import Cell, measure
-from targets import ESTIMATE, FAULTS, MARKERS, SPAWN, WORKLOADS, Workload
+from targets import ESTIMATE, FAULTS, MARKER_BURSTS, MARKERS, SPAWN, WORKLOADS, Workload
 from tracers import Heapstep, Tracer
 
 Grid = dict[tuple[str, str], Cell]
@@ -250,16 +250,18 @@ def forks(this: Run) -> None:
 
 
 def markers(this: Run) -> None:
+    by_uprobes = Heapstep("markers", options=["--heap", "off", "--heap-via", "uprobes"])
     goals = [
-        (tracers.Launched("in the ring"), 100, 30),
-        (Heapstep("by uprobes", options=["--heap", "off", "--heap-via", "uprobes"]), 1000, 500),
+        ("in the ring, in bursts", MARKER_BURSTS, tracers.LAUNCHED, 100, 30),
+        ("in the ring, with no pause", MARKERS, tracers.LAUNCHED, 100, 30),
+        ("by uprobes", MARKERS, by_uprobes, 1000, 500),
     ]
-    for tracer, *goal in goals:
+    for how, workload, tracer, *goal in goals:
         cell = Cell()
         for _ in range(this.headline_repeats):
-            measure(cell, MARKERS, tracer, this.seconds)
+            measure(cell, workload, tracer, this.seconds)
         nanoseconds = 1e9 * statistics.median(cell.added_seconds)
-        this.judge(f"A marker step, begin and end, {tracer.name}", nanoseconds, " ns", *goal, cell.flaws)
+        this.judge(f"A marker step, {how}", nanoseconds, " ns", *goal, cell.flaws)
 
 
 def seconds_for(action: Callable[[], object]) -> float:
@@ -280,19 +282,50 @@ def latency(this: Run) -> None:
     this.judge("From Ctrl-C to exit, on redis", statistics.median(stops), " s", 1, 0.3)
 
 
+ESTIMATED_BYTES = 400_000_000
+
+
+def errors_on_threads(tracer: Heapstep) -> tuple[list[float], list[str]]:
+    runs = 100
+    target = ESTIMATE.start(env=tracer.env)
+    recording = attach(target.pid, tracer.options)
+    target.perform(runs)
+    report = recording.stop().report
+    estimates = [report.step(f"run {n}")["allocated_bytes"] for n in range(runs)]
+    return [estimate / ESTIMATED_BYTES - 1 for estimate in estimates], tracers.flaws_of(report)
+
+
+def errors_by_default(workload: Workload, runs: int) -> tuple[list[float], list[str]]:
+    """Each run is a new attach, with its move to hooks. The truth is from an exact trace of like rounds."""
+
+    def trace(rounds: int, *options: str) -> Report:
+        with process_scope():
+            recording = attach(target.pid, options)
+            target.perform(rounds)
+            return recording.stop().report
+
+    target = workload.start()
+    target.perform(50)
+    exact = trace(20, "--heap", "exact", "--heap-via", "uprobes", "--buffer", "64m")
+    exact.assert_exact()
+    per_round = exact["heap"]["allocated_bytes"] / 20
+    rounds = round(ESTIMATED_BYTES / per_round)
+    reports = [trace(rounds) for _ in range(runs)]
+    errors = [report["heap"]["allocated_bytes"] / (rounds * per_round) - 1 for report in reports]
+    return errors, [flaw for report in reports for flaw in tracers.flaws_of(report)]
+
+
 def error(this: Run) -> None:
-    runs, truth, rows = 100, 400_000_000, []
-    for tracer in tracers.AUTO, tracers.SAMPLED, tracers.PRELOADED:
-        target = ESTIMATE.start(env=tracer.env)
-        recording = attach(target.pid, tracer.options)
-        target.perform(runs)
-        report = recording.stop().report
-        errors = [100 * (report.step(f"run {n}")["allocated_bytes"] / truth - 1) for n in range(runs)]
-        mean, deviation, worst = statistics.mean(errors), statistics.stdev(errors), max(map(abs, errors))
-        rows.append([tracer.name, f"{mean:+.2f}% ± {deviation / runs**0.5:.2f}%", f"{deviation:.1f}%"])
-        what = f"{tracer.name}: worst error of {runs} estimates of 400 MB"
-        this.judge(what, worst, "%", 15, None, tracers.flaws_of(report))
-    print_table(f"Error of {runs} estimates of 400 MB", ["", "Mean, with its standard error", "Deviation"], rows)
+    results = {
+        f"{tracers.AUTO.name}, on {name}": errors_by_default(WORKLOADS[name], 6 * this.headline_repeats)
+        for name in ("python", "redis")
+    } | {tracer.name: errors_on_threads(tracer) for tracer in (tracers.SAMPLED, tracers.PRELOADED)}
+    rows = []
+    for name, (errors, flaws) in results.items():
+        mean, deviation = statistics.mean(errors), statistics.stdev(errors)
+        rows.append([name, str(len(errors)), f"{mean:+.2%} ± {deviation / len(errors) ** 0.5:.2%}", f"{deviation:.1%}"])
+        this.judge(f"{name}: worst error at 400 MB", 100 * max(map(abs, errors)), "%", 15, None, flaws)
+    print_table("Error of estimates of 400 MB", ["", "Estimates", "Mean, with its standard error", "Deviation"], rows)
 
 
 @dataclass

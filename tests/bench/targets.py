@@ -13,7 +13,10 @@ from harness import BUILD, PYTHON, TIMEOUT, Process, process_scope, run
 
 LOOPS = BUILD / "bench/loops"
 JSON_TRIP = Path(__file__).with_name("json_trip.py")
+CPUS = sorted(os.sched_getaffinity(0))
 LONGEST_BATCH_SECONDS = 0.25
+BURST_ROUNDS = 20_000
+BURST_REST_SECONDS = 0.01
 
 Command = Sequence[str | Path]
 Environment = dict[str, str]
@@ -73,6 +76,21 @@ class Target:
         return Path(next(path for name in ("/libjemalloc.so", "/libc.so") for path in paths if name in path))
 
 
+class Bursts(Target):
+    """Rests after as many rounds as the hooks' rings hold, so that the recorder's speed does not count."""
+
+    def perform(self, rounds: int) -> float:
+        seconds = 0.0
+        for done in range(0, rounds, BURST_ROUNDS):
+            seconds += super().perform(min(BURST_ROUNDS, rounds - done))
+            time.sleep(BURST_REST_SECONDS)
+        return seconds
+
+    def time_round(self, seconds: float) -> float:
+        rounds = BURST_ROUNDS * round(seconds / BURST_REST_SECONDS)
+        return self.perform(rounds) / rounds
+
+
 class Sqlite(Target):
     ROUND = (
         "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT); CREATE INDEX by_name ON t(name);"
@@ -89,7 +107,10 @@ class Sqlite(Target):
 
 
 class Redis(Target):
-    """A round is 2,000 requests from redis-benchmark, over a Unix socket in the current folder."""
+    """A round is 2,000 requests from redis-benchmark, over a Unix socket in the current folder.
+
+    The two have a CPU each. Left to the scheduler they sometimes share one, which changes the time by a third.
+    """
 
     started = 0
 
@@ -99,13 +120,15 @@ class Redis(Target):
         super().__init__([*command, "--unixsocket", self.socket], env)
 
     def _wait_ready(self) -> int:
-        return int(self._read_until("ready to accept").split(":")[0])
+        pid = int(self._read_until("ready to accept").split(":")[0])
+        os.sched_setaffinity(pid, CPUS[:1])
+        return pid
 
     def perform(self, rounds: int) -> float:
         requests = 2000 * rounds
         options = ["-s", self.socket, "-n", requests, "-c", 10, "-P", 8, "-r", 10000, "-d", 100, "-t", "set", "--csv"]
         with process_scope():  # or each run would keep its output files open
-            result = next(csv.DictReader(run("redis-benchmark", *options).stdout.splitlines()))
+            result = next(csv.DictReader(run("taskset", "-c", CPUS[-1], "redis-benchmark", *options).stdout.splitlines()))
         return requests / float(result["rps"])
 
     def finish(self) -> None:
@@ -141,4 +164,5 @@ WORKLOADS = {
 FAULTS = Workload("page faults", [LOOPS, "faults"])
 SPAWN = Workload("spawn", [LOOPS, "spawn"])
 MARKERS = Workload("markers", [LOOPS, "markers"])
+MARKER_BURSTS = Workload("marker bursts", [LOOPS, "markers"], kind=Bursts)
 ESTIMATE = Workload("estimate", [LOOPS, "estimate"])

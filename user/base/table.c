@@ -16,7 +16,7 @@ static uint64_t *slot_at(const struct table *table, size_t index)
 }
 
 /* The index that holds the key, or where it would go. */
-static size_t index_of(const struct table *table, uint64_t key)
+static inline size_t index_of(const struct table *table, uint64_t key)
 {
     if (!key)
         return table->capacity;
@@ -136,7 +136,11 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     uint64_t hash = size;
     for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
         uint64_t word = 0;
-        memcpy(&word, (const char *)bytes + done, MIN(sizeof(word), size - done));
+        if (size - done >= sizeof(word))
+            memcpy(&word, (const char *)bytes + done, sizeof(word));
+        /* A short copy into the word would stall the load of it. */
+        for (size_t i = size; size - done < sizeof(word) && i > done; i--)
+            word = word << 8 | ((const uint8_t *)bytes)[i - 1];
         hash = hash_mix(hash ^ word) + 1;
     }
     return hash;

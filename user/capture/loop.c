@@ -101,7 +101,8 @@ static void on_hook_record(void *context, const struct record *record)
         code_add_stack(loop->parts.code, (const struct stack_record *)record, loop->scan_time);
         return;
     }
-    decode_added_waits(loop, record->time);
+    if (loop->added_waits.count)
+        decode_added_waits(loop, record->time);
     decoder_add_record(loop->parts.decoder, record);
 }
 

@@ -43,7 +43,7 @@ static uint32_t domain_of(const struct record *record)
 }
 
 /* The first type is for the heap, and the second for any other domain. */
-static struct event *emit_block(const struct decoded_process *process, const struct record *record,
+static inline struct event *emit_block(const struct decoded_process *process, const struct record *record,
                                 enum event_type type, enum event_type other_type)
 {
     uint32_t domain = domain_of(record);
@@ -52,7 +52,7 @@ static struct event *emit_block(const struct decoded_process *process, const str
     return event;
 }
 
-static void emit_free(const struct decoded_process *process, const struct record *record, uint64_t address)
+static inline void emit_free(const struct decoded_process *process, const struct record *record, uint64_t address)
 {
     emit_block(process, record, EVENT_FREE, EVENT_DOMAIN_FREE)->heap.address = address;
 }
@@ -136,9 +136,9 @@ void allocations_on_alloc(const struct decoded_process *process, const struct al
     event->heap.stack = stack;
 }
 
-void allocations_on_free(const struct decoded_process *process, const struct address_record *record)
+void allocations_on_free(const struct decoded_process *process, const struct record *record, uint64_t address)
 {
-    emit_free(process, &record->record, record->address);
+    emit_free(process, record, address);
 }
 
 static void emit_region_detail(const struct decoded_process *process, const struct region_record *record,

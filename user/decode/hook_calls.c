@@ -115,7 +115,7 @@ static inline void on_call(const struct decoded_process *process, const struct a
     else if (kind == HOOK_RELEASE)
         on_release(process, &(struct release_record){*record, call->address, call->sp}, is_from_hook);
     else if (kind == HOOK_FREE && give_up(process, record, call->address, is_from_hook))
-        allocations_on_free(process, &(struct address_record){*record, call->address});
+        allocations_on_free(process, record, call->address);
 }
 
 void hook_calls_on_record(const struct decoded_process *process, const struct record *record)
@@ -128,7 +128,7 @@ void hook_calls_on_record(const struct decoded_process *process, const struct re
     else if (record->type == RECORD_RELEASE)
         on_release(process, whole, false);
     else if (give_up(process, record, ((const struct address_record *)whole)->address, false))
-        allocations_on_free(process, whole);
+        allocations_on_free(process, record, ((const struct address_record *)whole)->address);
 }
 
 void hook_calls_on_heap_mode(const struct decoded_process *process, const heap_description *heap)

@@ -76,13 +76,19 @@ void probe_plan_deinit(struct probe_plan *plan)
     vector_free(&plan->runtimes);
 }
 
+/* This runs for every step, and snprintf would be a fifth of its cost. */
+static void copy_text(char *to, const char *text)
+{
+    *(char *)mempcpy(to, text, strnlen(text, PROBE_TEXT_SIZE - 1)) = '\0';
+}
+
 static void format_operand(const struct probe *probe, const struct probe_hit *hit, int index, char *text)
 {
     const struct operand *operand = &probe->site.operands[index];
     if (operand->source == OPERAND_NONE)
         text[0] = '\0';
     else if (operand->is_string)
-        snprintf(text, PROBE_TEXT_SIZE, "%s", hit->texts[index] ? hit->texts[index] : "");
+        copy_text(text, hit->texts[index] ?: "");
     else if (operand->is_signed)
         snprintf(text, PROBE_TEXT_SIZE, "%" PRId64, (int64_t)hit->values[index]);
     else
@@ -95,7 +101,7 @@ void probe_label(const struct probe *probe, const struct probe_hit *hit, struct 
     format_operand(probe, hit, 1, labels->detail);
     labels->arena_bytes = probe->role == ROLE_PLAN ? hit->values[2] : 0;
     if (!labels->name[0])
-        snprintf(labels->name, sizeof(labels->name), "%s", probe->name);
+        copy_text(labels->name, probe->name);
     if (probe->label)
         probe->label(probe, hit, labels);
 }

@@ -31,20 +31,38 @@ uint32_t chunk_encoder_count(const struct chunk_encoder *encoder)
     return encoder->count;
 }
 
+/* Most fields are nearly always 0, so zeros are only written once another value follows, or the chunk ends. */
 static void put_fields(struct chunk_encoder *encoder, const struct event *event)
 {
     const struct event_description *description = &event_descriptions[event->type];
     const void *base = event_fields_base(event);
-    for (unsigned i = 0; i < description->field_count; i++) {
-        const struct event_field *field = &description->fields[i];
+    struct column *columns = encoder->columns[event->type];
+    uint64_t *last_values = encoder->last_values[event->type];
+    size_t earlier = column_count(&columns[COLUMN_TIME]) - 1;
+    for (const struct event_field *field = description->fields, *end = field + description->field_count; field < end; field++) {
         if (!field->column)
             continue;
-        uint64_t value = event_field_load(field, base),
-                 *last = &encoder->last_values[event->type][field->column];
-        column_put(&encoder->columns[event->type][field->column],
-                   field->is_delta ? zigzag(value - *last) : value);
-        *last = value;
+        uint64_t value = event_field_load(field, base), stored = value;
+        if (field->is_delta) {
+            stored = zigzag(value - last_values[field->column]);
+            last_values[field->column] = value;
+        }
+        if (!stored)
+            continue;
+        column_pad(&columns[field->column], earlier);
+        column_put(&columns[field->column], stored);
     }
+}
+
+static void put_last_zeros(struct chunk_encoder *encoder, enum event_type type)
+{
+    struct column *columns = encoder->columns[type];
+    if (type == EVENT_ALLOC || type == EVENT_FREE || !event_type_is_known(type))
+        return;
+    const struct event_description *description = &event_descriptions[type];
+    for (unsigned i = 0; i < description->field_count; i++)
+        if (description->fields[i].column && column_count(&columns[description->fields[i].column]))
+            column_pad(&columns[description->fields[i].column], column_count(&columns[COLUMN_TIME]));
 }
 
 static void put_tag(struct chunk_encoder *encoder, enum event_type type, const struct event *event)
@@ -119,6 +137,7 @@ Heapstep__Trace__Events *chunk_encoder_take(struct chunk_encoder *encoder, struc
     chunk->count = encoder->count;
     chunk->columns = scratch_array(scratch, (size_t)TRACE_MAX_TYPES * TRACE_MAX_FIELDS, sizeof(void *));
     for (uint32_t type = 0; type < TRACE_MAX_TYPES; type++) {
+        put_last_zeros(encoder, type);
         for (uint32_t field = 0; field < TRACE_MAX_FIELDS; field++) {
             struct column *column = &encoder->columns[type][field];
             if (!column_is_all_zeros(column)) {

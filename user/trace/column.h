@@ -49,6 +49,18 @@ static inline void column_put(struct column *column, uint64_t value)
     column_plane_put(plane, value);
 }
 
+static inline size_t column_count(const struct column *column)
+{
+    return column_plane_size(&column->planes[0]);
+}
+
+/* Adds zeros until it has that many values. */
+static inline void column_pad(struct column *column, size_t count)
+{
+    for (size_t i = column_count(column); i < count; i++)
+        column_plane_put(&column->planes[0], 0);
+}
+
 struct column_cursor {
     struct {
         const uint8_t *next, *end;

@@ -80,10 +80,15 @@ static inline uint64_t *bin_entry(struct model_bin *bin, uint64_t rank)
 
 static inline uint64_t bin_find(struct model_bin *bin, uint64_t address)
 {
-    for (uint64_t rank = 1; rank <= BIN_DEPTH; rank++)
-        if (*bin_entry(bin, rank) == address)
-            return rank;
-    return 0;
+    if (*bin_entry(bin, 1) == address)
+        return 1;
+    /* Without branches, which could not be predicted. After the shift, the top bit is that of rank 1. */
+    uint32_t matches = 0;
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < BIN_DEPTH; i++)
+        matches |= (uint32_t)(bin->addresses[i] == address) << i;
+    matches = (matches | matches << BIN_DEPTH) << (BIN_DEPTH - bin->top % BIN_DEPTH);
+    return matches ? (uint64_t)__builtin_clz(matches) + 1 : 0;
 }
 
 static inline uint64_t bin_take(struct model_bin *bin, uint64_t rank)

@@ -8,7 +8,10 @@ _Static_assert(sizeof(struct block) == 40, "the memory for each live block is a 
 
 enum {
     FIRST_BUCKETS = 64,
-    SPLITS_AT_ONCE = 16
+    SPLITS_AT_ONCE = 16,
+    /* While all of it fits in the caches, the cost of a chain is in its branches, so it is kept shorter. */
+    SPARSE_BUCKETS = 1 << 18,
+    SPARSENESS = 4
 };
 
 /*
@@ -41,7 +44,7 @@ static void grow_buckets(struct blocks *blocks)
         blocks->mask = FIRST_BUCKETS - 1;
     } else if (blocks->bucket_count <= blocks->mask) {
         split_buckets(blocks);
-    } else if (blocks->used >= blocks->mask) {
+    } else if (blocks->used >= blocks->mask / (blocks->bucket_count < SPARSE_BUCKETS ? SPARSENESS : 1)) {
         blocks->mask = blocks->mask * 2 + 1;
         blocks->buckets = xreallocarray(blocks->buckets, (size_t)blocks->mask + 1, sizeof(*blocks->buckets));
     }

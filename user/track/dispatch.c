@@ -567,6 +567,13 @@ static void report(struct dispatcher *self, const struct event *event)
     NOTIFY(self->environment, event, event, &self->by);
 }
 
+/* Whether the heap of the event's process is too large for the caches. */
+static inline bool has_large_heap(const struct dispatcher *self, const struct event *event)
+{
+    const struct thread_entry *thread = last_thread_like(self, event);
+    return thread && thread->process->heaps[0] && thread->process->heaps[0]->blocks.count >= 1 << 16;
+}
+
 /*
  * In a large heap each link of a look-up misses the cache, so load them for the events to come. It must be
  * inlined for the same reason as blocks_prefetch().
@@ -575,14 +582,12 @@ __attribute__((always_inline)) static inline void
 prefetch_blocks(const struct dispatcher *self, const struct event *event, const struct event *end)
 {
     enum {
-        LARGE_HEAP = 1 << 16,
         LINKS = 3,
         EVENTS_PER_LINK = 6
     };
-    const struct thread_entry *thread = last_thread_like(self, event);
-    const struct heap_layer *top = thread ? thread->process->heaps[0] : NULL;
-    if (!top || top->blocks.count < LARGE_HEAP || end - event <= (ptrdiff_t)LINKS * EVENTS_PER_LINK)
+    if (!has_large_heap(self, event) || end - event <= (ptrdiff_t)LINKS * EVENTS_PER_LINK)
         return;
+    const struct heap_layer *top = last_thread_like(self, event)->process->heaps[0];
 #pragma GCC unroll 3
     for (int links = LINKS - 1; links >= 0; links--) {
         event += EVENTS_PER_LINK;
@@ -607,8 +612,12 @@ void dispatcher_consume(struct dispatcher *dispatcher, const struct event *event
     bool reports_events = false;
     vector_for_each(observer, &observers->list)
         reports_events |= (*observer)->event != NULL;
+    bool prefetches = false;
     for (const struct event *event = events; event < events + count && observers->failure >= 0; event++) {
-        prefetch_blocks(dispatcher, event, events + count);
+        if ((event - events) % 64 == 0)
+            prefetches = has_large_heap(dispatcher, event);
+        if (prefetches)
+            prefetch_blocks(dispatcher, event, events + count);
         dispatcher_advance(dispatcher, event->time);
         dispatcher->thread = NULL;
         dispatcher->by.kind = NULL;

@@ -50,16 +50,16 @@ static uint32_t take_number(struct origins *origins)
     return (uint32_t)origins->entries.count - 1;
 }
 
-uint32_t origins_find_or_add(struct origins *origins, struct origin_entry origin, bool *is_new)
+uint32_t origins_find_or_add(struct origins *origins, const struct origin_entry *origin, bool *is_new)
 {
-    const uint32_t *known = table_find(&origin.thread->origins, key_of(&origin));
+    const uint32_t *known = table_find(&origin->thread->origins, key_of(origin));
     if (known)
         return *known;
     uint32_t number = take_number(origins);
-    origins->entries.items[number] = origin;
-    *(uint32_t *)table_insert(&origin.thread->origins, key_of(&origin), NULL) = number;
-    origin.thread->has_had_origins = true;
-    thread_entry_retain(origin.thread);
+    origins->entries.items[number] = *origin;
+    *(uint32_t *)table_insert(&origin->thread->origins, key_of(origin), NULL) = number;
+    origin->thread->has_had_origins = true;
+    thread_entry_retain(origin->thread);
     *is_new = true;
     return number;
 }

@@ -27,7 +27,7 @@ struct origins {
 
 void origins_deinit(struct origins *origins);
 /* The slow path of origins_add_block(). */
-uint32_t origins_find_or_add(struct origins *origins, struct origin_entry origin, bool *is_new);
+uint32_t origins_find_or_add(struct origins *origins, const struct origin_entry *origin, bool *is_new);
 void origins_drop(struct origins *origins, uint32_t number);
 /* Call it just before the thread is marked as exited. */
 void origins_on_thread_exit(struct origins *origins, struct thread_entry *thread);
@@ -41,7 +41,7 @@ static inline uint32_t origins_add_block(struct origins *origins, struct origin_
         *recent < origins->entries.count ? &origins->entries.items[*recent] : NULL;
     if (!guess || guess->stack != origin.stack || guess->thread != origin.thread ||
         guess->kind != origin.kind || guess->domain != origin.domain)
-        *recent = origins_find_or_add(origins, origin, is_new);
+        *recent = origins_find_or_add(origins, &(struct origin_entry){origin.thread, origin.kind, origin.stack, origin.domain}, is_new);
     origins->entries.items[*recent].live_blocks++;
     return *recent;
 }

@@ -1,4 +1,4 @@
-/* The process can change a report as we read it, so each part is copied before it is looked at. */
+/* The process can change a report as we read it, so each field is read once. */
 #include "control/hooks/hook_reports.h"
 
 #include <stdbool.h>
@@ -15,47 +15,45 @@ static inline void copy(void *to, const void *shared, size_t size)
 }
 
 /* BPF's references to copies are numbers that a report must not name. */
-static uint64_t reference_of(const struct hook_report *report)
+static uint64_t reference_of(const volatile struct hook_report *report)
 {
     return report->stack & ~STACK_COPY_BIT;
 }
 
-__attribute__((noinline)) static void pass_stack(const struct hook_report *report, const void *addresses,
+__attribute__((noinline)) static void pass_stack(const struct hook_report *report, uint32_t length,
                                                  struct record head, hook_record_handler handler, void *context)
 {
-    uint32_t depth = (uint32_t)((report->length - sizeof(*report)) / sizeof(uint64_t));
+    uint32_t depth = (uint32_t)((length - sizeof(*report)) / sizeof(uint64_t));
     struct stack_record record = {head, reference_of(report), report->address,
                                   MIN(depth, (uint32_t)HOOK_MAX_DEPTH)};
     record.record.type = RECORD_STACK;
     record.record.flags = report->record_flags & STACK_WHOLE;
-    copy(record.addresses, addresses, record.depth * sizeof(uint64_t));
+    copy(record.addresses, report + 1, record.depth * sizeof(uint64_t));
     handler(context, &record.record);
 }
 
-static bool pass_marker(const struct hook_marker_report *shared, uint32_t length, struct record head,
+__attribute__((noinline)) static bool pass_marker(const struct hook_marker_report *shared, uint32_t length, struct record head,
                         hook_record_handler handler, void *context)
 {
-    struct hook_marker_report report;
-    if (length < sizeof(report))
+    const volatile struct hook_marker_report *report = shared;
+    if (length < sizeof(*report))
         return false;
-    copy(&report, shared, sizeof(report));
-    size_t first = report.text_lengths[0], second = report.text_lengths[1];
-    if (first > REPORT_TEXT_SIZE || second > REPORT_TEXT_SIZE || sizeof(report) + first + second > length)
+    size_t first = report->text_lengths[0], second = report->text_lengths[1];
+    if (first > REPORT_TEXT_SIZE || second > REPORT_TEXT_SIZE || sizeof(*report) + first + second > length)
         return false;
+    uint64_t top = report->ends.top;
     head.type = RECORD_REPORT;
-    head.flags = REPORT_FROM_HOOK | REPORT_LACKS_COUNTERS | (report.ends.top & 1 ? REPORT_ON_MAIN_STACK : 0);
+    head.flags = REPORT_FROM_HOOK | REPORT_LACKS_COUNTERS | (top & 1 ? REPORT_ON_MAIN_STACK : 0);
     struct {
         struct report_record record;
         char texts[2 * REPORT_TEXT_SIZE];
     } whole;
-    whole.record = (struct report_record){head,
-                                          report.site,
-                                          {(__u16)first, (__u16)second},
-                                          report.sp,
-                                          report.ends.top & ~1ULL,
-                                          .values = {[HOOK_MARKER_VALUES - 1] = report.last_value,
-                                                     [REPORT_STACK_END] = report.ends.end,
-                                                     [REPORT_LAST_ADDRESS] = report.ends.last_address}};
+    whole.record = (struct report_record){head, .text_lengths = {(__u16)first, (__u16)second}, .stack_top = top & ~1ULL};
+    whole.record.site = report->site;
+    whole.record.sp = report->sp;
+    whole.record.values[HOOK_MARKER_VALUES - 1] = report->last_value;
+    whole.record.values[REPORT_STACK_END] = report->ends.end;
+    whole.record.values[REPORT_LAST_ADDRESS] = report->ends.last_address;
     if (first + second) {
         copy(whole.texts, shared + 1, first + second);
         whole.texts[(first ?: second) - 1] = whole.texts[first + second - 1] = '\0';
@@ -67,26 +65,31 @@ static bool pass_marker(const struct hook_marker_report *shared, uint32_t length
 uint32_t hook_reports_pass(const struct hook_report *shared, uint32_t left, struct record head,
                            hook_record_handler handler, void *context)
 {
-    const size_t shortest = offsetof(struct hook_report, sp);
-    struct hook_report report = {0};
-    copy(&report, shared, shortest);
-    if (report.length > left || report.length % 8 ||
-        (report.length < sizeof(report) && (report.length != shortest || report.kind != HOOK_FREE)))
+    const volatile struct hook_report *report = shared;
+    uint32_t length = report->length;
+    uint8_t kind = report->kind;
+    bool is_short = length == offsetof(struct hook_report, sp) && kind == HOOK_FREE;
+    if (length > left || length % 8 || (length < sizeof(*report) && !is_short))
         return 0;
-    if (report.kind == HOOK_MARKER)
-        return pass_marker((const void *)shared, report.length, head, handler, context) ? report.length : 0;
-    if (report.length != shortest)
-        copy(&report.sp, &shared->sp, sizeof(report) - shortest);
-    if (report.kind == HOOK_STACK) {
-        pass_stack(&report, shared + 1, head, handler, context);
-        return report.length;
+    if (kind == HOOK_MARKER)
+        return pass_marker((const void *)shared, length, head, handler, context) ? length : 0;
+    if (kind == HOOK_STACK) {
+        pass_stack(shared, length, head, handler, context);
+        return length;
     }
-    head.type = RECORD_HOOK;
-    head.flags = (uint8_t)(report.record_flags & ~ALLOC_WEIGHED);
-    struct hook_record record = {
-        {head, report.address, report.size, 0, reference_of(&report), report.sp, report.stack_end}, report.kind};
+    struct hook_record record;
+    record.kind = kind;
+    record.call.record = head;
+    record.call.record.type = RECORD_HOOK;
+    record.call.record.flags = (uint8_t)(report->record_flags & ~ALLOC_WEIGHED);
+    record.call.address = report->address;
+    record.call.weight = 0;
+    record.call.size = is_short ? 0 : report->size;
+    record.call.stack = is_short ? 0 : reference_of(report);
+    record.call.sp = is_short ? 0 : report->sp;
+    record.call.stack_end = is_short ? 0 : report->stack_end;
     handler(context, &record.call.record);
-    return report.length;
+    return length;
 }
 
 void hook_reports_teach_place(struct hook_pool *pool, const struct report_record *record)

@@ -12,6 +12,11 @@
 #include "base/vector.h"
 #include "control/hooks/ticks.h"
 
+/* Another processor wrote the reports, so each cache line is slow to come. */
+enum {
+    PREFETCH_BYTES = 512
+};
+
 struct pool {
     struct hook_pool *memory;
     int fd;
@@ -290,6 +295,7 @@ static bool read_run(struct hook_rings *rings, uint64_t until_ticks, uint64_t be
         cursor->head.time = MAX(MIN(time, before - 1), rings->read_until);
         uint32_t left = cursor->used - cursor->pool->read[cursor->number];
         const struct hook_report *report = next_report(cursor);
+        __builtin_prefetch((const char *)report + PREFETCH_BYTES);
         rings->marker_counts[cursor->head.slot] += report->kind == HOOK_MARKER;
         uint32_t length = hook_reports_pass(report, left, cursor->head, handler, context);
         if (!length) {

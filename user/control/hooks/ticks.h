@@ -26,7 +26,7 @@ void tick_scale_advance(struct tick_scale *scale, uint64_t read_until);
 static inline uint64_t tick_scale_to_ns(const struct tick_scale *scale, uint64_t ticks)
 {
     int64_t since = (int64_t)(ticks - scale->older.ticks);
-    return scale->older.ns + (uint64_t)(int64_t)((double)(since > 0 ? since : 0) * scale->ns_per_tick);
+    return scale->older.ns + (uint64_t)(int64_t)((double)(since & ~(since >> 63)) * scale->ns_per_tick);
 }
 
 static inline uint64_t tick_scale_to_ticks(const struct tick_scale *scale, uint64_t ns)

@@ -22,13 +22,16 @@ static inline uint64_t sp_of(const struct hook_frame *frame)
     return (uint64_t)&frame->call.return_address;
 }
 
-static inline struct hook_report report_of(const struct hook_frame *frame, enum hook_kind kind,
-                                           uint64_t address)
+/* Field by field, as an initializer would clear it with a slow `rep stos`. */
+static inline void describe(struct hook_report *report, const struct hook_frame *frame, enum hook_kind kind,
+                            uint64_t address)
 {
-    return (struct hook_report){.kind = kind,
-                                .record_flags = (__u8)(frame->call.function->domain << RECORD_DOMAIN_SHIFT),
-                                .address = address,
-                                .sp = sp_of(frame)};
+    report->kind = kind;
+    report->record_flags = (__u8)(frame->call.function->domain << RECORD_DOMAIN_SHIFT);
+    report->flags = 0;
+    report->address = address;
+    report->sp = sp_of(frame);
+    report->interval = report->size = report->stack = report->stack_end = 0;
 }
 
 /* An exception or a longjmp leaves a call without a return. It has then failed, and its frame is gone. */
@@ -48,7 +51,8 @@ __attribute__((noinline)) static void check_open_call(struct hook_thread *thread
         sp_of(frame) + 1024 < slot)
         return;
     thread->open.sp = 0;
-    struct hook_report report = report_of(frame, HOOK_ALLOC, 0);
+    struct hook_report report;
+    describe(&report, frame, HOOK_ALLOC, 0);
     report.record_flags = (__u8)(ALLOC_FAILED | open.function->domain << RECORD_DOMAIN_SHIFT);
     report.flags = HOOK_WANTS_STACK;
     report.sp = open.sp;
@@ -65,7 +69,8 @@ static inline bool give_up_block(struct hook_thread *thread, const struct hook_f
 {
     if (!block || (!is_exact && !sampling_forget(hook_block_key(block, frame->call.function->domain))))
         return false;
-    struct hook_report report = report_of(frame, kind, block);
+    struct hook_report report;
+    describe(&report, frame, kind, block);
     report.record_flags |= !thread || thread->latest_free == block ? FREE_MAY_REPEAT : 0;
     if (thread)
         thread->latest_free = block;
@@ -168,7 +173,8 @@ void calls_on_return(struct hook_frame *frame)
         thread->latest_free = 0;
     if (thread && thread->open.sp == sp_of(frame))
         thread->open.sp = 0;
-    struct hook_report report = report_of(frame, HOOK_ALLOC, block_given(frame));
+    struct hook_report report;
+    describe(&report, frame, HOOK_ALLOC, block_given(frame));
     if (function->site_flags & SITE_COPIES_TEXT && report.address) {
         call->size = text_size((const uint8_t *)report.address, function->site_flags);
         if (call->interval != HOOK_EXACT)
@@ -183,7 +189,8 @@ void calls_on_return(struct hook_frame *frame)
     if (!report.address && (call->size || (function->flags & HOOK_STORES && (int)frame->rax != 0))) {
         bool has_freed = call->released && function->site_flags & SITE_FREES_ON_FAILURE;
         if (has_freed) {
-            struct hook_report confirmation = report_of(frame, HOOK_ALLOC, 0);
+            struct hook_report confirmation;
+            describe(&confirmation, frame, HOOK_ALLOC, 0);
             confirmation.record_flags |= ALLOC_NO_BLOCK;
             reports_send(thread, frame, &confirmation);
         }

@@ -42,16 +42,22 @@ static inline bool write_report(struct hook_thread *thread, const struct hook_fr
     if (wants_stack && !send_stack(thread, frame, report))
         return false;
     uint32_t length = is_short ? offsetof(struct hook_report, sp) : sizeof(*report);
-    struct hook_report *copy = chunks_reserve(thread, length);
+    volatile struct hook_report *copy = chunks_reserve(thread, length);
     if (!copy)
         return false;
-    if (is_short)
-        __builtin_memcpy(copy, report, offsetof(struct hook_report, sp));
-    else
-        *copy = *report;
-    /* Otherwise a free could be stamped before the load by which its thread learnt of the block. */
-    __asm__ volatile("lfence" : : : "memory");
-    chunks_publish(thread, copy, length);
+    copy->kind = report->kind;
+    copy->record_flags = report->record_flags;
+    copy->address = report->address;
+    if (!is_short) {
+        copy->sp = report->sp;
+        copy->size = report->size;
+        copy->stack = report->stack;
+        copy->stack_end = report->stack_end;
+    }
+    /* Otherwise a call could be stamped before the load by which it got its block from another thread. */
+    if (atomic_load_explicit(&hook_wiped.thread_count, memory_order_acquire) > 1)
+        __asm__ volatile("lfence" : : : "memory");
+    chunks_publish(thread, (struct hook_report *)copy, length);
     return true;
 }
 

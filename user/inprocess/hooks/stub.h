@@ -19,7 +19,7 @@ struct known_frame {
     uint64_t hash; /* of this frame and all its callers */
     /* Where it keeps its caller's frame pointer, if a caller's rule needs that; or else 0. */
     uint64_t fp_slot;
-    bool needs_fp, is_from_fp;
+    bool needs_fp; /* its own rule does, or that of a caller which gets the same frame pointer */
 };
 
 /* The outermost allocation that a thread is in. `sp` is 0 if there is none. */
@@ -53,7 +53,8 @@ enum {
 /* All of this reads as zeros after a fork. */
 extern struct wiped {
     struct hook_locals locals;
-    _Atomic uint64_t touched_token, trap_count;
+    _Atomic uint64_t touched_token, thread_count;
+    _Alignas(64) _Atomic uint64_t trap_count;
     struct hook_thread threads[MAX_THREADS];
     struct known_frame frames[MAX_THREADS][HOOK_MAX_DEPTH]; /* outermost first */
 } hook_wiped;

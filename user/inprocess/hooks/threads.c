@@ -11,6 +11,7 @@ static inline struct hook_thread *renewed(struct hook_thread *thread)
 {
     uint64_t token = SETTING(token);
     if (thread->token != token) {
+        hook_wiped.thread_count += !thread->token;
         thread->token = token;
         thread->chunk = NULL;
         thread->open.sp = 0;

@@ -12,16 +12,17 @@ static inline uint64_t word_at(uint64_t address)
     return *(const uint64_t *)address;
 }
 
-static inline union hook_rule find_rule(uint64_t address, uint64_t salt)
+/* As a word, or 0. The compiler would take a union apart and put it together again, through the stack. */
+static inline uint64_t find_rule(uint64_t address, uint64_t salt)
 {
     uint64_t key = hook_mix(address ^ salt);
     const union hook_rule *ways = &hook_pool.rules[hook_rule_index(key)];
     for (int i = 0; i < HOOK_RULE_WAYS; i++) {
-        union hook_rule rule = {.word = __atomic_load_n(&ways[i].word, __ATOMIC_RELAXED)};
-        if (rule.check == hook_rule_check(key))
-            return rule;
+        uint64_t word = __atomic_load_n(&ways[i].word, __ATOMIC_RELAXED);
+        if ((union hook_rule){.word = word}.check == hook_rule_check(key))
+            return word;
     }
-    return (union hook_rule){0};
+    return 0;
 }
 
 /* The innermost of the first `count` frames that no longer leads to the caller that it had; or 0. */
@@ -42,12 +43,15 @@ static inline uint32_t join(struct known_frame *frames, uint32_t kept, uint32_t 
     uint64_t hash = kept ? frames[kept - 1].hash : seed;
     bool caller_needs_fp = kept && frames[kept - 1].needs_fp;
     for (uint32_t i = first_new; i < HOOK_MAX_DEPTH; i++) {
-        struct known_frame frame = frames[i];
-        frame.hash = hash = hook_mix(hash ^ frame.ip);
-        frame.needs_fp = frame.is_from_fp || (caller_needs_fp && !frame.fp_slot);
-        frame.fp_slot = caller_needs_fp ? frame.fp_slot : 0;
-        caller_needs_fp = frame.needs_fp;
-        frames[kept++] = frame;
+        const struct known_frame *from = &frames[i];
+        struct known_frame *to = &frames[kept++];
+        uint64_t fp_slot = from->fp_slot;
+        to->sp = from->sp;
+        to->ip = from->ip;
+        to->fp = from->fp;
+        to->hash = hash = hook_mix(hash ^ from->ip);
+        to->fp_slot = caller_needs_fp ? fp_slot : 0;
+        to->needs_fp = caller_needs_fp = from->needs_fp || (caller_needs_fp && !fp_slot);
     }
     return kept;
 }
@@ -89,11 +93,15 @@ enum walk_result walk_stack(struct hook_thread *thread, const struct hook_frame 
         }
         first_new--;
         known = known < first_new ? known : first_new;
-        union hook_rule rule = find_rule(ip - 1, salt);
+        union hook_rule rule = {.word = find_rule(ip - 1, salt)};
         uint64_t cfa = (rule.kind == HOOK_RULE_FROM_FP ? fp : sp) + (uint64_t)rule.cfa_offset * 8;
         uint64_t fp_slot = rule.fp_below_cfa ? cfa - (uint64_t)rule.fp_below_cfa * 8 : 0;
-        frames[first_new] = (struct known_frame){
-            .sp = sp, .ip = ip, .fp = fp, .fp_slot = fp_slot, .is_from_fp = rule.kind == HOOK_RULE_FROM_FP};
+        struct known_frame *added = &frames[first_new];
+        added->sp = sp;
+        added->ip = ip;
+        added->fp = fp;
+        added->fp_slot = fp_slot;
+        added->needs_fp = rule.kind == HOOK_RULE_FROM_FP;
         if (rule.kind == HOOK_RULE_WHOLE || rule.kind == HOOK_RULE_SHORT) {
             thread->stack_end = sp | (rule.kind == HOOK_RULE_WHOLE ? STACK_END_IS_WHOLE : 0);
             return finish(thread, 0, first_new, report);
