@@ -216,8 +216,8 @@ __hidden __noinline void hold_for_loan(const struct traced *traced)
 
 __hidden __noinline void hold_until_rings_stop(const struct traced *traced)
 {
-    struct park park = {traced->globals, traced->process, bpf_ktime_get_ns() + LONGEST_PARK_NS, PARK_FOR_NO_RINGS,
-                        .needs_no_lease = true, .is_firm = true};
+    struct park park = {traced->globals,   traced->process,        bpf_ktime_get_ns() + LONGEST_PARK_NS,
+                        PARK_FOR_NO_RINGS, .needs_no_lease = true, .is_firm = true};
     __sync_lock_test_and_set(&traced->process->inherited.lacks_time_stamps, true);
     struct task_record *record = is_fulfilled(&park) ? 0 : begin(traced, RECORD_TSC_LEAVING);
     if (!record)

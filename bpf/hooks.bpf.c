@@ -64,7 +64,8 @@ __hidden __noinline bool hook_on_report(const struct hit *hit)
         hit->traced.process->has_freed_heap = true;
     else if (report.kind == HOOK_TOUCHING_POOL || report.kind == HOOK_TOUCHED_POOL)
         note_touch(hit, &report);
-    else if (report.kind != HOOK_MARKER || (report.flags & HOOK_WAKES_READER && hit->traced.globals->reader_asleep))
+    else if (report.kind != HOOK_MARKER ||
+             (report.flags & HOOK_WAKES_READER && hit->traced.globals->reader_asleep))
         send_call(hit, &report);
     return report.kind == HOOK_MARKER;
 }

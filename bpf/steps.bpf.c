@@ -47,7 +47,8 @@ static __always_inline void send_report(const struct hit *hit, const __u64 *valu
     record_submit(&hit->traced, RING_STEP, record);
 }
 
-/* Puts a probe's own hit in the form in which a hook gives a marker's. Returns its flags, or -1 to skip it. */
+/* Puts a probe's own hit in the form in which a hook gives a marker's. Returns its flags, or -1 to skip it.
+ */
 static __always_inline int read_hit(const struct hit *hit, __u64 *values)
 {
     const struct operand *operands = hit->site->operands;
@@ -60,11 +61,12 @@ static __always_inline int read_hit(const struct hit *hit, __u64 *values)
         flags |= !read_operand(hit, &operands[i], &values[i]) << i;
         barrier_var(flags);
     }
-    hit->scratch->marker = (struct hook_marker_hit){.ip = REGS_IP(hit->regs),
-                                                    .sp = hit->regs->sp,
-                                                    .fp = REGS_FP(hit->regs),
-                                                    .site = hit->site_index,
-                                                    .texts = operands[0].is_string | operands[1].is_string << 1};
+    hit->scratch->marker =
+        (struct hook_marker_hit){.ip = REGS_IP(hit->regs),
+                                 .sp = hit->regs->sp,
+                                 .fp = REGS_FP(hit->regs),
+                                 .site = hit->site_index,
+                                 .texts = operands[0].is_string | operands[1].is_string << 1};
     return flags;
 }
 

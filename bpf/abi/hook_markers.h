@@ -1,9 +1,10 @@
 /*
- * Hooks on the markers of heapstep.h. The long no-op of each becomes a jump to a landing, which calls the stub.
+ * Hooks on the markers of heapstep.h. The long no-op of each becomes a jump to a landing, which calls the
+ * stub.
  *
  * A marker's report must tell where its stack ends, so that its fiber is known. The stub does not walk for
- * that. The first hit at each *place*, which is a marker and a stack pointer on a thread's own stack, takes the
- * uprobe. heapstep adds what BPF found to the pool, and later hits there copy it into the ring.
+ * that. The first hit at each *place*, which is a marker and a stack pointer on a thread's own stack, takes
+ * the uprobe. heapstep adds what BPF found to the pool, and later hits there copy it into the ring.
  */
 #pragma once
 

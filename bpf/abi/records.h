@@ -117,8 +117,8 @@ struct memory_record {
 
 enum alloc_flags {
     ALLOC_FAILED = 1 << 0,
-    ALLOC_NO_BLOCK = 1 << 1, /* the new block was not sampled, or realloc only freed */
-    ALLOC_WEIGHED = 1 << 2,  /* `weight` is the weight, not the sampling interval */
+    ALLOC_NO_BLOCK = 1 << 1,  /* the new block was not sampled, or realloc only freed */
+    ALLOC_WEIGHED = 1 << 2,   /* `weight` is the weight, not the sampling interval */
     FREE_MAY_REPEAT = 1 << 3, /* from a hook: its thread may have just freed this block in an outer call */
 };
 

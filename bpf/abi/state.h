@@ -35,7 +35,7 @@ struct inherited_state {
     __u64 heap_interval; /* the mean bytes between samples; 0 for every allocation */
     __u32 flags;
     __u32 lacks_time_stamps; /* one of its threads has asked for rdtsc to fault */
-    __u64 layout, image; /* see unwind.h */
+    __u64 layout, image;     /* see unwind.h */
     struct runtime_state runtimes[BPF_RUNTIME_COUNT];
 };
 
@@ -43,8 +43,8 @@ struct inherited_state {
 struct hooked_state {
     struct loan_state loan;
     __u64 stack_salt; /* when it changes, each stack is sent again, from which the hooks learn their rules */
-    __u8 are_ours;   /* if not, what the stub reports is for another heapstep */
-    __u8 has_rings;  /* and so reads the time-stamp counter */
+    __u8 are_ours;    /* if not, what the stub reports is for another heapstep */
+    __u8 has_rings;   /* and so reads the time-stamp counter */
     __u16
         has_taken_over; /* the allocator's uprobes, which are on their way out, are to begin no more calls */
     __s32 open_calls;   /* that those uprobes have begun, and not yet seen return */

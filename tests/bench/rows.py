@@ -133,7 +133,11 @@ def heap(this: Run) -> None:
     print_grid("Heap tracing: time, against the untraced run", cells)
     print_own_costs("Heap tracing", cells)
     judge_auto(this, cells)
-    slowdown_goals = [(tracers.AUTO, "python", 8, 2), (tracers.AUTO, "redis", 5, 1), (tracers.PRELOADED, "python", 8, 2)]
+    slowdown_goals = [
+        (tracers.AUTO, "python", 8, 2),
+        (tracers.AUTO, "redis", 5, 1),
+        (tracers.PRELOADED, "python", 8, 2),
+    ]
     for tracer, name, *goal in slowdown_goals:
         if (cell := cells.get((tracer.name, name))) and cell.ratios:
             this.judge(f"{tracer.name}: slowdown of {name}", 100 * (cell.ratio - 1), "%", *goal, cell.flaws)
@@ -172,7 +176,9 @@ def judge_auto(this: Run, cells: Grid) -> None:
         name: cell for (tracer, name), cell in cells.items() if tracer == tracers.AUTO_FROM_START.name and cell.ratios
     }:
         worst = max(automatic, key=lambda name: automatic[name].ratio)
-        what = f"{tracers.AUTO_FROM_START.name}: slowdown of {worst}" + f", the worst of {len(automatic)}" * (len(automatic) > 1)
+        what = f"{tracers.AUTO_FROM_START.name}: slowdown of {worst}" + f", the worst of {len(automatic)}" * (
+            len(automatic) > 1
+        )
         this.judge(what, 100 * (automatic[worst].ratio - 1), "%", 15, 10, automatic[worst].flaws)
 
 
@@ -296,7 +302,7 @@ def errors_on_threads(tracer: Heapstep) -> tuple[list[float], list[str]]:
 
 
 def errors_by_default(workload: Workload, runs: int) -> tuple[list[float], list[str]]:
-    """Each run is a new attach, with its move to hooks. The truth is from an exact trace of like rounds."""
+    """Each run is a new attach, with its move to hooks. The truth is from exact traces of like rounds."""
 
     def trace(rounds: int, *options: str) -> Report:
         with process_scope():
@@ -306,18 +312,20 @@ def errors_by_default(workload: Workload, runs: int) -> tuple[list[float], list[
 
     target = workload.start()
     target.perform(50)
-    exact = trace(20, "--heap", "exact", "--heap-via", "uprobes", "--buffer", "64m")
-    exact.assert_exact()
-    per_round = exact["heap"]["allocated_bytes"] / 20
+    few, more = (trace(rounds, "--heap", "exact", "--heap-via", "uprobes", "--buffer", "128m") for rounds in (10, 30))
+    few.assert_exact()
+    more.assert_exact()
+    per_round = (more["heap"]["allocated_bytes"] - few["heap"]["allocated_bytes"]) / 20
     rounds = round(ESTIMATED_BYTES / per_round)
+    truth = few["heap"]["allocated_bytes"] + (rounds - 10) * per_round
     reports = [trace(rounds) for _ in range(runs)]
-    errors = [report["heap"]["allocated_bytes"] / (rounds * per_round) - 1 for report in reports]
+    errors = [report["heap"]["allocated_bytes"] / truth - 1 for report in reports]
     return errors, [flaw for report in reports for flaw in tracers.flaws_of(report)]
 
 
 def error(this: Run) -> None:
     results = {
-        f"{tracers.AUTO.name}, on {name}": errors_by_default(WORKLOADS[name], 6 * this.headline_repeats)
+        f"{tracers.AUTO.name}, on {name}": errors_by_default(WORKLOADS[name], 4 * this.headline_repeats)
         for name in ("python", "redis")
     } | {tracer.name: errors_on_threads(tracer) for tracer in (tracers.SAMPLED, tracers.PRELOADED)}
     rows = []

@@ -68,7 +68,7 @@ def _bracket(tracer: Tracer, target: Target, baseline: Target, seconds: float) -
 
 
 def _method_for(tracer: Tracer, workload: Workload) -> Callable[..., tuple[float, float, Outcome]]:
-    if workload.switches_often:
+    if workload.switches_often and not tracer.is_cheap:
         return _bracket
     if tracer.least_seconds:
         return _alternate_from_start

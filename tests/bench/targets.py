@@ -128,7 +128,9 @@ class Redis(Target):
         requests = 2000 * rounds
         options = ["-s", self.socket, "-n", requests, "-c", 10, "-P", 8, "-r", 10000, "-d", 100, "-t", "set", "--csv"]
         with process_scope():  # or each run would keep its output files open
-            result = next(csv.DictReader(run("taskset", "-c", CPUS[-1], "redis-benchmark", *options).stdout.splitlines()))
+            result = next(
+                csv.DictReader(run("taskset", "-c", CPUS[-1], "redis-benchmark", *options).stdout.splitlines())
+            )
         return requests / float(result["rps"])
 
     def finish(self) -> None:

@@ -7,7 +7,19 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_VM, Process, Recording, Workload, attach, heapstep, process_scope, record, run, start_waiting, wait_until
+from harness import (
+    IN_VM,
+    Process,
+    Recording,
+    Workload,
+    attach,
+    heapstep,
+    process_scope,
+    record,
+    run,
+    start_waiting,
+    wait_until,
+)
 from hooks import HOOKS, UPROBES, Service, changed_code, guardian_of, hook_mappings, patch_count
 from test_hooks import HAZARDS
 
@@ -56,7 +68,9 @@ def test_restore_takes_out_what_is_left_and_nothing_that_is_in_use():
     kill_with_guardian(recording)
     count = patch_count(service.pid)
     service.do("flood")
-    assert count and heapstep("restore", "-p", service.pid).stdout == f"Took {count} hooks out of process {service.pid}.\n"
+    assert (
+        count and heapstep("restore", "-p", service.pid).stdout == f"Took {count} hooks out of process {service.pid}.\n"
+    )
     wait_until_restored(service.pid)
     service.do("small").process.wait()
 

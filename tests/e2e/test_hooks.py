@@ -15,7 +15,10 @@ SERVICES = {name: Workload("hooked_service.c", *flags) for name, flags in SHARED
     "glibc": SERVICE,
     "musl": Workload("hooked_service.c", compiler="musl-gcc"),
 }
-LINKED_IN = {f"{name} linked in": Workload("hooked_service.c", *flags, compiler="g++") for name, flags in (ARCHIVES | {"glibc": ["-static-pie"]}).items()}
+LINKED_IN = {
+    f"{name} linked in": Workload("hooked_service.c", *flags, compiler="g++")
+    for name, flags in (ARCHIVES | {"glibc": ["-static-pie"]}).items()
+}
 HAZARDS = Workload("hook_hazards.c", "-rdynamic")
 HOT_MARKERS = Workload("hot_markers.c")
 EVERY_BLOCK = {"exact": ["--heap", "exact"], "sampled": ["--heap", "sampled", "--heap-interval", 1]}
@@ -23,7 +26,11 @@ GIB = 1 << 30
 
 
 def heap_coverage(recording, pid):
-    return [each for each in report(recording.trace)["quality"]["coverage"] if (each["signal"], each["pid"]) == ("heap", pid)]
+    return [
+        each
+        for each in report(recording.trace)["quality"]["coverage"]
+        if (each["signal"], each["pid"]) == ("heap", pid)
+    ]
 
 
 @pytest.mark.parametrize("name", SERVICES | LINKED_IN)
@@ -60,7 +67,10 @@ def test_hooks_follow_a_library_a_fork_and_an_exec(mode):
     recording = attach(service.pid, [*HOOKS, *EVERY_BLOCK[mode]])
     service.wait_for_hooks().do("small", "dlopen").wait_for_hooks("mimalloc").do("plugin", "fork")
     [child] = map(int, Path(f"/proc/{service.pid}/task/{service.pid}/children").read_text().split())
-    service.nudge_until(lambda: any(each["pid"] == child and each["allocations"] for each in report(recording.trace)["processes"]), "the child")
+    service.nudge_until(
+        lambda: any(each["pid"] == child and each["allocations"] for each in report(recording.trace)["processes"]),
+        "the child",
+    )
     service.do("small")
     service.process.send("exit\n")
     service.process.wait_for("fork done\n", count=2)
@@ -120,7 +130,14 @@ def test_the_pool_is_not_the_programs_resident_memory():
 
 def check_markers(recording, hot_count):
     result = recording.report
-    expected = {"constant": 10, "on the stack": 20, "on the heap": 30, "(unreadable)": 40, "beside the fiber": 50, "fiber": 7}
+    expected = {
+        "constant": 10,
+        "on the stack": 20,
+        "on the heap": 30,
+        "(unreadable)": 40,
+        "beside the fiber": 50,
+        "fiber": 7,
+    }
     for kind, size in expected.items():
         assert (result.step(kind)["count"], result.step(kind)["allocated_bytes"]) == (100, 100 * size), kind
     assert (result.step("hot")["count"], result.step("hot")["abnormal"]) == (hot_count, 0)
@@ -131,7 +148,12 @@ def check_markers(recording, hot_count):
 
 def test_hot_markers_move_to_the_ring_and_no_step_is_lost_or_doubled():
     recording = Recording("--", HOT_MARKERS).wait_attached()
-    wait_until(lambda: any(step["kind"] == "hot" and step["resident_growth_bytes"] is None for step in report(recording.trace)["steps"]), "the ring")
+    wait_until(
+        lambda: any(
+            step["kind"] == "hot" and step["resident_growth_bytes"] is None for step in report(recording.trace)["steps"]
+        ),
+        "the ring",
+    )
     recording.send()
     recording.wait()
     check_markers(recording, int(recording.stdout))

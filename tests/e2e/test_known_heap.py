@@ -111,7 +111,9 @@ def test_the_allocators_mappings_never_pass_for_the_programs(mode, via):
     assert owners and owners <= ({True} if mode == "exact" else {True, None})
     view = heapstep("report", recording.trace, "--view", "rss").stdout
     assert "DIRECT MAPPINGS" not in view
-    assert ("PROGRAM OR ITS ALLOCATOR" in view) == any(each["by_allocator"] is None for each in recording.report["regions"])
+    assert ("PROGRAM OR ITS ALLOCATOR" in view) == any(
+        each["by_allocator"] is None for each in recording.report["regions"]
+    )
 
 
 def test_growth_that_no_probe_saw_is_not_a_silent_zero():

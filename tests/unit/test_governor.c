@@ -265,6 +265,18 @@ TEST(a_costly_heap_moves_to_hooks_before_anything_is_lost_and_is_excused_meanwhi
     assert_int_equal(step_for(&run, GROUP_HEAP, 90), LADDER_DROP_HEAP);
 }
 
+TEST(the_last_uprobes_before_a_move_are_not_held_against_the_hooks)
+{
+    struct run run = start(given);
+    run.members[0].position = (struct ladder_position){PRECISION_SAMPLED, .hooks = HOOKS_PENDING};
+    assert_int_equal(work(&run, 1), LADDER_STAY);
+    run.members[0].position.hooks = HOOKS_IN_PLACE;
+    spend(&run, GROUP_HEAP, 90);
+    assert_int_equal(work(&run, 1), LADDER_STAY);
+    spend(&run, GROUP_HEAP, 90);
+    assert_int_equal(work(&run, 1), LADDER_RAISE_INTERVAL);
+}
+
 TEST(without_a_budget_a_heap_only_moves)
 {
     struct run run = start((struct budget_options){10, .is_default = true});
@@ -439,6 +451,7 @@ int main(void)
         cmocka_unit_test(a_parent_follows_only_a_step_that_is_its_own_next),
         cmocka_unit_test(the_worst_hit_thread_of_parallel_work_has_the_same_budget),
         cmocka_unit_test(a_costly_heap_moves_to_hooks_before_anything_is_lost_and_is_excused_meanwhile),
+        cmocka_unit_test(the_last_uprobes_before_a_move_are_not_held_against_the_hooks),
         cmocka_unit_test(without_a_budget_a_heap_only_moves),
         cmocka_unit_test(hooks_are_thinned_and_only_a_given_budget_takes_them_out),
         cmocka_unit_test(one_cpu_sample_in_the_hooks_is_no_burst),

@@ -67,7 +67,7 @@ static void do_something_rare(unsigned long round)
 {
 #ifdef __cplusplus
     try {
-        delete[] (char *)keep(new char[hide(round % 3 ? 50 : (size_t)1 << 60)]);
+        delete[](char *) keep(new char[hide(round % 3 ? 50 : (size_t)1 << 60)]);
         CHECK(round % 3);
     } catch (const std::bad_alloc &) {
         CHECK(round % 3 == 0);
@@ -155,7 +155,8 @@ static void set_hot(int value)
 {
     is_hot = value;
     for (struct worker *worker = workers; worker < workers + WORKERS; worker++)
-        CHECK((value ? pthread_create(&worker->thread, NULL, work, worker) : pthread_join(worker->thread, NULL)) == 0);
+        CHECK((value ? pthread_create(&worker->thread, NULL, work, worker)
+                     : pthread_join(worker->thread, NULL)) == 0);
 }
 
 static void wait_for_progress(void)

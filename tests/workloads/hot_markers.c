@@ -18,11 +18,11 @@ SITE void check_state_survives(uint64_t value)
     __asm__ volatile("mov %[value], -128(%%rsp)\n"
                      "mov %[value], %%r11\n"
                      "mov %[value], %%rax\n"
-                     "add %%rax, %%rax\n" HEAPSTEP_NOTE_("heapstep", "step_end", "0", "")
-                     "setc %[carry]\n"
-                     "seto %[overflow]\n"
-                     "mov -128(%%rsp), %[red_zone]\n"
-                     "lea (%%rax, %%r11), %[scratch]\n"
+                     "add %%rax, %%rax\n" HEAPSTEP_NOTE_("heapstep", "step_end", "0",
+                                                         "") "setc %[carry]\n"
+                                                             "seto %[overflow]\n"
+                                                             "mov -128(%%rsp), %[red_zone]\n"
+                                                             "lea (%%rax, %%r11), %[scratch]\n"
                      : [carry] "=&r"(carry), [overflow] "=&r"(overflow), [red_zone] "=&r"(red_zone),
                        [scratch] "=&r"(scratch)
                      : [value] "r"(value)

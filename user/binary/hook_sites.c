@@ -208,8 +208,8 @@ static bool has_nothing_to_undo(const struct hook_site *site)
 
 static bool is_long_branch(const struct decoded *decoded)
 {
-    return decoded->info.meta.category == ZYDIS_CATEGORY_COND_BR && decoded->info.length == HOOK_BRANCH_SIZE &&
-           decoded->info.opcode_map == ZYDIS_OPCODE_MAP_0F;
+    return decoded->info.meta.category == ZYDIS_CATEGORY_COND_BR &&
+           decoded->info.length == HOOK_BRANCH_SIZE && decoded->info.opcode_map == ZYDIS_OPCODE_MAP_0F;
 }
 
 struct hook_sites hook_sites_find(struct binary *binary, const struct symbol *function,

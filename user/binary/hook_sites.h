@@ -2,10 +2,10 @@
  * The places at which one byte can turn an x86-64 function towards a hook.
  *
  * The byte becomes the opcode of a jump, and the four that follow stay as they are and become its distance.
- * Or the instruction is a jump or a call already, and one byte of its distance changes. Either way the write cannot
- * tear, and a thread that is at any other instruction finds the code as it was. The price is that the bytes
- * dictate where the jump lands, so a function needs several sites to choose from. They lie in its prologue,
- * as far in as all that it has done can be undone.
+ * Or the instruction is a jump or a call already, and one byte of its distance changes. Either way the write
+ * cannot tear, and a thread that is at any other instruction finds the code as it was. The price is that the
+ * bytes dictate where the jump lands, so a function needs several sites to choose from. They lie in its
+ * prologue, as far in as all that it has done can be undone.
  *
  * A site may even lie past one conditional jump, if there is nothing to undo at either. That jump then takes
  * a second byte: the top one of its distance, which sends it to the same landing.

@@ -346,8 +346,8 @@ struct machine_code landing_generate_marker(const struct hookable_marker *marker
         emit(out, ZYDIS_MNEMONIC_INT3, NULL, 0);
     out->code.site_at = out->code.size + offsetof(struct marker_words, site.site);
     append(out,
-           &(struct marker_words){words + offsetof(struct marker_words, site), links->marker, marker->description,
-                                  UINT64_MAX},
+           &(struct marker_words){words + offsetof(struct marker_words, site), links->marker,
+                                  marker->description, UINT64_MAX},
            sizeof(struct marker_words));
     return finish(out);
 }

@@ -45,13 +45,13 @@ struct hookable_marker {
 
 struct machine_code {
     uint8_t bytes[LANDING_MAX_SIZE];
-    size_t size; /* 0 if something that it refers to is out of reach */
+    size_t size;    /* 0 if something that it refers to is out of reach */
     size_t site_at; /* of a marker's `site`, which may differ in a landing that is otherwise the same; or 0 */
 };
 
 struct machine_code landing_generate(const struct landing_request *request);
 /* The marker has the addresses that it has in the process. */
 struct machine_code landing_generate_marker(const struct hookable_marker *marker, uint64_t address,
- const struct landing_links *links);
+                                            const struct landing_links *links);
 struct machine_code landing_generate_jump(uint64_t from, uint64_t to);
 struct machine_code landing_generate_pad(void);

@@ -177,7 +177,8 @@ void attachments_list_files(const struct process *process, unsigned group, bool 
 
 void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group)
 {
-    vector_push(&process->attachments->list, (struct attachment){file_retain(file), group, .is_hooked = true});
+    vector_push(&process->attachments->list,
+                (struct attachment){file_retain(file), group, .is_hooked = true});
     for (size_t i = process->attachments->list.count - 1; i-- > 0;) {
         const struct attachment *attachment = &process->attachments->list.items[i];
         if (attachment->file != file || attachment->group != group)
@@ -190,7 +191,8 @@ void attachments_leave_to_hooks(const struct process *process, struct file *file
 void attachments_take_back_from_hooks(const struct process *process, unsigned group)
 {
     for (size_t i = process->attachments->list.count; i-- > 0;)
-        if (process->attachments->list.items[i].is_hooked && process->attachments->list.items[i].group == group)
+        if (process->attachments->list.items[i].is_hooked &&
+            process->attachments->list.items[i].group == group)
             remove_at(process, i, false);
 }
 

@@ -81,7 +81,8 @@ static unsigned payer_for_process_probes(const struct process *process)
 
 static uint64_t raw_cost_ns(const struct process *process, unsigned account)
 {
-    return cost_of_account_ns(process, account) + (account == GROUP_MARKERS ? hooking_cost_ns(process, account) : 0);
+    return cost_of_account_ns(process, account) +
+           (account == GROUP_MARKERS ? hooking_cost_ns(process, account) : 0);
 }
 
 static void charge(struct budget *budget, uint64_t now)
@@ -185,7 +186,8 @@ static void move_costly_markers(struct process *process)
     struct budget *budget = process->budget;
     uint64_t cost = cost_of_account_ns(process, GROUP_MARKERS);
     if (process->settings.options->budget.covers_steps || !process_is_traced(process) ||
-        cost <= budget->markers_judged_ns + MARKER_TRAPS_BEFORE_MOVE * site_table_trap_ns(process->services->kernel->sites) ||
+        cost <= budget->markers_judged_ns +
+                    MARKER_TRAPS_BEFORE_MOVE * site_table_trap_ns(process->services->kernel->sites) ||
         hooking_state(process, GROUP_MARKERS) != HOOKS_POSSIBLE)
         return;
     budget->markers_judged_ns = cost;
@@ -202,7 +204,8 @@ void budget_enforce(struct process *process)
     uint64_t now = clock_now_ns(), spent = 0;
     for (size_t i = family->members.count; i-- > 0;) {
         struct budget *budget = budget_of(family->members.items[i]);
-        uint64_t total = cost_of_probes_ns(budget->process) + hooking_cost_ns(budget->process, GROUP_HEAP) + hooking_cost_ns(budget->process, GROUP_MARKERS);
+        uint64_t total = cost_of_probes_ns(budget->process) + hooking_cost_ns(budget->process, GROUP_HEAP) +
+                         hooking_cost_ns(budget->process, GROUP_MARKERS);
         if (process_is_traced(budget->process))
             spent += saturating_subtract(total, budget->raw_total_ns);
         else if (!leave(budget))

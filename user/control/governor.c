@@ -83,11 +83,20 @@ static double bill_for_hooks(struct governor *governor, struct governor_member *
     return 0;
 }
 
+static enum hook_state hooks_for(const struct ladder_position *position, unsigned account)
+{
+    return account == GROUP_HEAP      ? position->hooks
+           : account == GROUP_MARKERS ? position->marker_hooks
+                                      : HOOKS_IMPOSSIBLE;
+}
+
+/* The first charge after a move is mostly for the uprobes of before. */
 static bool is_excused(const struct governor_member *member, unsigned account)
 {
-    bool is_pending = (account == GROUP_HEAP && member->position.hooks == HOOKS_PENDING) ||
-                      (account == GROUP_MARKERS && member->position.marker_hooks == HOOKS_PENDING);
-    return is_pending && member->excused_ns < MOST_EXCUSED_NS;
+    enum hook_state now = hooks_for(&member->position, account);
+    bool has_just_moved = now == HOOKS_IN_PLACE && member->charged_at &&
+                          hooks_for(&member->charged_position, account) != HOOKS_IN_PLACE;
+    return (now == HOOKS_PENDING || has_just_moved) && member->excused_ns < MOST_EXCUSED_NS;
 }
 
 void governor_charge(struct governor *governor, struct governor_member *member,
@@ -120,6 +129,7 @@ void governor_charge(struct governor *governor, struct governor_member *member,
     member->recent_hooks_ns += for_hooks;
     governor->spent_ns += for_hooks;
     member->usage = *usage;
+    member->charged_position = member->position;
     member->charged_at = now;
 }
 

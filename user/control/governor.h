@@ -35,6 +35,7 @@ struct governor_member {
     enum ladder_step step;           /* what governor_decide() wants of it */
 
     struct governor_usage usage; /* at the last charge */
+    struct ladder_position charged_position;
     uint64_t charged_at;
     double recent_ns[COST_COUNT]; /* spent since the family was last out of debt */
     double recent_hooks_ns;       /* the part of that which was spent inside the hooks */

@@ -44,7 +44,7 @@ static uint32_t domain_of(const struct record *record)
 
 /* The first type is for the heap, and the second for any other domain. */
 static inline struct event *emit_block(const struct decoded_process *process, const struct record *record,
-                                enum event_type type, enum event_type other_type)
+                                       enum event_type type, enum event_type other_type)
 {
     uint32_t domain = domain_of(record);
     struct event *event = emit(process, record, domain ? other_type : type);
@@ -52,7 +52,8 @@ static inline struct event *emit_block(const struct decoded_process *process, co
     return event;
 }
 
-static inline void emit_free(const struct decoded_process *process, const struct record *record, uint64_t address)
+static inline void emit_free(const struct decoded_process *process, const struct record *record,
+                             uint64_t address)
 {
     emit_block(process, record, EVENT_FREE, EVENT_DOMAIN_FREE)->heap.address = address;
 }

@@ -159,7 +159,8 @@ static bool may_lead_to_own_stack(const struct decoded_process *process, const s
         return false;
     uint64_t reach = runner->is_on_main_stack ? MAIN_STACK_GAP : USUAL_STACK_SIZE;
     return !place->end || place->stack & STACK_COPY_BIT || runner->stack_top - place->end < reach ||
-           catalog_stack(process->decoding->catalog, process_stack(process, place->stack)).depth >= STACK_MAX_DEPTH - MOST_HOOK_FRAMES;
+           catalog_stack(process->decoding->catalog, process_stack(process, place->stack)).depth >=
+               STACK_MAX_DEPTH - MOST_HOOK_FRAMES;
 }
 
 struct found_context contexts_find(const struct decoded_process *process, struct contexts *contexts,

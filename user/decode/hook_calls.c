@@ -18,7 +18,7 @@ struct recent_call {
 
 struct hook_calls {
     unsigned references; /* by the processes that share one heap */
-    struct table known; /* only while the process may come to be sampled by hooks */
+    struct table known;  /* only while the process may come to be sampled by hooks */
     bool is_sampled;
     struct recent_call frees[1 << RECENT_BITS];  /* by the block; an allocation of it clears the entry */
     struct recent_call allocs[1 << RECENT_BITS]; /* the hooks' latest, by the thread */
@@ -59,7 +59,8 @@ static inline bool give_up(const struct decoded_process *process, const struct r
     struct hook_calls *calls = process->hook_calls;
     uint64_t key = key_of(record, address);
     struct recent_call *recent = free_of(calls, key);
-    bool may_repeat = is_from_hook != recent->is_from_hook || (is_from_hook && record->flags & FREE_MAY_REPEAT);
+    bool may_repeat =
+        is_from_hook != recent->is_from_hook || (is_from_hook && record->flags & FREE_MAY_REPEAT);
     if (recent->key == key && recent->tid == record->tid && may_repeat)
         return false;
     *recent = (struct recent_call){key, record->tid, is_from_hook};
@@ -139,7 +140,8 @@ void hook_calls_on_heap_mode(const struct decoded_process *process, const heap_d
         table_free(&process->hook_calls->known);
 }
 
-void hook_calls_on_fork(struct decoded_process *child, const struct decoded_process *parent, bool shares_memory)
+void hook_calls_on_fork(struct decoded_process *child, const struct decoded_process *parent,
+                        bool shares_memory)
 {
     if (shares_memory) {
         hook_calls_destroy(child->hook_calls);

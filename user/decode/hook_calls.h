@@ -15,7 +15,8 @@ void hook_calls_destroy(struct hook_calls *calls);
 /* A RECORD_ALLOC, RECORD_FREE, RECORD_RELEASE or RECORD_HOOK. */
 void hook_calls_on_record(const struct decoded_process *process, const struct record *record);
 void hook_calls_on_heap_mode(const struct decoded_process *process, const heap_description *heap);
-void hook_calls_on_fork(struct decoded_process *child, const struct decoded_process *parent, bool shares_memory);
+void hook_calls_on_fork(struct decoded_process *child, const struct decoded_process *parent,
+                        bool shares_memory);
 void hook_calls_on_exec(struct decoded_process *process);
 /* Appends the blocks that have been reported and not freed. */
 void hook_calls_list_blocks(const struct decoded_process *process, block_keys *blocks);

@@ -86,7 +86,9 @@ static struct figure partial_figure(const struct metric *metric, const struct re
     case METRIC_PAGE_FAULTS:
         return figure_of_page_faults(results, coverage, kind);
     case METRIC_RESIDENT_GROWTH:
-        return figure_of(coverage, kind->has_counters && !kind->lacks_resident ? (double)kind->resident_growth_kib * 1024 : NAN);
+        return figure_of(coverage, kind->has_counters && !kind->lacks_resident
+                                       ? (double)kind->resident_growth_kib * 1024
+                                       : NAN);
     }
     return figure_of(coverage, NAN);
 }

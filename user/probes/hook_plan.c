@@ -116,12 +116,13 @@ static void plan_markers(struct hook_plan *plan, const struct probe_plan *probes
         if (probe->site.group != GROUP_MARKERS)
             continue;
         vector_push(&plan->markers,
-                    (struct planned_marker){i, {{.constants_start = constants,
-                                                 .constants_end = constants + constants_size}}});
+                    (struct planned_marker){
+                        i, {{.constants_start = constants, .constants_end = constants + constants_size}}});
         if (binary_is_go(binary))
             plan->marker_obstacle = xasprintf("%s is written in Go", binary_path(binary));
         else if (!plan_marker(probe, &vector_last(&plan->markers)->marker))
-            plan->marker_obstacle = xasprintf("%s has markers that heapstep.h did not make", binary_path(binary));
+            plan->marker_obstacle =
+                xasprintf("%s has markers that heapstep.h did not make", binary_path(binary));
     }
 }
 

@@ -87,7 +87,7 @@ struct probe_labels {
 struct probe {
     uint64_t address, file_offset;
     uint64_t semaphore_offset;
-    bool has_long_nop; /* file_offset + 1 is as good, and cheaper on newer kernels */
+    bool has_long_nop;  /* file_offset + 1 is as good, and cheaper on newer kernels */
     bool may_be_hooked; /* a marker; its probe must stay at file_offset */
     struct probe_site site;
     enum probe_role role;

@@ -277,7 +277,8 @@ static void grow_and_send_memory(void)
     for (const char *const *field = status_fields; *field; field++) {
         /* Its only shared memory is the pool of the hooks, which heapstep leaves out. */
         bool has_pool = strcmp(*field, "VmRSS") == 0 || strcmp(*field, "VmHWM") == 0;
-        send_figure(*field, status_field(&status, *field) - (has_pool ? status_field(&status, "RssShmem") : 0));
+        send_figure(*field,
+                    status_field(&status, *field) - (has_pool ? status_field(&status, "RssShmem") : 0));
     }
 }
 

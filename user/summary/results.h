@@ -198,7 +198,7 @@ struct step_kind {
     uint32_t index;    /* in results.kinds; 0 is NO_STEP_NAME, whose times are those outside all steps */
     bool selected, is_pipeline, has_counters;
     bool has_sampled_faults, lacks_resident; /* as in struct tracked_step, of any of them */
-    uint64_t count;          /* ended, abnormally or by a tail jump too */
+    uint64_t count;                          /* ended, abnormally or by a tail jump too */
     uint64_t abnormal, tail_jumps;
     uint64_t cut, unopened; /* not in `count` or the times, as their length is unknown */
     uint64_t longest_unopened;

@@ -31,7 +31,8 @@ uint32_t chunk_encoder_count(const struct chunk_encoder *encoder)
     return encoder->count;
 }
 
-/* Most fields are nearly always 0, so zeros are only written once another value follows, or the chunk ends. */
+/* Most fields are nearly always 0, so zeros are only written once another value follows, or the chunk ends.
+ */
 static void put_fields(struct chunk_encoder *encoder, const struct event *event)
 {
     const struct event_description *description = &event_descriptions[event->type];
@@ -39,7 +40,8 @@ static void put_fields(struct chunk_encoder *encoder, const struct event *event)
     struct column *columns = encoder->columns[event->type];
     uint64_t *last_values = encoder->last_values[event->type];
     size_t earlier = column_count(&columns[COLUMN_TIME]) - 1;
-    for (const struct event_field *field = description->fields, *end = field + description->field_count; field < end; field++) {
+    for (const struct event_field *field = description->fields, *end = field + description->field_count;
+         field < end; field++) {
         if (!field->column)
             continue;
         uint64_t value = event_field_load(field, base), stored = value;

@@ -1,7 +1,7 @@
 /*
  * The live blocks of one layer of a heap, by address. A chained table over a dense pool: a block costs 40
- * bytes and, in a large table, at most 8 for its buckets, and growing never holds two copies. All zeros is an empty table.
- * Private to this folder.
+ * bytes and, in a large table, at most 8 for its buckets, and growing never holds two copies. All zeros is an
+ * empty table. Private to this folder.
  */
 #pragma once
 

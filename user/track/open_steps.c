@@ -208,7 +208,8 @@ static void read_counters(const struct open_steps *steps, struct step_entry *ste
     view->page_faults = view->has_sampled_faults
                             ? step->sampled_faults
                             : saturating_subtract(event->step.page_faults, step->page_faults_at_begin);
-    view->resident_growth_kib = view->lacks_resident ? 0 : (int64_t)(uint32_t)event->step.resident_kib - step->resident_kib_at_begin;
+    view->resident_growth_kib =
+        view->lacks_resident ? 0 : (int64_t)(uint32_t)event->step.resident_kib - step->resident_kib_at_begin;
 }
 
 bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
@@ -218,7 +219,8 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
     if (!step)
         return false;
     /* An end without counters was inferred, and not seen by a probe. */
-    if (thread && thread == step->context->thread && (event->step.page_faults || event->step.resident_kib || event->step.lacks_counters)) {
+    if (thread && thread == step->context->thread &&
+        (event->step.page_faults || event->step.resident_kib || event->step.lacks_counters)) {
         thread_states_seen_running(steps->states, thread);
         read_counters(steps, step, event);
     }

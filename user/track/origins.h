@@ -41,7 +41,8 @@ static inline uint32_t origins_add_block(struct origins *origins, struct origin_
         *recent < origins->entries.count ? &origins->entries.items[*recent] : NULL;
     if (!guess || guess->stack != origin.stack || guess->thread != origin.thread ||
         guess->kind != origin.kind || guess->domain != origin.domain)
-        *recent = origins_find_or_add(origins, &(struct origin_entry){origin.thread, origin.kind, origin.stack, origin.domain}, is_new);
+        *recent = origins_find_or_add(
+            origins, &(struct origin_entry){origin.thread, origin.kind, origin.stack, origin.domain}, is_new);
     origins->entries.items[*recent].live_blocks++;
     return *recent;
 }

@@ -123,9 +123,10 @@ int blueprint_make(struct blueprint *blueprint, const struct process *process, c
         return fail(-ENOSPC, "its addresses are all in use");
     const struct stub at_base = {blueprint->base};
     struct drafting drafting = {blueprint, process, stub, space,
-                                .links = {at_base.base + layout->enter, at_base.base + layout->leave, at_base.base + layout->marker,
-                                          STUB_LOCAL(&at_base, counters), at_base.base + layout->samples,
-                                          STUB_GLOBAL(&at_base, cell_mask), SAMPLES_CELL_FACTOR}};
+                                .links = {at_base.base + layout->enter, at_base.base + layout->leave,
+                                          at_base.base + layout->marker, STUB_LOCAL(&at_base, counters),
+                                          at_base.base + layout->samples, STUB_GLOBAL(&at_base, cell_mask),
+                                          SAMPLES_CELL_FACTOR}};
     int result = draft(&drafting, group, files);
     vector_free(&drafting.jumps);
     return result;

@@ -38,8 +38,8 @@ static uint64_t destination(const struct target *target, const struct choice *ch
     return target->entry + choice->site->opcode + HOOK_JUMP_SIZE + (uint64_t)(int64_t)distance;
 }
 
-static bool place_landing_at(struct drafting *drafting, const struct target *target, const struct choice *choice,
-                             uint64_t address)
+static bool place_landing_at(struct drafting *drafting, const struct target *target,
+                             const struct choice *choice, uint64_t address)
 {
     struct landing_request request = {&target->hook->function,
                                       choice->site,
@@ -47,14 +47,17 @@ static bool place_landing_at(struct drafting *drafting, const struct target *tar
                                       address,
                                       drafting->pads[target->hook->allocator->domain],
                                       &drafting->links};
-    return drafting_may_use(drafting, address) && drafting_place(drafting, address, landing_generate(&request));
+    return drafting_may_use(drafting, address) &&
+           drafting_place(drafting, address, landing_generate(&request));
 }
 
 /*
- * Returns its address, or 0. Functions that begin alike jump by the same distance, so their destinations are as
- * close together as they are. Their landings then lie in a row, just before the first that the file could have.
+ * Returns its address, or 0. Functions that begin alike jump by the same distance, so their destinations are
+ * as close together as they are. Their landings then lie in a row, just before the first that the file could
+ * have.
  */
-static uint64_t place_landing(struct drafting *drafting, const struct target *target, const struct choice *choice)
+static uint64_t place_landing(struct drafting *drafting, const struct target *target,
+                              const struct choice *choice)
 {
     uint64_t address = destination(target, choice, 0);
     if (!drafting_may_use(drafting, address))
@@ -70,7 +73,8 @@ static uint64_t place_landing(struct drafting *drafting, const struct target *ta
     return 0;
 }
 
-static struct patch patch_of(const struct target *target, unsigned instruction, unsigned offset, uint8_t value)
+static struct patch patch_of(const struct target *target, unsigned instruction, unsigned offset,
+                             uint8_t value)
 {
     const uint8_t *code = target->hook->function.sites.code;
     struct patch patch = {{target->entry + offset, code[offset], value},
@@ -81,21 +85,24 @@ static struct patch patch_of(const struct target *target, unsigned instruction, 
 }
 
 /* The value is tried first that an earlier heapstep has left, and then those that need no new page. */
-static bool patch_branch(struct drafting *drafting, const struct target *target, unsigned end, uint64_t landing)
+static bool patch_branch(struct drafting *drafting, const struct target *target, unsigned end,
+                         uint64_t landing)
 {
     const uint8_t *code = target->hook->function.sites.code;
     for (int pass = 0; pass < 3; pass++) {
         for (unsigned value = 0; value < 256; value++) {
             int32_t distance;
-            memcpy(&distance, (uint8_t[]){code[end - 4], code[end - 3], code[end - 2], (uint8_t)value}, sizeof(distance));
+            memcpy(&distance, (uint8_t[]){code[end - 4], code[end - 3], code[end - 2], (uint8_t)value},
+                   sizeof(distance));
             uint64_t address = target->entry + end + (uint64_t)(int64_t)distance;
-            int its_pass = value == target->live[end - 1]                                  ? 0
+            int its_pass = value == target->live[end - 1]                                      ? 0
                            : free_space_page_use(drafting->space, address) == PAGE_OF_LANDINGS ? 1
-                                                                                             : 2;
+                                                                                               : 2;
             if (its_pass != pass || value == BREAKPOINT ||
                 !drafting_place(drafting, address, landing_generate_jump(address, landing)))
                 continue;
-            vector_push(&drafting->blueprint->patches, patch_of(target, end - HOOK_BRANCH_SIZE, end - 1, (uint8_t)value));
+            vector_push(&drafting->blueprint->patches,
+                        patch_of(target, end - HOOK_BRANCH_SIZE, end - 1, (uint8_t)value));
             return true;
         }
     }
@@ -104,7 +111,7 @@ static bool patch_branch(struct drafting *drafting, const struct target *target,
 
 /* The branch comes second, as our own probe may be on it, and must not go before the other way is hooked. */
 static bool place_and_patch(struct drafting *drafting, const struct target *target,
-                                    const struct choice *choice)
+                            const struct choice *choice)
 {
     unsigned starts = choice->site->inner_starts;
     uint64_t body = place_landing(drafting, target, choice);
@@ -117,7 +124,8 @@ static bool place_and_patch(struct drafting *drafting, const struct target *targ
             return false;
     }
     const struct hook_site *site = choice->site;
-    vector_push(&drafting->blueprint->patches, patch_of(target, site->instruction, choice->offset, choice->value));
+    vector_push(&drafting->blueprint->patches,
+                patch_of(target, site->instruction, choice->offset, choice->value));
     return !site->branch_end || patch_branch(drafting, target, site->branch_end, body);
 }
 
@@ -132,10 +140,12 @@ static bool is_as_in_file(const struct target *target, const struct choice *choi
     const struct hook_site *site = choice->site;
     const uint8_t *file = target->hook->function.sites.code;
     for (unsigned i = 0; i < MAX(site->end, site->opcode + (unsigned)HOOK_JUMP_SIZE); i++) {
-        bool is_diverted = i == site->instruction || (site->branch_end && i + HOOK_BRANCH_SIZE == site->branch_end);
-        bool may_break = is_diverted ? is_our_probe(target, i)
-                                     : i < site->instruction ||
-                                           (i >= site->end && site->inner_starts >> (i - site->opcode - 1) & 1);
+        bool is_diverted =
+            i == site->instruction || (site->branch_end && i + HOOK_BRANCH_SIZE == site->branch_end);
+        bool may_break = is_diverted
+                             ? is_our_probe(target, i)
+                             : i < site->instruction ||
+                                   (i >= site->end && site->inner_starts >> (i - site->opcode - 1) & 1);
         if (target->live[i] != file[i] && !(target->live[i] == BREAKPOINT && may_break) &&
             !(i == choice->offset && target->live[i] == choice->value) && i + 1 != site->branch_end)
             return false;
@@ -169,7 +179,8 @@ static int cost_of(const struct drafting *drafting, const struct target *target,
 {
     const struct hook_site *site = choice->site;
     bool is_mapped = free_space_page_use(drafting->space, destination(target, choice, 0)) == PAGE_OF_LANDINGS;
-    return (is_mapped ? 0 : 10000) + (site->branch_end ? 2000 : 0) + (is_our_probe(target, site->instruction) ? 1000 : 0) + (site->instruction ? 0 : 12) +
+    return (is_mapped ? 0 : 10000) + (site->branch_end ? 2000 : 0) +
+           (is_our_probe(target, site->instruction) ? 1000 : 0) + (site->instruction ? 0 : 12) +
            (site->inner_starts & 1 ? 6 : 0) + (3 << __builtin_popcount(site->inner_starts)) +
            site->instruction;
 }

@@ -21,7 +21,8 @@ static uint64_t reference_of(const volatile struct hook_report *report)
 }
 
 __attribute__((noinline)) static void pass_stack(const struct hook_report *report, uint32_t length,
-                                                 struct record head, hook_record_handler handler, void *context)
+                                                 struct record head, hook_record_handler handler,
+                                                 void *context)
 {
     uint32_t depth = (uint32_t)((length - sizeof(*report)) / sizeof(uint64_t));
     struct stack_record record = {head, reference_of(report), report->address,
@@ -32,8 +33,9 @@ __attribute__((noinline)) static void pass_stack(const struct hook_report *repor
     handler(context, &record.record);
 }
 
-__attribute__((noinline)) static bool pass_marker(const struct hook_marker_report *shared, uint32_t length, struct record head,
-                        hook_record_handler handler, void *context)
+__attribute__((noinline)) static bool pass_marker(const struct hook_marker_report *shared, uint32_t length,
+                                                  struct record head, hook_record_handler handler,
+                                                  void *context)
 {
     const volatile struct hook_marker_report *report = shared;
     if (length < sizeof(*report))
@@ -48,7 +50,8 @@ __attribute__((noinline)) static bool pass_marker(const struct hook_marker_repor
         struct report_record record;
         char texts[2 * REPORT_TEXT_SIZE];
     } whole;
-    whole.record = (struct report_record){head, .text_lengths = {(__u16)first, (__u16)second}, .stack_top = top & ~1ULL};
+    whole.record =
+        (struct report_record){head, .text_lengths = {(__u16)first, (__u16)second}, .stack_top = top & ~1ULL};
     whole.record.site = report->site;
     whole.record.sp = report->sp;
     whole.record.values[HOOK_MARKER_VALUES - 1] = report->last_value;

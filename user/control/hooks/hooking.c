@@ -65,16 +65,16 @@ struct hooking {
 
 static void init(struct hooking *hooking)
 {
-    *hooking = (struct hooking){.parts = {{GROUP_HEAP, .may_have_new_files = true},
-                                          {GROUP_MARKERS, .may_have_new_files = true}},
-                                .installed.stub = NO_STUB};
+    *hooking = (struct hooking){
+        .parts = {{GROUP_HEAP, .may_have_new_files = true}, {GROUP_MARKERS, .may_have_new_files = true}},
+        .installed.stub = NO_STUB};
 }
 
 static void deinit(struct hooking *hooking)
 {
     installation_deinit(&hooking->installed);
     FOR_EACH_PART(part, hooking)
-        free(part->refusal);
+    free(part->refusal);
 }
 
 struct hooking *hooking_create(void)
@@ -105,7 +105,8 @@ static bool are_wanted(const struct process *process, unsigned group)
 {
     const struct process_settings *settings = &process->settings;
     if (group == GROUP_MARKERS)
-        return is_allowed(process) && settings->wants_marker_hooks && !(settings->dropped_groups >> group & 1);
+        return is_allowed(process) && settings->wants_marker_hooks &&
+               !(settings->dropped_groups >> group & 1);
     return is_allowed(process) && settings->wants_hooks && settings->heap_source &&
            settings->heap_source->mechanism == MECHANISM_ALLOCATOR;
 }
@@ -138,7 +139,7 @@ static void forget_hooks(struct process *process)
     process->state->hooks.are_ours = process->state->hooks.has_rings = false;
     code_hooks(process->services->code, process->key.slot)->rules = NULL;
     FOR_EACH_PART(part, process->hooking)
-        attachments_take_back_from_hooks(process, part->group);
+    attachments_take_back_from_hooks(process, part->group);
 }
 
 static void take_out(struct process *process)
@@ -173,7 +174,7 @@ static void start_again(struct process *process, uint64_t since)
     unsigned tries = MAX(process->hooking->parts[0].tries, process->hooking->parts[1].tries);
     take_out(process);
     FOR_EACH_PART(part, process->hooking)
-        part->tries = tries + 1;
+    part->tries = tries + 1;
     announce(process);
     probing_on_libraries(process, since, false);
 }
@@ -213,8 +214,8 @@ static void tell_of_refusal(const struct process *process, struct part *part)
         return;
     part->has_told_of_refusal = true;
     sideband_warn(process->services->sideband, WARN_ONLY,
-                  "%s cannot take hooks, as %s. Its %s uprobes, which cost far more.", process->name, part->refusal,
-                  part->group == GROUP_HEAP ? "allocator keeps" : "markers keep");
+                  "%s cannot take hooks, as %s. Its %s uprobes, which cost far more.", process->name,
+                  part->refusal, part->group == GROUP_HEAP ? "allocator keeps" : "markers keep");
 }
 
 static void finish_taking_over(struct process *process)
@@ -222,7 +223,8 @@ static void finish_taking_over(struct process *process)
     struct hooking *hooking = process->hooking;
     if (hooking->installed.group == GROUP_HEAP &&
         __atomic_load_n(&process->state->hooks.open_calls, __ATOMIC_SEQ_CST) > 0 &&
-        bpf_clock_now() < hooking->installed.patched_at + LONGEST_OPEN_CALL_NS && !probing_is_out_of_date(process))
+        bpf_clock_now() < hooking->installed.patched_at + LONGEST_OPEN_CALL_NS &&
+        !probing_is_out_of_date(process))
         return;
     vector_for_each(file, &hooking->installed.files)
         attachments_leave_to_hooks(process, *file, hooking->installed.group);
@@ -232,10 +234,11 @@ static void finish_taking_over(struct process *process)
     }
     file_list_release(&hooking->installed.files);
     hooking->stage = HOOKING_IDLE;
-    sideband_warn(process->services->sideband, WARN_ONLY,
-                  "The markers of %s were hit so often that they moved to hooks inside it. From then on, their "
-                  "steps' page faults are estimates and their resident growth is not measured.",
-                  process->name);
+    sideband_warn(
+        process->services->sideband, WARN_ONLY,
+        "The markers of %s were hit so often that they moved to hooks inside it. From then on, their "
+        "steps' page faults are estimates and their resident growth is not measured.",
+        process->name);
 }
 
 /* Without a `tid`, this works only if all is mapped already; otherwise it asks for a thread. */
@@ -319,7 +322,8 @@ void hooking_update(struct process *process, bool were_probes_updated)
         claim_inheritance(process);
     if (hooking->inherited_base || hooking->stage == HOOKING_NOT_OURS)
         return;
-    FOR_EACH_PART(part, hooking) {
+    FOR_EACH_PART(part, hooking)
+    {
         part->may_have_new_files |= were_probes_updated;
         end_rest_if_due(part);
         if (!are_wanted(process, part->group))
@@ -331,7 +335,8 @@ void hooking_update(struct process *process, bool were_probes_updated)
         finish_taking_over(process);
     if (!is_settled || probing_is_out_of_date(process))
         return;
-    FOR_EACH_PART(part, hooking) {
+    FOR_EACH_PART(part, hooking)
+    {
         if (hooking->stage == HOOKING_IDLE && are_wanted(process, part->group) && part->may_have_new_files &&
             !part->is_refused) {
             part->may_have_new_files = false;
@@ -363,7 +368,8 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
     /* One that was born while they were being put in or taken out may have any of them. It starts afresh. */
     bool is_in_doubt = record->record.time < MAX(parents->installed.patched_at, parents->taken_out_at);
     bool is_born_hooked = parents->installed.patches.count && !is_in_doubt;
-    FOR_EACH_PART(part, hooking) {
+    FOR_EACH_PART(part, hooking)
+    {
         const struct part *parents_part = &parents->parts[part - hooking->parts];
         part->is_refused = parents_part->is_refused && !parents_part->retry_at;
         if (is_born_hooked)
@@ -429,7 +435,7 @@ void hooking_stop(struct process *process)
         !installing_is_intact(&hooking->installed, process))
         process_report_gap(process, hooking->checked_at, GAP_NOT_PROBED);
     FOR_EACH_PART(part, hooking)
-        tell_of_refusal(process, part);
+    tell_of_refusal(process, part);
     take_out(process);
     hooking->stage = HOOKING_NOT_OURS;
 }
@@ -439,17 +445,18 @@ int hooking_check(const struct process *process)
     const char *refusal = process->hooking->parts[0].refusal;
     if (process->settings.options->heap.via != VIA_PROCESS || !refusal)
         return 0;
-    return fail(-ENOTSUP,
-                "%s cannot take hooks, as %s; leave out --heap-via process to trace it with uprobes, which cost "
-                "far more",
-                process->name, refusal);
+    return fail(
+        -ENOTSUP,
+        "%s cannot take hooks, as %s; leave out --heap-via process to trace it with uprobes, which cost "
+        "far more",
+        process->name, refusal);
 }
 
 enum hook_state hooking_state(const struct process *process, unsigned group)
 {
     const struct process_settings *settings = &process->settings;
     if (has_hooks(process->hooking, group))
-        return HOOKS_IN_PLACE;
+        return group == GROUP_HEAP && hooking_is_pressed(process) ? HOOKS_PENDING : HOOKS_IN_PLACE;
     if (!is_allowed(process) || process->hooking->parts[group == GROUP_MARKERS].is_refused)
         return HOOKS_IMPOSSIBLE;
     return (group == GROUP_HEAP ? settings->wants_hooks : settings->wants_marker_hooks) ? HOOKS_PENDING
@@ -462,6 +469,7 @@ uint64_t hooking_cost_ns(const struct process *process, unsigned group)
     uint64_t of_markers = hook_rings_count_markers(services->hooks->rings, process->key.slot) * MARKER_NS;
     if (group == GROUP_MARKERS)
         return of_markers;
-    uint64_t all = code_samples_in_hooks(services->code, process->key.slot) * services->hooks->sample_period_ns;
+    uint64_t all =
+        code_samples_in_hooks(services->code, process->key.slot) * services->hooks->sample_period_ns;
     return process->settings.wants_hooks ? saturating_subtract(all, of_markers) : 0;
 }

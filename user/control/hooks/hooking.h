@@ -1,9 +1,11 @@
 /*
- * Moves a process's allocator, or its markers, from uprobes to hooks inside it, and takes the hooks out again.
+ * Moves a process's allocator, or its markers, from uprobes to hooks inside it, and takes the hooks out
+ * again.
  *
  * A process always starts with uprobes. Once its settings want hooks, and every check passes, one of its
- * threads is borrowed at its next allocator call or marker, to map them. For a moment both see each call, and the
- * decoder drops the echo. The uprobes then begin no more calls, and go once those in progress have returned.
+ * threads is borrowed at its next allocator call or marker, to map them. For a moment both see each call, and
+ * the decoder drops the echo. The uprobes then begin no more calls, and go once those in progress have
+ * returned.
  */
 #pragma once
 

@@ -63,7 +63,8 @@ static int probe_stub(struct process *process, unsigned group)
     probing_on_libraries(process, bpf_clock_now(), true);
     probing_update(process);
     vector_for_each(mapping, address_space_mappings(process->address_space))
-        if (mapping->file && file_is_stub(mapping->file) && attachments_placed(process, mapping->file) >> group & 1)
+        if (mapping->file && file_is_stub(mapping->file) &&
+            attachments_placed(process, mapping->file) >> group & 1)
             return 0;
     return fail(-EAGAIN, "their own probe could not be placed");
 }
@@ -120,8 +121,8 @@ static int install(struct installation *installation, struct process *process, p
     if (!stub_file_layout())
         return -ENOTSUP;
     /* A held thread can wait for the checks, and many programs end without ever allocating. */
-    if (!tid && group == GROUP_HEAP && process->settings.is_held && process->settings.options->heap.via == VIA_AUTO &&
-        !has_stub(process))
+    if (!tid && group == GROUP_HEAP && process->settings.is_held &&
+        process->settings.options->heap.via == VIA_AUTO && !has_stub(process))
         return INSTALLING_NEEDS_THREAD;
     struct stub *stub = &installation->stub;
     AUTO(blueprint_deinit) struct blueprint blueprint = {0};
@@ -191,7 +192,8 @@ static void warn_of_hidden_probes_in(const struct process *process, const struct
     uint64_t placed = attachments_placed(process, mapping->file);
     const struct probe_plan *plan = &process_plan(process, mapping->file)->plan;
     vector_for_each(function, &plan->allocators)
-        if (placed >> GROUP_HEAP & 1 && !has_byte(process, function->probe_address + mapping->bias, BREAKPOINT, true))
+        if (placed >> GROUP_HEAP & 1 &&
+            !has_byte(process, function->probe_address + mapping->bias, BREAKPOINT, true))
             sideband_warn(process->services->sideband, WARN_HEAP,
                           "Calls of %s in %s were missed, as another heapstep has a hook there.",
                           function->symbol->name, process->name);

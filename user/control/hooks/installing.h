@@ -9,9 +9,9 @@ struct installation {
     struct stub stub;
     patch_list patches;
     struct steering steering;
-    file_list files; /* those that the latest try has hooked, with a reference to each */
+    file_list files;     /* those that the latest try has hooked, with a reference to each */
     uint64_t patched_at; /* when the latest patch had been written */
-    unsigned group;  /* of that try */
+    unsigned group;      /* of that try */
 };
 
 void installation_deinit(struct installation *installation);

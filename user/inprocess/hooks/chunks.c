@@ -60,7 +60,8 @@ uint8_t chunks_wake_flag(struct hook_thread *thread)
 {
     if (!thread)
         return 0;
-    bool wakes = SETTING(has_rings) ? thread->has_found_pool_empty : hook_wiped.trap_count++ == WAKE_AFTER_TRAPS;
+    bool wakes =
+        SETTING(has_rings) ? thread->has_found_pool_empty : hook_wiped.trap_count++ == WAKE_AFTER_TRAPS;
     thread->has_found_pool_empty = false;
     return wakes ? HOOK_WAKES_READER : 0;
 }

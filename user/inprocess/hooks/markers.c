@@ -43,12 +43,9 @@ static inline bool write_hit(struct hook_thread *thread, const struct hook_marke
     struct hook_marker_report *report = (struct hook_marker_report *)chunks_reserve(thread, length);
     if (!report)
         return false;
-    *report = (struct hook_marker_report){HOOK_MARKER,
-                                          .sp = hit->sp,
-                                          .last_value = hit->values[HOOK_MARKER_VALUES - 1],
-                                          .ends = ends,
-                                          .site = site->site,
-                                          .text_lengths = {(__u16)sizes[0], (__u16)sizes[1]}};
+    *report = (struct hook_marker_report){
+        HOOK_MARKER,  .sp = hit->sp,      .last_value = hit->values[HOOK_MARKER_VALUES - 1],
+        .ends = ends, .site = site->site, .text_lengths = {(__u16)sizes[0], (__u16)sizes[1]}};
     char *copy = (char *)(report + 1);
     for (unsigned i = 0; i < 2; i++)
         for (uint32_t offset = 0; offset < sizes[i]; offset++)
@@ -73,5 +70,6 @@ void markers_on_hit(const struct hook_marker_frame *frame, uint64_t fp)
         if (is_written)
             return;
     }
-    marker_trap(&(struct hook_report){HOOK_MARKER, .flags = chunks_wake_flag(thread), .address = (uint64_t)&hit});
+    marker_trap(
+        &(struct hook_report){HOOK_MARKER, .flags = chunks_wake_flag(thread), .address = (uint64_t)&hit});
 }

@@ -1,4 +1,5 @@
-/* Gets the report of an allocator call to heapstep: through a ring if that can be done, and otherwise by the uprobe. */
+/* Gets the report of an allocator call to heapstep: through a ring if that can be done, and otherwise by the
+ * uprobe. */
 #include "inprocess/hooks/stub.h"
 
 __attribute__((noinline)) static bool write_stack(struct hook_thread *thread, const struct hook_report *user)

@@ -37,10 +37,10 @@ struct hook_thread {
     uint64_t latest_free; /* the block, unless the thread has allocated since */
     struct hook_chunk *chunk;
     trap_function *trap; /* while it is busy: one that has a probe */
-    uint64_t walk_key; /* all that the known frames depend on, besides the stack's contents */
+    uint64_t walk_key;   /* all that the known frames depend on, besides the stack's contents */
     uint64_t stack_end;
     uint32_t depth;
-    uint32_t bounds_word;  /* where its control block tells the bounds of its stack */
+    uint32_t bounds_word; /* where its control block tells the bounds of its stack */
     bool has_found_pool_empty;
     volatile bool is_busy; /* a signal handler must leave the rest alone */
 } __attribute__((aligned(128)));
@@ -138,7 +138,8 @@ static inline struct hook_report *chunks_reserve(struct hook_thread *thread, uin
     return chunk ? (struct hook_report *)chunk->bytes : NULL;
 }
 
-static inline void chunks_publish(const struct hook_thread *thread, struct hook_report *report, uint32_t length)
+static inline void chunks_publish(const struct hook_thread *thread, struct hook_report *report,
+                                  uint32_t length)
 {
     report->ticks = __builtin_ia32_rdtsc();
     report->length = length;

@@ -143,8 +143,9 @@ static void print_steps(struct page *page)
     vector_for_each(entry, &kinds) {
         const struct step_kind *kind = *entry;
         if (kind->has_counters && count++ < page->top)
-            grid_row(grid, "\t%s\t%s\t%s\t%s", kind->lacks_resident ? "-" : GROWTH((double)kind->resident_growth_kib * 1024),
- page_format(page, "%s%s", kind->has_sampled_faults ? "~" : "", COUNT(kind->page_faults)),
+            grid_row(grid, "\t%s\t%s\t%s\t%s",
+                     kind->lacks_resident ? "-" : GROWTH((double)kind->resident_growth_kib * 1024),
+                     page_format(page, "%s%s", kind->has_sampled_faults ? "~" : "", COUNT(kind->page_faults)),
                      label_figure(
                          page, UNIT_BYTES,
                          figure_live_bytes(coverage_of_kind(page->results, SIGNAL_HEAP, kind), &kind->heap)),
