@@ -141,7 +141,7 @@ def test_a_command_that_confines_itself_is_exact(hazard):
 
 
 def test_no_landing_goes_in_the_way_of_brk():
-    target = start_waiting(FIXED_AND_STATIC, "none")
+    target = start_waiting("setarch", "-R", FIXED_AND_STATIC, "none")
     assert "in the way of brk" in Recording(*HOOKS, "-p", target.pid).wait(OWN_FAILURE).stderr
     assert not hook_mappings(target.pid)
 

@@ -3,6 +3,7 @@
 The known-answer tests run through them too, and test_hook_safety.py has what may go wrong.
 """
 
+import json
 import signal
 from pathlib import Path
 
@@ -170,3 +171,16 @@ def test_the_budget_moves_markers_before_it_drops_them_and_they_are_restored():
     assert hook_mappings(target.pid) and patch_count(target.pid) == 0
     target.send()
     target.wait_for("done\n").wait()
+
+
+def test_without_cpu_samples_the_cost_of_hooks_is_counted_or_said_to_be_missing():
+    service = Service()
+    recording = attach(service.pid, [*HOOKS, "--heap", "sampled", "-F", 0])
+    service.wait_for_hooks()
+    assert "leave that out" in " ".join(recording.stop().report["quality"]["warnings"])
+
+    trace = record(HAZARDS, "none", options=[*HOOKS, "-F", 0, "--sched", "off"]).trace
+    lines = map(json.loads, heapstep("export", trace, "--to", "ndjson", "-o", "-").stdout.splitlines())
+    events = {line["event"]: line for line in lines}
+    in_rings = 20_000 - events["cost"]["probe_hits"]
+    assert events["cost_parts"]["hook_ns"] >= 40 * in_rings

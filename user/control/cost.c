@@ -1,6 +1,8 @@
 #include "control/cost.h"
 
 #include "base/saturating.h"
+#include "control/hooks/hook_rings.h"
+#include "control/hooks/services.h"
 #include "target/proc.h"
 
 /*
@@ -65,13 +67,22 @@ uint64_t cost_cpu_ns(const struct process *process)
     return cost->cpu_ns;
 }
 
+/* CPU samples tell this better, if there are any. */
+static uint64_t cost_of_rings_ns(const struct process *process)
+{
+    const struct hook_services *hooks = process->services->hooks;
+    struct ring_costs costs = hook_rings_costs(hooks->rings, process->key.slot);
+    return hooks->sample_period_ns ? 0 : costs.calls_ns + costs.markers_ns;
+}
+
 void cost_add_to(const struct process *process, struct cost_totals *totals)
 {
     const struct process_state *state = process->state;
     uint64_t refilling_ns = state->refilling_ns;
-    totals->probe_ns += saturating_subtract(cost_of_probes_ns(process), refilling_ns);
-    totals->hook_ns +=
-        state->cost_ns[COST_SCHED] + state->cost_ns[COST_SAMPLER] + cost_of_library_changes_ns(process);
+    totals->probe_ns +=
+        saturating_subtract(cost_of_probes_ns(process), refilling_ns) + cost_of_rings_ns(process);
+    totals->hook_ns += state->cost_ns[COST_SCHED] + state->cost_ns[COST_SAMPLER] +
+                       cost_of_library_changes_ns(process) + cost_of_rings_ns(process);
     totals->refilling_ns += refilling_ns;
     totals->busiest_ns = MAX(totals->busiest_ns, state->busiest_ns);
     totals->probe_hits += process->state->probe_hits;

@@ -217,6 +217,9 @@ static void on_place(const struct decoded_process *process, const struct record 
         pairing_warn_of_doubt(process, found.guess, is_allocation ? WARN_STEPS : WARN_ONLY);
     else if (found.guess && found.guess == runner->running)
         return;
+    /* Far down a deep stack, a sample without frames matches nothing. That alone is no sign of a fiber. */
+    if (!found.context && place->is_sample && !place->stack && !contexts_have_had_fibers(pairing->contexts))
+        return;
     contexts_switch(process, runner, found.context, record);
     if (!found.context || (!is_allocation && record->type != RECORD_CATCH))
         return;

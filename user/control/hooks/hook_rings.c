@@ -12,9 +12,11 @@
 #include "base/vector.h"
 #include "control/hooks/ticks.h"
 
-/* Another processor wrote the reports, so each cache line is slow to come. */
 enum {
-    PREFETCH_BYTES = 512
+    /* Another processor wrote the reports, so each cache line is slow to come. */
+    PREFETCH_BYTES = 512,
+    /* The benchmark's markers, and its allocator calls, take about this long each. */
+    REPORT_NS = 40
 };
 
 struct pool {
@@ -52,7 +54,7 @@ struct hook_rings {
     VECTOR(struct pool *) pools;
     struct table writers;                              /* by token */
     VECTOR(struct thread_name) threads[MAX_PROCESSES]; /* by slot; the newest last */
-    uint64_t marker_counts[MAX_PROCESSES];
+    struct ring_costs costs[MAX_PROCESSES];
     uint64_t generation;
     VECTOR(struct cursor) cursors; /* a heap, with the earliest first */
     struct tick_scale scale;
@@ -161,12 +163,12 @@ void hook_rings_forget(struct hook_rings *rings, uint32_t slot)
     rings->generation++;
     vector_free(&rings->threads[slot]);
     remove_writers(rings, slot, UINT64_MAX);
-    rings->marker_counts[slot] = 0;
+    rings->costs[slot] = (struct ring_costs){0};
 }
 
-uint64_t hook_rings_count_markers(const struct hook_rings *rings, uint32_t slot)
+struct ring_costs hook_rings_costs(const struct hook_rings *rings, uint32_t slot)
 {
-    return rings->marker_counts[slot];
+    return rings->costs[slot];
 }
 
 void hook_rings_follow(struct hook_rings *rings, const struct record *record)
@@ -296,7 +298,8 @@ static bool read_run(struct hook_rings *rings, uint64_t until_ticks, uint64_t be
         uint32_t left = cursor->used - cursor->pool->read[cursor->number];
         const struct hook_report *report = next_report(cursor);
         __builtin_prefetch((const char *)report + PREFETCH_BYTES);
-        rings->marker_counts[cursor->head.slot] += report->kind == HOOK_MARKER;
+        struct ring_costs *costs = &rings->costs[cursor->head.slot];
+        *(report->kind == HOOK_MARKER ? &costs->markers_ns : &costs->calls_ns) += REPORT_NS;
         uint32_t length = hook_reports_pass(report, left, cursor->head, handler, context);
         if (!length) {
             rings->damaged_count++;

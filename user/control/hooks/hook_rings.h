@@ -27,8 +27,12 @@ void hook_rings_scan(struct hook_rings *rings);
 void hook_rings_read(struct hook_rings *rings, uint64_t before, hook_record_handler handler, void *context);
 /* Takes every other record, in its turn. They tell the threads' pointers, and the markers' places. */
 void hook_rings_follow(struct hook_rings *rings, const struct record *record);
-/* A running total of those that have been read. */
-uint64_t hook_rings_count_markers(const struct hook_rings *rings, uint32_t slot);
+/* About what it took the process to write the reports that have been read. Running totals. */
+struct ring_costs {
+    uint64_t calls_ns, markers_ns;
+};
+
+struct ring_costs hook_rings_costs(const struct hook_rings *rings, uint32_t slot);
 /* The slot is free again. */
 void hook_rings_forget(struct hook_rings *rings, uint32_t slot);
 /* How often, since the last call, the rest of a chunk made no sense and was skipped. */

@@ -16,9 +16,7 @@
 enum {
     MAX_TRIES = 8,
     /* A command that cannot have hooks is told so only once its uprobes have cost it this many hits. */
-    HITS_WORTH_A_WARNING = 200000,
-    /* What the budget charges for a marker in a ring. CPU samples cannot tell that from the allocator's. */
-    MARKER_NS = 20
+    HITS_WORTH_A_WARNING = 200000
 };
 #define OTHER_THREADS_FIRST_NS (10 * NS_PER_MS)
 /* A call that was left by a longjmp never returns. */
@@ -302,6 +300,12 @@ static void look_after_hooks(struct process *process)
         hooking->blocks_known_at = 0;
     else if (!hooking->blocks_known_at)
         hooking->blocks_known_at = bpf_clock_now();
+    if (process->settings.is_hooked && hooking->installed.steering.interval != HOOK_EXACT &&
+        !process->services->hooks->sample_period_ns)
+        sideband_warn(
+            process->services->sideband, WARN_ONLY,
+            "Only CPU samples can tell what hooks add to the calls that are not sampled, so with -F 0 the "
+            "overhead figure and the budget leave that out.");
     /* Another tracer's probe can displace a patch, and a library can be unloaded and loaded again unseen. */
     if (now < since + CHECK_EVERY_NS)
         return;
@@ -466,10 +470,13 @@ enum hook_state hooking_state(const struct process *process, unsigned group)
 uint64_t hooking_cost_ns(const struct process *process, unsigned group)
 {
     const struct services *services = process->services;
-    uint64_t of_markers = hook_rings_count_markers(services->hooks->rings, process->key.slot) * MARKER_NS;
+    /* CPU samples cannot tell the markers' time from the allocator's. */
+    struct ring_costs counted = hook_rings_costs(services->hooks->rings, process->key.slot);
+    uint64_t period = services->hooks->sample_period_ns;
     if (group == GROUP_MARKERS)
-        return of_markers;
-    uint64_t all =
-        code_samples_in_hooks(services->code, process->key.slot) * services->hooks->sample_period_ns;
-    return process->settings.wants_hooks ? saturating_subtract(all, of_markers) : 0;
+        return counted.markers_ns;
+    if (!period || !process->settings.wants_hooks)
+        return counted.calls_ns;
+    return saturating_subtract(code_samples_in_hooks(services->code, process->key.slot) * period,
+                               counted.markers_ns);
 }
