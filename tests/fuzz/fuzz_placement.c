@@ -1,5 +1,6 @@
-/* An ELF file's symbols and USDTs, and the probes placed in each of its functions. */
+/* An ELF file's symbols and USDTs, and the probes and hooks placed in each of its functions. */
 #include "binary/instruction.h"
+#include "binary/landing.h"
 #include "binary/placement.h"
 #include "binary/usdt.h"
 #include "fuzz.h"
@@ -19,8 +20,27 @@ static struct instruction probeable_instruction(struct binary *binary, uint64_t 
     return instruction;
 }
 
+static void check_hook_sites(struct binary *binary, const struct symbol *function)
+{
+    struct hookable_function hookable = {hook_sites_find(binary, function, 3, 0),
+                                         .has_plain_arguments = true};
+    vector_for_each(site, &hookable.sites.list) {
+        FUZZ_CHECK(site->opcode < site->end && site->end + HOOK_JUMP_SIZE <= HOOK_PROLOGUE_BYTES);
+        FUZZ_CHECK(site->branch_end <= site->instruction);
+    }
+    if (hookable.sites.list.count)
+        landing_generate(&(struct landing_request){&hookable,
+                                                   vector_last(&hookable.sites.list),
+                                                   function->address,
+                                                   function->address + (1 << 20),
+                                                   {.frame_size = PAD_LEAST_FRAME},
+                                                   &(struct landing_links){0}});
+    vector_free(&hookable.sites.list);
+}
+
 static void check_function(struct binary *binary, const struct symbol *function)
 {
+    check_hook_sites(binary, function);
     struct entry_placement entry;
     if (placement_find_entry(binary, function, 3, &entry) == 0) {
         FUZZ_CHECK(entry.address >= function->address);
@@ -54,6 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (symbols[i].is_function)
             check_function(binary, &symbols[i]);
     }
+    struct pad pads[2];
+    FUZZ_CHECK(spare_code_find_pads(binary, pads, ARRAY_SIZE(pads)) <= ARRAY_SIZE(pads));
     const struct usdt *usdts = binary_usdts(binary, &count);
     for (size_t i = 0; i < count; i++) {
         FUZZ_CHECK(probeable_instruction(binary, usdts[i].address).is_padding);

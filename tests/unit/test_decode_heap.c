@@ -112,6 +112,33 @@ TEST(a_sampled_block_weighs_its_size_over_its_chance)
     assert_events(list, "100/100 alloc 16 weighs 1582; 100/100 alloc 32 weighs 5000");
 }
 
+static void report_by_hook(struct record_list *list, enum hook_kind kind, uint64_t address, uint8_t flags)
+{
+    FEED(list, hook_record, {record_of(FIRST, RECORD_HOOK, flags), address, .size = 8, .sp = sp_of(FIRST)},
+         kind);
+}
+
+TEST(a_call_that_both_a_hook_and_a_probe_saw_counts_once)
+{
+    struct record_list *list = two_threads(state);
+    report_by_hook(list, HOOK_ALLOC, 16, 0);
+    return_block(list, FIRST, 16, 0);
+    FEED(list, address_record, record_of(FIRST, RECORD_FREE, 0), 16);
+    report_by_hook(list, HOOK_FREE, 16, 0);
+    assert_events(list, "100/100 alloc 16 weighs 8; 100/100 free 16");
+}
+
+TEST(a_free_that_passes_through_two_hooked_functions_counts_once)
+{
+    struct record_list *list = two_threads(state);
+    for (int round = 0; round < 2; round++) {
+        report_by_hook(list, HOOK_ALLOC, 16, 0);
+        report_by_hook(list, HOOK_FREE, 16, 0);
+        report_by_hook(list, HOOK_FREE, 16, FREE_MAY_REPEAT);
+        assert_events(list, "100/100 alloc 16 weighs 8; 100/100 free 16");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +151,8 @@ int main(void)
         WITH_RECORD_LIST(a_realloc_whose_return_was_lost_is_settled_by_the_next),
         WITH_RECORD_LIST(a_thread_that_dies_in_realloc_frees_nothing_for_the_next_with_its_id),
         WITH_RECORD_LIST(a_sampled_block_weighs_its_size_over_its_chance),
+        WITH_RECORD_LIST(a_call_that_both_a_hook_and_a_probe_saw_counts_once),
+        WITH_RECORD_LIST(a_free_that_passes_through_two_hooked_functions_counts_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

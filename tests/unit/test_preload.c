@@ -5,11 +5,14 @@
 
 #include "inprocess/poisson.h"
 
-/* samples.c sleeps while it waits for another thread. Here, that thread's work replaces the sleep. */
+/* resizes.h sleeps while it waits for another thread. Here, that thread's work replaces the sleep. */
 static void on_sleep(void);
 #define syscall(...) ((void)step, on_sleep())
+#include "inprocess/resizes.h"
 /* The library is not part of the archive that tests link, since it would replace their malloc. */
 #include "inprocess/samples.c" /* NOLINT(bugprone-suspicious-include) */
+
+struct samples samples;
 
 TEST(the_series_agree_with_libm)
 {
@@ -77,6 +80,7 @@ TEST(an_address_is_not_sampled_again_until_its_resize_is_reported)
     resized = samples_find(block);
     samples_hold(resized);
     assert_null(samples_find(block));
+    wait_for_release(block);
     assert_true(samples_add(block));
     assert_int_equal(sleeps, 3);
     assert_non_null(samples_find(block));

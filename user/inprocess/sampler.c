@@ -13,14 +13,13 @@
 #include "inprocess/markers/heapstep.h"
 #include "inprocess/mimalloc_heaps.h"
 #include "inprocess/poisson.h"
+#include "inprocess/resizes.h"
 
 #define DEFAULT_INTERVAL (512ULL << 10)
 #define LARGEST_INTERVAL (1ULL << 50)
 
 enum {
     LARGEST_PAGE = 64 << 10,
-    WAIT_STEP_NS = 50000,
-    WAIT_STEPS = 20000,
 };
 
 HEAPSTEP_SEMAPHORE(otel_memory, alloc);
@@ -165,15 +164,6 @@ entry_result sampler_pass(PARAMETERS, struct entry *entry)
     if (sampler.is_inside)
         return call_nested(ARGUMENTS, entry);
     return is_started ? call_enclosed(ARGUMENTS, entry) : pass_first_call(ARGUMENTS, entry);
-}
-
-/* Another thread's realloc gave this address up, and is about to report that. Its report must come first. */
-static void wait_for_release(uintptr_t block)
-{
-    const struct timespec step = {.tv_nsec = WAIT_STEP_NS};
-    /* Not through libc's nanosleep, where a thread can be cancelled. */
-    for (int i = 0; i < WAIT_STEPS && samples_is_held(block); i++)
-        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &step, NULL);
 }
 
 __attribute__((noinline)) static void report_allocation(uintptr_t block, uint64_t size)
