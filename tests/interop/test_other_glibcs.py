@@ -1,9 +1,10 @@
-"""The preload library in programs that run on glibc 2.28, the oldest that it is meant for, or on a 32-bit one."""
+"""Hooks and the preload library on glibc 2.28, the oldest that they are meant for, and on a 32-bit one."""
 
 import allocator_calls as calls
 import pinned
 from allocator_calls import MODES
-from harness import MARKER_HEADER_FOLDER, WORKLOADS, record, run
+from harness import MARKER_HEADER_FOLDER, WORKLOADS, attach, record, run
+from hooks import HOOKS, Service, changed_code
 from test_preload import LIBRARY, check_unharmed_and_reported
 
 
@@ -23,6 +24,16 @@ def test_every_function_counts_once():
     assert run(program, "P=gnu_get_libc_version() puts(P)").stdout == "2.28\n"
     present = calls.exports(pinned.glibc_2_28() / "lib64/libc.so.6")
     calls.check_every_function("", "preload", program, calls.scripts_calling(present))
+
+
+def test_hooks_count_exactly_and_are_taken_out():
+    service = Service(build("hooked_service.c", "service", "-ldl"))
+    recording = attach(service.pid, [*HOOKS, "--heap", "exact"])
+    service.wait_for_hooks().do("small", "early", "release")
+    recording.stop().report.assert_exact()
+    assert recording.report.totals("site_small") == (10, 1000, 500)
+    assert recording.report.totals("site_early") == (10, 10_000, 5000)
+    assert changed_code(service.pid) == []
 
 
 def test_start_up_threads_and_fork_in_a_child_that_does_not_link_libdl():
