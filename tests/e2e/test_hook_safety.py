@@ -107,6 +107,7 @@ REFUSALS = {
     "strict filter": "seccomp",
     "locked": "locks all its memory",
     "few addresses": "limit on virtual memory",
+    "many mappings": "vm.max_map_count",
 }
 
 

@@ -33,6 +33,18 @@ static void kill_on(unsigned call)
           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
 }
 
+// Each page whose access differs from its neighbours' is a mapping of its own.
+static void use_up_mappings(void)
+{
+    const size_t page = (size_t)getpagesize(), size = page << 22;
+    char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+         *at = start;
+    CHECK(start != MAP_FAILED);
+    while (mprotect(at, page, PROT_READ) == 0)
+        CHECK((at += 2 * page) < start + size);
+    CHECK(munmap(start, 300 * page) == 0);
+}
+
 static void print_backtrace(int number)
 {
     void *frames[64];
@@ -58,6 +70,8 @@ int main(int argc, char **argv)
         CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
     if (strcmp(hazard, "few addresses") == 0)
         CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){64 << 20, 64 << 20}) == 0);
+    if (strcmp(hazard, "many mappings") == 0)
+        use_up_mappings();
     if (strcmp(hazard, "no descriptor") == 0)
         CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) == 0);
     case_begin();

@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "kernel/features.h"
 #include "kernel/kernel_btf.h"
+#include "target/proc.h"
 
 enum verdict {
     VERDICT_OK,
@@ -37,19 +38,6 @@ static void say(struct examination *exam, enum verdict verdict, const char *topi
 static void say_result(struct examination *exam, int result, const char *topic, const char *if_well)
 {
     say(exam, result < 0 ? VERDICT_FAIL : VERDICT_OK, topic, "%s", result < 0 ? error_message() : if_well);
-}
-
-struct setting {
-    char text[128]; /* empty if it cannot be read */
-};
-
-static struct setting read_setting(const char *path)
-{
-    struct setting setting = {0};
-    GUARD(fclose) FILE *file = fopen(path, "re");
-    if (file && fgets(setting.text, sizeof(setting.text), file))
-        setting.text[strcspn(setting.text, "\n")] = 0;
-    return setting;
 }
 
 static void examine_capabilities(struct examination *exam)
@@ -85,7 +73,7 @@ static void examine_capabilities(struct examination *exam)
 
 static void examine_lockdown(struct examination *exam)
 {
-    struct setting modes = read_setting("/sys/kernel/security/lockdown");
+    struct proc_setting modes = proc_read_setting("/sys/kernel/security/lockdown");
     if (strstr(modes.text, "[confidentiality]"))
         say(exam, VERDICT_FAIL, "lockdown",
             "confidentiality mode keeps BPF from reading kernel memory; boot with lockdown=integrity");
@@ -97,7 +85,7 @@ static void examine_lockdown(struct examination *exam)
 
 static void examine_ptrace(struct examination *exam)
 {
-    long scope = strtol(read_setting("/proc/sys/kernel/yama/ptrace_scope").text, NULL, 10);
+    long scope = strtol(proc_read_setting("/proc/sys/kernel/yama/ptrace_scope").text, NULL, 10);
     if (scope >= 3)
         say(exam, VERDICT_NOTE, "ptrace",
             "kernel.yama.ptrace_scope is 3 until the next boot, so a command's children start with gaps, as "
@@ -138,7 +126,7 @@ static void examine_speed(struct examination *exam)
     else
         say(exam, VERDICT_NOTE, "uprobe session",
             "--heap sampled pays for every return probe; use --heap preload, or Linux 6.13 or later");
-    if (strcmp(read_setting("/proc/sys/net/core/bpf_jit_enable").text, "0") == 0)
+    if (strcmp(proc_read_setting("/proc/sys/net/core/bpf_jit_enable").text, "0") == 0)
         say(exam, VERDICT_NOTE, "BPF compiler",
             "programs are interpreted, which is slow; set net.core.bpf_jit_enable to 1");
 }

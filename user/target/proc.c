@@ -231,6 +231,15 @@ uint64_t proc_cpu_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
 }
 
+struct proc_setting proc_read_setting(const char *path)
+{
+    struct proc_setting setting = {0};
+    GUARD(fclose) FILE *file = fopen(path, "re");
+    if (file && fgets(setting.text, sizeof(setting.text), file))
+        setting.text[strcspn(setting.text, "\n")] = 0;
+    return setting;
+}
+
 struct machine_times proc_machine_times(void)
 {
     enum {

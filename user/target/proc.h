@@ -62,6 +62,13 @@ int proc_read_limit(pid_t tid, const char *name, uint64_t *limit);
 /* 0 once it has been reaped. */
 uint64_t proc_cpu_ns(pid_t pid);
 
+struct proc_setting {
+    char text[128]; /* empty if it cannot be read */
+};
+
+/* The first line of a file in /proc/sys or /sys. */
+struct proc_setting proc_read_setting(const char *path);
+
 /* Over all CPUs, since boot. `busy_ns` includes `stolen_ns`, the time that a hypervisor took. */
 struct machine_times {
     uint64_t busy_ns, stolen_ns;

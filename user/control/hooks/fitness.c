@@ -7,6 +7,8 @@
 
 /* The stub takes about a fiftieth of this. */
 #define LEAST_HEADROOM (1ULL << 30)
+/* The stub and the landings take at most about a tenth of these. */
+#define LEAST_SPARE_MAPPINGS 2000
 
 /* These keep their own map of the addresses, or their own copy of the code, and go by return addresses. */
 static int check_file(struct file *file)
@@ -31,7 +33,15 @@ static int check_headroom(pid_t tid, const char *name, uint64_t used_kib)
                : fail(-ENOMEM, "it is near its limit on virtual memory");
 }
 
-int fitness_check(const struct process *process, pid_t tid, bool has_stub)
+static int check_spare_mappings(size_t count)
+{
+    size_t limit = strtoul(proc_read_setting("/proc/sys/vm/max_map_count").text, NULL, 10);
+    return limit >= count + LEAST_SPARE_MAPPINGS
+               ? 0
+               : fail(-ENOMEM, "it has nearly as many mappings as vm.max_map_count allows");
+}
+
+int fitness_check(const struct process *process, pid_t tid, size_t mapping_count, bool has_stub)
 {
     vector_for_each(mapping, address_space_mappings(process->address_space))
         if (mapping->file)
@@ -40,6 +50,7 @@ int fitness_check(const struct process *process, pid_t tid, bool has_stub)
     TRY(proc_read_status(tid, &status));
     if (status.has_shadow_stack)
         return fail(-ENOTSUP, "it has a shadow stack");
+    TRY(check_spare_mappings(mapping_count));
     if (has_stub)
         return 0;
     if (status.memory.locked > status.memory.resident / 2)

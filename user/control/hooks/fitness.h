@@ -4,6 +4,6 @@
 #include "control/process.h"
 
 /* Fails with a clause that says why not. */
-int fitness_check(const struct process *process, pid_t tid, bool has_stub);
+int fitness_check(const struct process *process, pid_t tid, size_t mapping_count, bool has_stub);
 /* Whether each of its threads may read the time-stamp counter, as rings need. */
 bool fitness_has_time_stamps(const struct process *process);

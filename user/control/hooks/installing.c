@@ -45,7 +45,7 @@ static int draw_up(struct blueprint *blueprint, struct stub *stub, const struct 
     AUTO(free_space_deinit) struct free_space space = {0};
     TRY(free_space_read(&space, tid));
     TRY(stub_claim(stub, tid, &space.mappings));
-    TRY(fitness_check(process, tid, stub->base != 0));
+    TRY(fitness_check(process, tid, space.mappings.count, stub->base != 0));
     complete_landings(&space, tid);
     return blueprint_make(blueprint, process, stub, &space, group, files);
 }
