@@ -203,7 +203,7 @@ __hidden __noinline void hold_for_loan(const struct traced *traced)
         bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
     bool is_patient = is_held(traced->process);
     struct park park = {
-        traced->globals, traced->process, now + (is_patient ? LONGEST_PARK_NS : LOAN_OFFER_NS),
+        traced->globals, traced->process, now + (is_patient ? LONGEST_PARK_NS : loan->offer_ns),
         PARK_FOR_LOAN,   .offer = offer,  .needs_no_lease = !is_patient};
     park_thread(traced, &park);
     park.offer = loan_word(LOAN_TAKEN, traced->thread->tid);

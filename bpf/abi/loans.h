@@ -29,10 +29,10 @@ struct loan_state {
      * system call. So the leader of several threads offers itself only from this time on.
      */
     __u64 leader_from;
+    __u64 offer_ns;     /* how long an offer stands, unless the process is held */
     __u32 borrowed_tid; /* whose pauses are heapstep's doing, until it is back */
     __u32 padding;
 };
 
-/* How long an offer stands, unless the process is held; and how much longer once it is taken. */
-#define LOAN_OFFER_NS 20000000ULL
+/* How much longer an offer stands once it is taken. */
 #define LOAN_TAKEN_NS 2000000000ULL

@@ -19,6 +19,12 @@ enum {
     HITS_WORTH_A_WARNING = 200000
 };
 #define OTHER_THREADS_FIRST_NS (10 * NS_PER_MS)
+/*
+ * A thread waits while its hooks are drawn up afresh, which takes longer on a slow machine, for a crowded
+ * allocator or among many mappings. So its offer stands for twice what that last took, and a margin.
+ */
+#define OFFER_MARGIN_NS (20 * NS_PER_MS)
+#define LONGEST_OFFER_NS (500 * NS_PER_MS)
 /* A call that was left by a longjmp never returns. */
 #define LONGEST_OPEN_CALL_NS NS_PER_S
 #define CHECK_EVERY_NS NS_PER_S
@@ -249,6 +255,8 @@ static void try_to_install(struct process *process, struct part *part, pid_t tid
         hooking->stage = HOOKING_AWAITS_THREAD;
         hooking->waiting = part;
         process->state->hooks.loan.leader_from = bpf_clock_now() + OTHER_THREADS_FIRST_NS;
+        process->state->hooks.loan.offer_ns =
+            MIN(OFFER_MARGIN_NS + 2 * hooking->installed.drafting_ns, LONGEST_OFFER_NS);
         __atomic_store_n(&process->state->hooks.loan.progress, LOAN_WANTED, __ATOMIC_SEQ_CST);
     } else if (result == INSTALLING_DONE) {
         hooking->stage = HOOKING_TAKES_OVER;

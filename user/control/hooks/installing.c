@@ -126,7 +126,9 @@ static int install(struct installation *installation, struct process *process, p
         return INSTALLING_NEEDS_THREAD;
     struct stub *stub = &installation->stub;
     AUTO(blueprint_deinit) struct blueprint blueprint = {0};
+    uint64_t began = bpf_clock_now();
     TRY(draw_up(&blueprint, stub, process, group, files));
+    installation->drafting_ns = bpf_clock_now() - began;
     bool needs_thread = !stub->base || blueprint.pages.count;
     if (needs_thread && !tid)
         TRY(loan_check(process, process->bound_tid, stub, &blueprint));

@@ -9,9 +9,10 @@ struct installation {
     struct stub stub;
     patch_list patches;
     struct steering steering;
-    file_list files;     /* those that the latest try has hooked, with a reference to each */
-    uint64_t patched_at; /* when the latest patch had been written */
-    unsigned group;      /* of that try */
+    file_list files;      /* those that the latest try has hooked, with a reference to each */
+    uint64_t patched_at;  /* when the latest patch had been written */
+    uint64_t drafting_ns; /* how long the latest try took to check the process and draw up its hooks */
+    unsigned group;       /* of `files` */
 };
 
 void installation_deinit(struct installation *installation);
