@@ -88,7 +88,7 @@ def test_hooks_follow_a_library_a_fork_and_an_exec(mode):
 def test_in_a_container_as_another_user(public_path):
     (public_path / "service").write_bytes(SERVICE.path.read_bytes())
     (public_path / "service").chmod(0o755)
-    confine = "unshare --user --map-root-user --pid --mount --fork --mount-proc".split()
+    confine = ["unshare", "--user", "--map-root-user", "--pid", "--mount", "--fork", "--mount-proc"]
     service = Service("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *confine, public_path / "service")
     [service.pid] = map(int, Path(f"/proc/{service.pid}/task/{service.pid}/children").read_text().split())
     recording = attach(service.pid, [*HOOKS, "--heap", "exact"])

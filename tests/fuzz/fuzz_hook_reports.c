@@ -1,5 +1,6 @@
 /* A chunk of a ring, which the traced process may have filled with anything. */
 #include "abi/step_reports.h"
+#include "base/guard.h"
 #include "base/memory.h"
 #include "control/hooks/hook_reports.h"
 #include "fuzz.h"

@@ -73,11 +73,12 @@ static int note_operands(struct prologue *prologue, const struct decoded *decode
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
             ZydisRegisterGetClass(operand->reg.value) == ZYDIS_REGCLASS_FLAGS)
             continue;
-        if (number_of(operand->reg.value) == UNKNOWN)
+        unsigned number = number_of(operand->reg.value);
+        if (number == UNKNOWN)
             return -1;
         if (!clears && (operand->actions != ZYDIS_OPERAND_ACTION_WRITE || operand->size < 32))
             note_read(prologue, operand->reg.value);
-        written |= writes << number_of(operand->reg.value);
+        written |= writes << number;
     }
     return written;
 }
