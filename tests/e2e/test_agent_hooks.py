@@ -38,3 +38,18 @@ def test_a_rule_with_hooks_keeps_its_heap_through_a_reload(cgroup, ending):
     agent.signal(ending)
     wait_until(lambda: not changed_code(services["hooked"].pid), "the original code")
     services["hooked"].do("small").process.wait()
+
+
+def test_the_stated_cost_includes_the_time_in_hooks(cgroup):
+    def seconds_in_hooks():
+        return total(read_folder(), "cpu", "[heapstep's hooks]") / 1e9
+
+    service = Service()
+    move(service.pid, cgroup)
+    write_config(rule("hooked", cgroup, heap_via="process", heap_interval="1g"), interval="1s", wait_period=0)
+    agent = Agent().wait_processes(1)
+    service.wait_for_hooks().do("hot")
+    wait_until(lambda: seconds_in_hooks() > 0.3, "samples in the hooks")
+    service.do("calm")
+    least = seconds_in_hooks()
+    agent.wait_metric("heapstep_agent_probe_seconds_total", lambda value: value >= least)

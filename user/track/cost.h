@@ -25,7 +25,7 @@ struct tracing_cost {
     struct overhead overhead;
 
     uint64_t setup_cpu_ns; /* the part of tracer_cpu_ns that came before the trace */
-    /* CPU samples, whatever the filter: all, those in our probes, and those in the preload library. */
+    /* CPU samples, whatever the filter: all, those in probes, and those in hooks or the preload library. */
     uint64_t samples, probe_samples, library_samples;
     /* Each of the program's own is compared with the latest few, to see how widely they are spread. */
     struct sampled_place places[RECENT_PLACES];

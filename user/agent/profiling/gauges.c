@@ -74,9 +74,10 @@ uint64_t gauges_update_counters(struct gauges *gauges)
     }
     stats_add(stats, STAT_GAPS, (int64_t)increase(&counted->gaps, coverage->gaps));
     stats_add(stats, STAT_BUDGET_CUTS, (int64_t)increase(&counted->budget_cuts, coverage->budget_cuts));
-    stats_add(
-        stats, STAT_PROBE_NS,
-        (int64_t)increase(&counted->probe_ns, MIN(cost->probe_ns + cost->refilling_ns, cost->target_cpu_ns)));
+    uint64_t probe_ns = cost->probe_ns + cost->refilling_ns +
+                        cost->library_samples * track_stream(gauges->track)->info->sample_period_ns;
+    stats_add(stats, STAT_PROBE_NS,
+              (int64_t)increase(&counted->probe_ns, MIN(probe_ns, cost->target_cpu_ns)));
     stats_add(stats, STAT_TARGET_CPU_NS, (int64_t)increase(&counted->target_cpu_ns, cost->target_cpu_ns));
     return all_lost;
 }
