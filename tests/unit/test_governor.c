@@ -329,6 +329,28 @@ TEST(one_cpu_sample_in_the_hooks_is_no_burst)
     assert_int_equal(step_for(&run, GROUP_HEAP, 0), LADDER_STAY);
 }
 
+/* For how many seconds, of at most four hours, a busy process keeps its heap at the agent's defaults. */
+static int seconds_kept(double share_in_hooks, unsigned short seed)
+{
+    const uint64_t sample_ms = 1000 / 19, longest_ms = 4ULL * 3600 * 1000;
+    struct run run = hooked_run((struct budget_options){2, .covers_steps = true}, PRECISION_SAMPLED, 1);
+    unsigned short chance[3] = {seed, seed, seed};
+    run.usages[0].hook_sample_ns = sample_ms * NS_PER_MS;
+    uint64_t ms = 0;
+    for (; ms < longest_ms && work_for(&run, sample_ms, sample_ms) == LADDER_STAY; ms += sample_ms)
+        run.usages[0].hooks_ns += erand48(chance) < share_in_hooks ? sample_ms * NS_PER_MS : 0;
+    return (int)(ms / 1000);
+}
+
+TEST(chance_in_few_cpu_samples_does_not_cost_the_heap_but_a_real_excess_does)
+{
+    for (unsigned short seed = 1; seed <= 5; seed++) {
+        assert_int_equal(seconds_kept(0.01, seed), 4 * 3600);
+        assert_in_range(seconds_kept(0.04, seed), 0, 300);
+        assert_in_range(seconds_kept(0.3, seed), 0, 5);
+    }
+}
+
 TEST(a_raised_interval_comes_down_when_there_is_room)
 {
     struct run run = hooked_run(by_default, PRECISION_SAMPLED, 1);
@@ -455,6 +477,7 @@ int main(void)
         cmocka_unit_test(without_a_budget_a_heap_only_moves),
         cmocka_unit_test(hooks_are_thinned_and_only_a_given_budget_takes_them_out),
         cmocka_unit_test(one_cpu_sample_in_the_hooks_is_no_burst),
+        cmocka_unit_test(chance_in_few_cpu_samples_does_not_cost_the_heap_but_a_real_excess_does),
         cmocka_unit_test(a_raised_interval_comes_down_when_there_is_room),
         cmocka_unit_test(what_never_fits_runs_in_ever_rarer_windows_within_the_budget),
         cmocka_unit_test(a_heap_is_back_only_after_a_trial_that_fits),

@@ -8,6 +8,7 @@
 #include "control/cost.h"
 #include "control/governor.h"
 #include "control/hooks/hooking.h"
+#include "control/hooks/services.h"
 #include "control/thinning.h"
 #include "kernel/kernel.h"
 #include "kernel/site_table.h"
@@ -97,6 +98,7 @@ static void charge(struct budget *budget, uint64_t now)
         budget->raw_costs_ns[account] = total;
         budget->raw_total_ns += total;
     }
+    usage.hook_sample_ns = process->services->hooks->sample_period_ns;
     usage.busiest_ns = process->state->busiest_ns;
     usage.cpu_ns = cost_cpu_ns(process);
     budget->member.position = thinning_position(process);

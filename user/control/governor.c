@@ -11,10 +11,14 @@
 /* A move to hooks takes some tens of milliseconds. One that has cost this much is not waited for. */
 #define MOST_EXCUSED_NS (200.0 * NS_PER_MS)
 /*
- * The hooks' own time is known from a few CPU samples, any one of which would look like a burst. So while
- * they sample, and are cheap, it is billed little by little, over about this much of the process's CPU time.
+ * The hooks' own time is known from a few CPU samples, and chance alone would often make those look like a
+ * burst. So while they sample, and are cheap, it is billed little by little: over this much of the process's
+ * CPU time, or over as much as it takes for the budget to be worth HOOK_SAMPLES_IN_BUDGET. The longer time
+ * holds only while the shorter shows no excess of HOOK_SAMPLES_BEYOND_CHANCE.
  */
 #define HOOKS_BILLED_OVER_NS (4.0 * NS_PER_S)
+#define HOOK_SAMPLES_IN_BUDGET 40
+#define HOOK_SAMPLES_BEYOND_CHANCE 8
 #define LONGEST_UNDECIDED_NS (100 * NS_PER_MS)
 #define TRIAL_NS (250 * NS_PER_MS)
 /* Each time that an account is cut again it waits this much longer, unless it had lasted the longest wait. */
@@ -71,11 +75,23 @@ static double weight_of_worst_hit_thread(struct governor_member *member, const s
     return lead > 0 && spent ? 1 + lead / spent : 1;
 }
 
-static double bill_for_hooks(struct governor *governor, struct governor_member *member, double cpu)
+static double hooks_billed_over_ns(const struct governor *governor, const struct governor_member *member)
+{
+    double share = governor->budget.max_overhead_percent / 100, sample = (double)member->usage.hook_sample_ns;
+    if (member->hooks_burst_ns > share * HOOKS_BILLED_OVER_NS + HOOK_SAMPLES_BEYOND_CHANCE * sample)
+        return HOOKS_BILLED_OVER_NS;
+    return MAX(HOOKS_BILLED_OVER_NS, HOOK_SAMPLES_IN_BUDGET * sample / share);
+}
+
+static double bill_for_hooks(struct governor *governor, struct governor_member *member, double in_hooks,
+                             double cpu)
 {
     const struct ladder_position *position = &member->position;
     bool is_sampled = position->heap == PRECISION_SAMPLED;
-    double due = member->unbilled_hooks_ns * (is_sampled ? MIN(cpu / HOOKS_BILLED_OVER_NS, 1) : 1);
+    member->hooks_burst_ns = (member->hooks_burst_ns + in_hooks) * (1 - MIN(cpu / HOOKS_BILLED_OVER_NS, 1));
+    member->unbilled_hooks_ns += in_hooks;
+    double due =
+        member->unbilled_hooks_ns * (is_sampled ? MIN(cpu / hooks_billed_over_ns(governor, member), 1) : 1);
     member->unbilled_hooks_ns -= due;
     if (position->heap != PRECISION_NONE)
         return is_sampled && governor->budget.is_default ? 0 : due;
@@ -123,12 +139,11 @@ void governor_charge(struct governor *governor, struct governor_member *member,
         member->recent_ns[account] += cost;
         governor->spent_ns += cost;
     }
-    member->unbilled_hooks_ns += in_hooks;
-    double for_hooks = bill_for_hooks(governor, member, cpu);
+    member->usage = *usage;
+    double for_hooks = bill_for_hooks(governor, member, in_hooks, cpu);
     member->recent_ns[GROUP_HEAP] += for_hooks;
     member->recent_hooks_ns += for_hooks;
     governor->spent_ns += for_hooks;
-    member->usage = *usage;
     member->charged_position = member->position;
     member->charged_at = now;
 }

@@ -27,6 +27,7 @@ struct governor_usage {
     uint64_t busiest_ns;           /* the most of those that any one thread has had */
     uint64_t hooks_ns;             /* inside the hooks, apart from their traps */
     uint64_t cpu_ns;               /* which includes all of these */
+    uint64_t hook_sample_ns;       /* no total: by how much one CPU sample raises `hooks_ns` */
 };
 
 /* One process. It starts as zeros. */
@@ -41,6 +42,7 @@ struct governor_member {
     double recent_hooks_ns;       /* the part of that which was spent inside the hooks */
     double excused_ns;            /* lately spent on uprobes while it waited for hooks */
     double unbilled_hooks_ns;
+    double hooks_burst_ns; /* spent inside the hooks in the last few seconds, billed or not */
     double
         busiest_lead_ns; /* at most 0: by how much its worst-hit thread has been better off than the rest */
 };
