@@ -141,6 +141,8 @@ static inline struct hook_report *chunks_reserve(struct hook_thread *thread, uin
 static inline void chunks_publish(const struct hook_thread *thread, struct hook_report *report,
                                   uint32_t length)
 {
+    /* heapstep's processor had these lines last, and writes that wait for them soon fill the store buffer. */
+    __asm__ volatile("prefetchw 512(%0)" : : "r"(report));
     report->ticks = __builtin_ia32_rdtsc();
     report->length = length;
     struct hook_chunk *chunk = thread->chunk;
