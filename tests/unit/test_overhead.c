@@ -77,6 +77,21 @@ TEST(the_recorder_takes_from_the_target_only_when_no_cpu_is_idle)
     assert_true(overhead_estimate(&inputs).high >= 10);
 }
 
+TEST(cpus_that_are_idle_between_bursts_are_no_room_for_the_recorder)
+{
+    /* A server works for 40 s of 100, and its client at the same moments. On two CPUs the recorder delays
+     * them. */
+    struct overhead_inputs inputs = {.wall = 100,
+                                     .cpu_count = 2,
+                                     .target_cpu = 40,
+                                     .tracer_cpu = 20,
+                                     .machine_busy = 100,
+                                     .busy_threads = 1};
+    assert_true(overhead_estimate(&inputs).high >= 50);
+    inputs.cpu_count = 3;
+    assert_true(overhead_estimate(&inputs).high == 0);
+}
+
 TEST(the_range_is_shown_once_one_number_would_mislead)
 {
     const struct {
@@ -110,6 +125,7 @@ int main(void)
         cmocka_unit_test(parallel_work_waits_for_the_thread_that_has_the_probes),
         cmocka_unit_test(the_range_allows_for_parallel_work_that_comes_in_bursts),
         cmocka_unit_test(the_recorder_takes_from_the_target_only_when_no_cpu_is_idle),
+        cmocka_unit_test(cpus_that_are_idle_between_bursts_are_no_room_for_the_recorder),
         cmocka_unit_test(the_range_is_shown_once_one_number_would_mislead),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -57,8 +57,12 @@ static double crowding_time(const struct overhead_inputs *in, const struct assum
 {
     double others = fmax(in->machine_busy - in->tracer_cpu, in->target_cpu);
     double idle_cpus = in->cpu_count - others / in->wall;
-    if (assumed->needs_neighbours)
-        return in->tracer_cpu * clamp(2 - 2 * idle_cpus, 0, 1);
+    if (assumed->needs_neighbours) {
+        /* A server, its client and heapstep work at the same moments, however idle the CPUs are in between.
+         */
+        double busy_at_once = fmax(in->target_cpu / in->wall, 1) * fmin(others / in->target_cpu, 2);
+        return in->tracer_cpu * clamp(2 - 2 * fmin(idle_cpus, in->cpu_count - busy_at_once), 0, 1);
+    }
     return in->tracer_cpu * clamp(1 - idle_cpus, 0, 1) * in->target_cpu / others;
 }
 
