@@ -28,7 +28,7 @@ SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 IN_VM = "HEAPSTEP_IN_VM" in os.environ
 KERNEL_VERSION = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 # Only to end a test that hangs. The slowest wait takes a twentieth of it on an idle machine.
-TIMEOUT = int(os.environ.get("WAIT", 900 if IN_VM else 450))
+TIMEOUT = 900 if IN_VM else 450
 
 
 def installed(pattern):
