@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -68,6 +69,27 @@ def test_probes_pass_from_each_exiting_thread_to_the_next():
     report = record(UNDISTURBED, "exits").report
     report.assert_exact()
     assert report.totals("work") == (3, 300, 300)
+
+
+@pytest.mark.vm_only
+def test_a_tracer_of_the_whole_host_sees_every_call_and_we_count_each_once(tmp_path):
+    """Each program of the chain takes hooks, and the probes of the last come back to life in the next."""
+    # With a copy, heapstep does not hit that tracer's probe itself, and so never waits for a parked thread.
+    libc, tracing = shutil.copy("/lib/x86_64-linux-gnu/libc.so.6", tmp_path), Path("/sys/kernel/tracing")
+    [address] = re.findall(r"^(\w+) T malloc@", run("nm", "-D", libc).stdout, re.MULTILINE)
+    (tracing / "uprobe_events").write_text(f"p:other/malloc {libc}:0x{address}")
+    event = tracing / "events/other/malloc"
+    try:
+        (event / "filter").write_text('comm ~ "undisturbed*"')
+        (event / "enable").write_text("1")
+        report = record("env", f"LD_LIBRARY_PATH={tmp_path}", "env", "nice", UNDISTURBED, "exits").report
+    finally:
+        (event / "enable").write_text("0")
+        hits = (tracing / "trace").read_text().count(": malloc: ")
+        (tracing / "uprobe_events").write_text("")
+    report.assert_exact()
+    assert (report["quality"]["heap_via"], report.totals("work")) == ("process", (3, 300, 300))
+    assert hits >= 3
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "leak"])

@@ -3,6 +3,11 @@
 #include "kernel/slots.h"
 #include "kernel/uprobes.h"
 
+/* Each makes a hit slower in every process that has a breakpoint at its address. */
+enum {
+    MAX_DORMANT_LINKS = 256
+};
+
 struct attachment {
     struct file *file;
     unsigned group;
@@ -14,8 +19,9 @@ typedef VECTOR(struct attachment) attachment_list;
 
 struct attachments {
     attachment_list list;
-    uint32_t ticket; /* of new probes; BPF has another while they are being rebound */
-    unsigned rebind_count;
+    uint32_t ticket;   /* of new probes; BPF has another while they are being rebound */
+    link_list dormant; /* muted, and without their breakpoints until the next exec */
+    unsigned rebind_count, muted_range_count;
     uint64_t incomplete_since;
 };
 
@@ -124,16 +130,36 @@ static void remove_at(const struct process *process, size_t index, bool is_urgen
 
 void attachments_remove_groups(const struct process *process, uint64_t groups, bool is_urgent)
 {
-    for (size_t i = process->attachments->list.count; i-- > 0;)
-        if (groups >> process->attachments->list.items[i].group & 1)
-            remove_at(process, i, is_urgent);
+    for (size_t i = process->attachments->list.count; i-- > 0;) {
+        const struct attachment *attachment = &process->attachments->list.items[i];
+        if (!(groups >> attachment->group & 1))
+            continue;
+        /* They would keep the breakpoints of any later probe at their addresses in place. */
+        if (attachment->is_hooked || attachment->links.count)
+            uprobes_detach(uprobes_of(process), &process->attachments->dormant, is_urgent);
+        remove_at(process, i, is_urgent);
+    }
+    if (!process->attachments->list.count)
+        uprobes_detach(uprobes_of(process), &process->attachments->dormant, is_urgent);
+}
+
+static struct unloaded_file *entry_for(const struct process *process, struct range sites)
+{
+    struct unloaded_file *entries = process->state->unloaded;
+    for (int i = 0; i < UNLOADED_FILES; i++)
+        if (entries[i].first_site == sites.first && entries[i].site_count == sites.count)
+            return &entries[i];
+    /* Dormant probes must be gone before their entry is overwritten. */
+    if (process->attachments->muted_range_count >= UNLOADED_FILES / 2)
+        uprobes_detach(uprobes_of(process), &process->attachments->dormant, true);
+    return &entries[process->attachments->muted_range_count++ % UNLOADED_FILES];
 }
 
 static void mute_sites(const struct process *process, struct range sites)
 {
     struct process_state *state = process->state;
     struct unloaded_file unloaded = {(uint16_t)sites.first, (uint16_t)sites.count, state->unload_count + 1};
-    __atomic_store(&state->unloaded[state->unload_count % UNLOADED_FILES], &unloaded, __ATOMIC_SEQ_CST);
+    __atomic_store(entry_for(process, sites), &unloaded, __ATOMIC_SEQ_CST);
     state->unload_count++;
 }
 
@@ -160,10 +186,11 @@ void attachments_remove_unmapped(const struct process *process, const file_list 
         struct file *file = process->attachments->list.items[i].file;
         if (file_list_has(mapped, file))
             continue;
-        if (file != muted)
+        bool may_come_back = !file_is_stub(file);
+        if (file != muted && may_come_back)
             mute_sites(process, process_plan(process, file)->sites);
         muted = file;
-        remove_at(process, i, true);
+        remove_at(process, i, may_come_back);
     }
 }
 
@@ -175,15 +202,28 @@ void attachments_list_files(const struct process *process, unsigned group, bool 
             vector_push(files, attachment->file);
 }
 
-void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group)
+static void make_dormant(const struct process *process, link_list *links)
+{
+    link_list *dormant = &process->attachments->dormant;
+    if (dormant->count > MAX_DORMANT_LINKS)
+        uprobes_detach(uprobes_of(process), dormant, true);
+    vector_for_each(link, links)
+        vector_push(dormant, *link);
+    vector_free(links);
+}
+
+void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group,
+                                bool are_lifted)
 {
     vector_push(&process->attachments->list,
                 (struct attachment){file_retain(file), group, .is_hooked = true});
     for (size_t i = process->attachments->list.count - 1; i-- > 0;) {
-        const struct attachment *attachment = &process->attachments->list.items[i];
+        struct attachment *attachment = &process->attachments->list.items[i];
         if (attachment->file != file || attachment->group != group)
             continue;
         mute_group(process, file, group);
+        if (are_lifted)
+            make_dormant(process, &attachment->links);
         remove_at(process, i, true);
     }
 }
@@ -216,7 +256,7 @@ void attachments_rebind(struct process *process, pid_t tid,
     attachments->list = (attachment_list){0};
     vector_for_each(attachment, &old)
         if (attachment->is_hooked)
-            attachments_leave_to_hooks(process, attachment->file, attachment->group);
+            attachments_leave_to_hooks(process, attachment->file, attachment->group, false);
     vector_for_each(attachment, &old)
         attach_file(process, attachment->file);
     process->state->ticket = attachments->ticket;

@@ -27,8 +27,12 @@ void attachments_remove_groups(const struct process *process, uint64_t groups, b
 void attachments_remove_unmapped(const struct process *process, const file_list *mapped);
 /* Appends the files in which hooks stand in for the group's probes, or else those that have the probes. */
 void attachments_list_files(const struct process *process, unsigned group, bool are_hooked, file_list *files);
-/* Removes those probes, and keeps them from being placed again. */
-void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group);
+/*
+ * Mutes those probes, and keeps them from being placed again. They are closed at once unless they
+ * `are_lifted` already; see hooks/lifting.h.
+ */
+void attachments_leave_to_hooks(const struct process *process, struct file *file, unsigned group,
+                                bool are_lifted);
 /* Lets them be placed again, in every file. */
 void attachments_take_back_from_hooks(const struct process *process, unsigned group);
 /* Takes the probes out of every file but the system's runtimes, for good. */

@@ -192,7 +192,7 @@ static void postpone(struct uprobes *uprobes, link_list *links)
 
 void uprobes_detach(struct uprobes *uprobes, link_list *links, bool is_urgent)
 {
-    if (is_urgent || uprobes->programs->uprobes.style != UPROBES_CLASSIC)
+    if (is_urgent || !uprobes_are_classic(uprobes))
         close_all(uprobes, links);
     else
         postpone(uprobes, links);
@@ -207,10 +207,14 @@ void uprobes_detach_replaced(struct uprobes *uprobes, link_list *links, bool wer
         postpone(uprobes, links);
 }
 
+bool uprobes_are_classic(const struct uprobes *uprobes)
+{
+    return uprobes->programs->uprobes.style == UPROBES_CLASSIC;
+}
+
 bool uprobes_have_backlog(const struct uprobes *uprobes)
 {
-    return uprobes->closing_count >
-           (uprobes->programs->uprobes.style == UPROBES_CLASSIC ? 0 : CLOSING_THREADS);
+    return uprobes->closing_count > (uprobes_are_classic(uprobes) ? 0 : CLOSING_THREADS);
 }
 
 void uprobes_tidy(struct uprobes *uprobes, bool may_park)

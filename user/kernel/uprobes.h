@@ -27,6 +27,8 @@ void uprobes_detach(struct uprobes *uprobes, link_list *links, bool is_urgent);
  * leave too, so if closing them would hold up the attach that it waits for, that is put off.
  */
 void uprobes_detach_replaced(struct uprobes *uprobes, link_list *links, bool were_bound_to_leader);
+/* Whether each probe is a perf event, as before Linux 6.6. */
+bool uprobes_are_classic(const struct uprobes *uprobes);
 /* Whether probes that were detached a while ago may still be in place, as they are waiting for their turn. */
 bool uprobes_have_backlog(const struct uprobes *uprobes);
 /* Call it now and then, to close what was put off. Less is closed while a thread `may_park` for probes. */

@@ -7,11 +7,13 @@
 #include "control/attachments.h"
 #include "control/heap_sources/source.h"
 #include "control/hooks/installing.h"
+#include "control/hooks/lifting.h"
 #include "control/hooks/restore.h"
 #include "control/hooks/services.h"
 #include "control/placing.h"
 #include "control/probing.h"
 #include "kernel/bpf_clock.h"
+#include "kernel/uprobes.h"
 
 enum {
     MAX_TRIES = 8,
@@ -230,9 +232,13 @@ static void finish_taking_over(struct process *process)
         bpf_clock_now() < hooking->installed.patched_at + LONGEST_OPEN_CALL_NS &&
         !probing_is_out_of_date(process))
         return;
+    unsigned group = hooking->installed.group;
+    bool should_lift = process->settings.is_held && uprobes_are_classic(process->services->kernel->uprobes);
     vector_for_each(file, &hooking->installed.files)
-        attachments_leave_to_hooks(process, *file, hooking->installed.group);
-    if (hooking->installed.group == GROUP_HEAP) {
+        attachments_leave_to_hooks(process, *file, group,
+                                   should_lift &&
+                                       lifting_lift(process, &hooking->installed.stub, *file, group) == 0);
+    if (group == GROUP_HEAP) {
         become_idle(process);
         return;
     }
@@ -369,7 +375,7 @@ static void inherit_part(struct process *child, const struct process *parent, un
         vector_for_each(file, &parents->files)
             vector_push(&files, *file);
     vector_for_each(file, &files)
-        attachments_leave_to_hooks(child, *file, group);
+        attachments_leave_to_hooks(child, *file, group, false);
     vector_free(&files);
 }
 
