@@ -29,7 +29,7 @@ from harness import (
     state_of,
     wait_until,
 )
-from hooks import changed_code
+from hooks import HOOKS, Service, changed_code, hook_mappings
 
 FAULTS = Workload("faults.c")
 OPTIONS = ["--heap", "exact", "--step", "batch"]
@@ -416,6 +416,18 @@ def test_it_runs_without_root_given_capabilities(public_path):
     report(trace).assert_exact()
     assert report(trace).totals("batch") == BATCH
     assert trace.stat().st_uid == NOBODY
+
+
+def test_hooks_take_more_capabilities_and_without_them_nothing_is_mapped(public_path):
+    service, options = Service(), {"trace": public_path / "trace"}
+    held = ["bpf", "perfmon", "sys_ptrace", "dac_read_search", "dac_override"]
+    refused = Recording(*HOOKS, "-p", service.pid, wrapper=as_nobody(*held), **options).wait(OWN_FAILURE)
+    assert "lacks CAP_CHECKPOINT_RESTORE" in refused.stderr
+    assert not hook_mappings(service.do("nudge").pid)
+    wrapper = as_nobody(*held, "checkpoint_restore")
+    recording = attach(service.pid, [*HOOKS, "--heap", "exact"], wrapper=wrapper, **options)
+    service.wait_for_hooks().do("small")
+    assert recording.stop().report.totals("site_small") == (10, 1000, 500)
 
 
 def test_two_more_capabilities_reach_another_users_process(public_path):

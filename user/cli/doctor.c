@@ -51,7 +51,8 @@ static void examine_capabilities(struct examination *exam)
         {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "to trace other users' processes"},
         {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", "to read other users' binaries"},
         {CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", "to probe other users' programs that may move their own code"},
-        {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", "to read binaries that were deleted or replaced"},
+        {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE",
+         "to use hooks, and to read binaries that were deleted or replaced"},
     };
     bool is_admin = capability_is_held(CAP_SYS_ADMIN), lacks_any = false;
     for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {

@@ -1,5 +1,6 @@
 #include "control/hooks/fitness.h"
 
+#include "base/capability.h"
 #include "base/text.h"
 #include "code/address_space.h"
 #include "kernel/sandbox.h"
@@ -43,6 +44,9 @@ static int check_spare_mappings(size_t count)
 
 int fitness_check(const struct process *process, pid_t tid, size_t mapping_count, bool has_stub)
 {
+    /* The stub's files can be opened only through its mappings, and by then the process has been changed. */
+    if (!capability_is_held(CAP_CHECKPOINT_RESTORE) && !capability_is_held(CAP_SYS_ADMIN))
+        return fail(-EPERM, "heapstep lacks CAP_CHECKPOINT_RESTORE");
     vector_for_each(mapping, address_space_mappings(process->address_space))
         if (mapping->file)
             TRY(check_file(mapping->file));
