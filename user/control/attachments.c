@@ -21,7 +21,7 @@ struct attachments {
     attachment_list list;
     uint32_t ticket;   /* of new probes; BPF has another while they are being rebound */
     link_list dormant; /* muted, and without their breakpoints until the next exec */
-    unsigned rebind_count, muted_range_count;
+    unsigned rebind_count;
     uint64_t incomplete_since;
 };
 
@@ -130,29 +130,35 @@ static void remove_at(const struct process *process, size_t index, bool is_urgen
 
 void attachments_remove_groups(const struct process *process, uint64_t groups, bool is_urgent)
 {
+    bool has_removed_probes = false;
     for (size_t i = process->attachments->list.count; i-- > 0;) {
         const struct attachment *attachment = &process->attachments->list.items[i];
         if (!(groups >> attachment->group & 1))
             continue;
-        /* They would keep the breakpoints of any later probe at their addresses in place. */
-        if (attachment->is_hooked || attachment->links.count)
-            uprobes_detach(uprobes_of(process), &process->attachments->dormant, is_urgent);
+        has_removed_probes |= attachment->is_hooked || attachment->links.count;
         remove_at(process, i, is_urgent);
     }
-    if (!process->attachments->list.count)
+    /* Dormant probes would keep the breakpoints of those that have just gone in place. */
+    if (has_removed_probes || !process->attachments->list.count)
         uprobes_detach(uprobes_of(process), &process->attachments->dormant, is_urgent);
 }
 
+/* The one that these sites have already, or else the one that was written longest ago. */
 static struct unloaded_file *entry_for(const struct process *process, struct range sites)
 {
-    struct unloaded_file *entries = process->state->unloaded;
-    for (int i = 0; i < UNLOADED_FILES; i++)
-        if (entries[i].first_site == sites.first && entries[i].site_count == sites.count)
-            return &entries[i];
+    struct unloaded_file *entries = process->state->unloaded, *oldest = entries;
+    int used = 0;
+    for (struct unloaded_file *entry = entries; entry < entries + UNLOADED_FILES; entry++) {
+        if (entry->first_site == sites.first && entry->site_count == sites.count)
+            return entry;
+        used += entry->unload != 0;
+        if (entry->unload < oldest->unload)
+            oldest = entry;
+    }
     /* Dormant probes must be gone before their entry is overwritten. */
-    if (process->attachments->muted_range_count >= UNLOADED_FILES / 2)
+    if (used >= UNLOADED_FILES / 2)
         uprobes_detach(uprobes_of(process), &process->attachments->dormant, true);
-    return &entries[process->attachments->muted_range_count++ % UNLOADED_FILES];
+    return oldest;
 }
 
 static void mute_sites(const struct process *process, struct range sites)

@@ -78,7 +78,7 @@ struct uprobes *uprobes_create(struct programs *programs)
 {
     struct uprobes *uprobes = NEW(struct uprobes);
     uprobes->programs = programs;
-    bool is_classic = programs->uprobes.style == UPROBES_CLASSIC;
+    bool is_classic = uprobes_are_classic(uprobes);
     uprobes->closer = worker_create("closer", is_classic ? CLASSIC_CLOSING_THREADS : CLOSING_THREADS);
     uprobes->max_backlog = is_classic ? MAX_CLASSIC_BACKLOG : CLOSING_THREADS;
     return uprobes;
