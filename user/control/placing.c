@@ -69,9 +69,10 @@ static void report_failure(const struct process *process, const struct file *fil
 
 static void pass_on_warning(const struct process *process, const struct plan_warning *warning)
 {
-    sideband_warn_of_steps(
-        process->services->sideband, warning->is_wrong ? WARN_WRONG_STEPS : figures_of(warning->group),
-        process_step_sources(process)->names[warning->group], warning->kind, warning->text);
+    unsigned scope = warning->is_wrong ? WARN_WRONG_STEPS : figures_of(warning->group);
+    sideband_warn_of_steps(process->services->sideband, warning->is_note ? WARN_ONLY : scope,
+                           process_step_sources(process)->names[warning->group], warning->kind,
+                           warning->text);
 }
 
 /* Returns the groups that it has tried to add. */

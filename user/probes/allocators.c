@@ -3,6 +3,7 @@
 #include "binary/throwing.h"
 #include "probes/allocator_catalog.h"
 #include "probes/planner.h"
+#include "runtimes/runtime.h"
 
 enum {
     MAX_THUNK_CHAIN = 8
@@ -255,4 +256,29 @@ void plan_allocator_spec(struct planner *planner, const struct allocator_spec *s
         else if (!planner->plan->allocator && !planner->domain && !spec->signature.is_free)
             planner->plan->allocator = xstrdup(match->name);
     }
+}
+
+static int try_domain(struct planner *planner, const struct allocator_function *functions, size_t count)
+{
+    if (planner->domain >= MAX_DOMAINS)
+        return fail(-E2BIG, "--allocator names so many domains that there is no room for it");
+    for (size_t i = 0; i < count; i++) {
+        if (!functions[i].symbol)
+            return fail(-ENOENT, "one of its functions was not found");
+        AUTO_FREE char *name = demangle(functions[i].symbol->name);
+        TRY(try_function(planner, &functions[i], name));
+    }
+    return 0;
+}
+
+bool plan_domain(struct planner *planner, const struct allocator_function *functions, size_t count)
+{
+    size_t probe_count = planner->plan->probes.count, allocator_count = planner->plan->allocators.count;
+    if (try_domain(planner, functions, count) >= 0)
+        return true;
+    planner_truncate(planner, probe_count);
+    planner->plan->allocators.count = allocator_count;
+    planner_note(planner, "The allocator %s in %s is not traced: %s.", planner->runtime->domain,
+                 binary_path(planner->binary), error_message());
+    return false;
 }

@@ -3,6 +3,16 @@
 
 #include "probes/request.h"
 
+static void plan_runtime_allocator(struct planner planner, const struct probe_request *request,
+                                   const struct runtime *runtime)
+{
+    if (!runtime->domain || !runtime->is_in(planner.binary))
+        return;
+    planner.runtime = runtime;
+    planner.domain = probe_request_runtime_domain(request, runtime);
+    runtime->plan_allocator(&planner);
+}
+
 static void plan_heap(struct planner *planner, const struct probe_request *request)
 {
     size_t others = planner->plan->probes.count;
@@ -17,6 +27,9 @@ static void plan_heap(struct planner *planner, const struct probe_request *reque
     if (planner->plan->probes.count == others)
         plan_hidden_allocators(planner);
     plan_standard_allocators(planner);
+    vector_for_each(choice, &request->presets)
+        if (probe_request_wants_preset(request, choice))
+            plan_runtime_allocator(*planner, request, choice->runtime);
 }
 
 static void plan_runtime(struct planner *planner)
@@ -44,9 +57,7 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
 
     unsigned group = GROUP_FIRST_STEP;
     vector_for_each(choice, &request->presets) {
-        bool is_wanted =
-            request->has_preset_option ? choice->is_asked_for : !choice->runtime->is_on_request_only;
-        if (is_wanted)
+        if (probe_request_wants_preset(request, choice))
             plan_runtime(&(struct planner){plan, binary, group, choice->runtime});
         group++;
     }

@@ -21,6 +21,15 @@ void planner_warn(struct planner *planner, const char *format, ...)
     va_end(arguments);
 }
 
+void planner_note(struct planner *planner, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    planner_warn_of_kind(planner, NULL, false, format, arguments);
+    va_end(arguments);
+    vector_last(&planner->plan->warnings)->is_note = true;
+}
+
 struct probe *planner_add(struct planner *planner, uint64_t address, enum probe_action action,
                           const char *name)
 {

@@ -23,6 +23,8 @@ struct planner {
 };
 
 PRINTF_LIKE(2) void planner_warn(struct planner *planner, const char *format, ...);
+/* The same for what puts no figure in doubt. */
+PRINTF_LIKE(2) void planner_note(struct planner *planner, const char *format, ...);
 /* `kind` and `is_wrong` are those of a plan_warning. */
 __attribute__((format(printf, 4, 0))) void planner_warn_of_kind(struct planner *planner, const char *kind,
                                                                 bool is_wrong, const char *format,
@@ -74,6 +76,13 @@ void plan_hidden_allocators(struct planner *planner);
 
 void plan_standard_allocators(struct planner *planner);
 void plan_allocator_spec(struct planner *planner, const struct allocator_spec *spec);
+struct allocator_function;
+/*
+ * For a runtime's `plan_allocator`. A domain that lacked one of its functions would show leaks that are none,
+ * so this probes all of them, or none and says why. A symbol may be NULL, if it was not found, and must
+ * otherwise live as long as the plan. A function that cannot throw gets a return probe.
+ */
+bool plan_domain(struct planner *planner, const struct allocator_function *functions, size_t count);
 
 /* system_hooks.c */
 

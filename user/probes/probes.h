@@ -111,6 +111,7 @@ struct plan_warning {
     char *kind; /* the one kind of step that it concerns, as reports name it; NULL for all of its group */
     /* If false, some are missed, so counts and sums are lower bounds. If true, they may also be too high. */
     bool is_wrong;
+    bool is_note; /* it tells of something that is left out whole, so no figure is in doubt */
 };
 
 /* What a runtime that has a tracer has found in a file. */

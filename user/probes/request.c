@@ -109,6 +109,11 @@ static unsigned find_or_add_domain(struct domain_names *domains, const char *nam
     return index;
 }
 
+bool probe_request_wants_preset(const struct probe_request *request, const struct preset_choice *choice)
+{
+    return request->has_preset_option ? choice->is_asked_for : !choice->runtime->is_on_request_only;
+}
+
 struct domain_names probe_request_domains(const struct probe_request *request)
 {
     struct domain_names domains = {0};
@@ -120,7 +125,18 @@ struct domain_names probe_request_domains(const struct probe_request *request)
     vector_for_each(spec, &request->allocators)
         if (spec->domain)
             find_or_add_domain(&domains, spec->domain);
+    /* A number costs nothing, and a trace names a domain only with its first block. */
+    vector_for_each(choice, &request->presets)
+        if (choice->runtime->domain && probe_request_has_standard_allocators(request) &&
+            probe_request_wants_preset(request, choice))
+            find_or_add_domain(&domains, choice->runtime->domain);
     return domains;
+}
+
+unsigned probe_request_runtime_domain(const struct probe_request *request, const struct runtime *runtime)
+{
+    struct domain_names domains = probe_request_domains(request);
+    return find_or_add_domain(&domains, runtime->domain);
 }
 
 unsigned probe_request_domain_of(const struct probe_request *request, const struct allocator_spec *spec)

@@ -20,5 +20,8 @@ struct probe_request {
     VECTOR(struct preset_choice) presets;
 };
 
+bool probe_request_wants_preset(const struct probe_request *request, const struct preset_choice *choice);
+/* The number of a wanted runtime's domain. It is MAX_DOMAINS if --allocator has left no room for it. */
+unsigned probe_request_runtime_domain(const struct probe_request *request, const struct runtime *runtime);
 /* The number of the domain that the spec's functions belong to. */
 unsigned probe_request_domain_of(const struct probe_request *request, const struct allocator_spec *spec);

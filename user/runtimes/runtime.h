@@ -67,6 +67,12 @@ struct runtime {
     const char *signature, *advice_if_stripped;
     const struct runtime_option *option;
     const struct runtime_tracer *tracer;
+    /*
+     * The name of its own allocator, whose blocks are counted beside the heap's. `plan_allocator` hands that
+     * allocator's functions to plan_domain(). They are then caught, sampled and dropped with the heap's.
+     */
+    const char *domain;
+    void (*plan_allocator)(struct planner *planner); /* called only for a file that it is in */
 };
 
 DECLARE_REGISTRY(struct runtime, runtimes);

@@ -18,40 +18,37 @@ static bool stays_mapped(const struct mapping *mapping)
             binary_has_interpreter(file_binary(mapping->file)));
 }
 
-static bool take_pads(struct drafting *drafting, const struct mapping *mapping, unsigned count)
+static bool take_pad(struct drafting *drafting, const struct mapping *mapping, unsigned domain)
 {
-    const struct pad *pads = file_pads(mapping->file, count);
-    for (unsigned i = 0; pads && i < count; i++) {
-        drafting->pads[i] = pads[i];
-        drafting->pads[i].address += mapping->bias;
-        if (drafting->pads[i].address < mapping->start || drafting->pads[i].address >= mapping->end)
-            return false;
-    }
-    return pads != NULL;
+    const struct pad *pads = file_pads(mapping->file, domain + 1);
+    if (!pads)
+        return false;
+    struct pad *pad = &drafting->pads[domain];
+    *pad = pads[domain];
+    pad->address += mapping->bias;
+    return pad->address >= mapping->start && pad->address < mapping->end;
 }
 
-static int choose_pads(struct drafting *drafting, bool can_throw)
+/* A domain gets the same pad whichever others there are, since a library that is loaded later may add one. */
+static int choose_pad(struct drafting *drafting, unsigned domain, bool can_throw)
 {
     struct blueprint *blueprint = drafting->blueprint;
-    unsigned count = MAX(probe_request_domains(drafting->process->settings.options->probes).count, 1U);
     bool is_found = false;
     for (int pass = 0; pass < 2; pass++)
         vector_for_each(mapping, address_space_mappings(drafting->process->address_space))
             if (!is_found && stays_mapped(mapping) && is_c_library(mapping->file) == (pass == 0) &&
                 (pass == 0 || !file_is_system_runtime(mapping->file)))
-                is_found = take_pads(drafting, mapping, count);
+                is_found = take_pad(drafting, mapping, domain);
     if (!is_found && can_throw)
         return fail(-ENOTSUP, "its allocator may throw, and its code has no place from which to call that");
-    for (unsigned i = 0; i < count; i++) {
-        struct pad *pad = &drafting->pads[i];
-        if (!is_found) {
-            *pad = stub_file_layout()->spare_pads[i];
-            pad->address += blueprint->base;
-        }
-        blueprint->marks.pads[i] = pad->address + PAD_CALL_SIZE - 1;
-        vector_push(&drafting->jumps, (struct span){pad->address, pad->address + PAD_SIZE});
-        vector_push(&blueprint->code, (struct placed_code){pad->address, landing_generate_pad()});
+    struct pad *pad = &drafting->pads[domain];
+    if (!is_found) {
+        *pad = stub_file_layout()->spare_pads[domain];
+        pad->address += blueprint->base;
     }
+    blueprint->marks.pads[domain] = pad->address + PAD_CALL_SIZE - 1;
+    vector_push(&drafting->jumps, (struct span){pad->address, pad->address + PAD_SIZE});
+    vector_push(&blueprint->code, (struct placed_code){pad->address, landing_generate_pad()});
     return 0;
 }
 
@@ -87,14 +84,20 @@ static void list_pages(struct blueprint *blueprint, const struct free_space *spa
 static int prepare_for_functions(struct drafting *drafting, const file_list *files)
 {
     bool can_throw = false;
+    unsigned domains = 1;
     vector_for_each(file, files) {
         const struct hook_plan *plan = drafting_plan(drafting, *file);
         if (plan->allocator_obstacle)
             return fail(-ENOTSUP, "%s", plan->allocator_obstacle);
-        vector_for_each(hook, &plan->hooks)
+        vector_for_each(hook, &plan->hooks) {
             can_throw |= hook->allocator->can_throw;
+            domains |= 1U << hook->allocator->domain;
+        }
     }
-    return choose_pads(drafting, can_throw);
+    for (unsigned domain = 0; domain < MAX_DOMAINS; domain++)
+        if (domains >> domain & 1)
+            TRY(choose_pad(drafting, domain, can_throw));
+    return 0;
 }
 
 static int draft(struct drafting *drafting, unsigned group, const file_list *files)
