@@ -26,7 +26,7 @@ TUNING := -fno-tree-slp-vectorize $(if $(X86_GCC),-mmemset-strategy=vector_loop:
 COMPILE = $(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(TUNING) $(CPPFLAGS) $(CFLAGS) -MD -MP
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Ibpf -Ivmlinux \
 	-I$(BUILD)/gen -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers
-LIBS := -lbpf -ldw -lelf -lZydis -liberty -lprotobuf-c -ljson-c -lzstd -lz -lncursesw -ltinfo -lm -pthread
+LIBS := -lbpf -ldw -lelf -lZydis -liberty -lprotobuf-c -ljson-c -lzstd -llzma -lz -lncursesw -ltinfo -lm -pthread
 AGENT_LIBS := -lcurl -lmicrohttpd
 
 PROTOS := $(wildcard proto/*.proto)

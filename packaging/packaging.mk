@@ -40,6 +40,6 @@ $(BUILD)/static/libZydis.a: $(BUILD)/obj/user/binary/arch_x86.o | static-tools
 # It keeps its symbols, since `selftest` probes its own functions.
 $(BUILD)/heapstep-static: $(CLI_OBJECTS) $(LIBRARY_OBJECTS) $(ZYDIS_ARCHIVE) | static-tools
 	@echo "  LINK    $@"
-	$(Q)$(CC) $(LDFLAGS) -static -no-pie -Wl,--strip-debug,--gc-sections $^ $(filter-out -lZydis,$(LIBS)) -llzma -lbz2 -o $@ \
+	$(Q)$(CC) $(LDFLAGS) -static -no-pie -Wl,--strip-debug,--gc-sections $^ $(filter-out -lZydis,$(LIBS)) -lbz2 -o $@ \
 		|| { echo "If eu_tsearch is undefined, that is a fault of elfutils 0.192. Install a later one;" \
 			"on Debian 13, libdw-dev from trixie-backports." >&2; exit 1; }

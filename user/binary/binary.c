@@ -89,6 +89,8 @@ void binary_close(struct binary *binary)
     usdts_destroy(binary->usdts);
     plt_destroy(binary->plt);
     symbols_destroy(binary->symbols);
+    go_table_destroy(binary->go_table);
+    elf_file_close(binary->embedded_file);
     elf_file_close(binary->debug_file);
     elf_file_close(binary->file);
     vector_free(&binary->segments);

@@ -9,7 +9,8 @@
 #define MAX_CFI_WORK (UINT64_C(1) << 30)       /* bytes of call frame instructions run for one file */
 
 enum {
-    MAX_SEGMENTS = 256, /* loadable ones */
+    MAX_EMBEDDED_BYTES = 256 << 20, /* of .gnu_debugdata, after decompression */
+    MAX_SEGMENTS = 256,             /* loadable ones */
     MAX_SYMBOLS = 8 << 20,
     MAX_SYMBOL_NAME_BYTES = 16 << 10,
     MAX_DEMANGLED_BYTES = 4 << 10,

@@ -247,12 +247,31 @@ struct elf_file *debug_file_open_shared(const struct binary *binary, const struc
     return found || !may_download ? found : open_from_debuginfod(build_id);
 }
 
-struct elf_file *debug_file_open_split(const struct binary *binary, const char *folder, const char *name)
+static char *split_path(const struct binary *binary, enum split_place place, const char *folder,
+                        const char *name)
 {
-    AUTO_FREE char *as_built = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder, name);
     AUTO_FREE char *own_folder = folder_of(binary->path);
-    AUTO_FREE char *beside = xasprintf("%s/%s", own_folder, basename(name));
-    return open_below(binary->root_fd, as_built) ?: open_below(binary->root_fd, beside);
+    switch (place) {
+    case SPLIT_PACKAGE_BESIDE:
+        return xasprintf("%s.dwp", binary->path);
+    case SPLIT_PACKAGE_INSTALLED:
+        return xasprintf(DEBUG_FOLDER "%s.dwp", binary->path);
+    case SPLIT_AS_BUILT:
+        return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder, name);
+    case SPLIT_BELOW_BINARY:
+        return xasprintf("%s/%s", own_folder, name);
+    case SPLIT_BESIDE:
+    case SPLIT_PLACE_COUNT:
+        break;
+    }
+    return xasprintf("%s/%s", own_folder, basename(name));
+}
+
+struct elf_file *debug_file_open_split(const struct binary *binary, enum split_place place,
+                                       const char *folder, const char *name)
+{
+    AUTO_FREE char *path = split_path(binary, place, folder, name);
+    return open_below(binary->root_fd, path);
 }
 
 struct debug_info *debug_info_open_source(struct binary *binary)

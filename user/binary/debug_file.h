@@ -12,8 +12,22 @@ const struct elf_file *debug_file_with(struct binary *binary, const char *sectio
 /* What dwz moved out of `file`; or NULL. */
 struct elf_file *debug_file_open_shared(const struct binary *binary, const struct elf_file *file,
                                         bool may_download);
-/* A .dwo or .dwp file, where it was built or else beside the binary; or NULL. */
-struct elf_file *debug_file_open_split(const struct binary *binary, const char *folder, const char *name);
+/*
+ * The places at which a unit of split DWARF may be, in the order to try them. The file there may be of
+ * another build, which only the unit's id shows.
+ */
+enum split_place {
+    SPLIT_PACKAGE_BESIDE,
+    SPLIT_PACKAGE_INSTALLED, /* below /usr/lib/debug */
+    SPLIT_AS_BUILT,
+    SPLIT_BELOW_BINARY, /* by its relative path, as when the build folder has moved */
+    SPLIT_BESIDE,
+    SPLIT_PLACE_COUNT
+};
+
+/* `name` is the unit's .dwo file, and `folder` is where it was built. NULL if nothing is there. */
+struct elf_file *debug_file_open_split(const struct binary *binary, enum split_place place,
+                                       const char *folder, const char *name);
 /* For an open that failed: warns if errno tells of our own shortage. Returns NULL. */
 void *debug_file_unread(const char *path);
 

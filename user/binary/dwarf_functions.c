@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "base/interner.h"
-#include "base/text.h"
 #include "binary/debug_file.h"
 #include "binary/dwarf_search.h"
 
@@ -12,64 +11,17 @@ struct collection {
     struct interner keys; /* in the same order */
 };
 
-/* The entry with all that it inherits from its origins, and the place and parent of the last of them. */
-static struct kept_entry resolve(const struct dwarf_search *search, dwarf_place place)
-{
-    struct kept_entry whole = {0};
-    struct dwarf_entry *sum = &whole.entry;
-    const struct kept_entry *kept;
-    for (int i = 0; i < MAX_ORIGINS && (kept = table_find(&search->entries, place)); i++) {
-        const struct dwarf_entry *entry = &kept->entry;
-        sum->place = place;
-        sum->tag = entry->tag;
-        sum->name = sum->name ?: entry->name;
-        sum->linkage_name = sum->linkage_name ?: entry->linkage_name;
-        sum->type = sum->type ?: entry->type;
-        sum->line = sum->line ?: entry->line;
-        sum->column = sum->column ?: entry->column;
-        sum->is_external |= entry->is_external;
-        sum->is_artificial |= entry->is_artificial;
-        whole.parent = kept->parent;
-        whole.is_selected |= kept->is_selected;
-        whole.is_rust |= kept->is_rust;
-        place = entry->origin;
-    }
-    return whole;
-}
-
-/* gcc gives no linked name to a function that is private to its unit, so that is named by its scopes. */
-static char *name_of(const struct dwarf_search *search, struct kept_entry scope)
-{
-    char *name = NULL;
-    for (int depth = 0; depth < MAX_DWARF_DEPTH; depth++) {
-        const char *linked = dwarf_search_text(search, scope.entry.linkage_name);
-        const char *own = dwarf_search_text(search, scope.entry.name);
-        bool is_mangled = text_starts_with(linked, "_Z") || text_starts_with(linked, "_R");
-        bool is_anonymous = !*own && scope.entry.tag == DW_TAG_namespace;
-        AUTO_FREE char *outer =
-            is_mangled ? demangle(linked) : xstrdup(is_anonymous ? "(anonymous namespace)" : own);
-        AUTO_FREE char *inner = name;
-        name = inner ? xasprintf("%s::%s", outer, inner) : xstrdup(outer);
-        bool has_c_linkage =
-            scope.entry.tag == DW_TAG_subprogram && (scope.entry.is_external || scope.is_rust);
-        if (is_mangled || has_c_linkage || !scope.parent || strlen(name) > MAX_DEMANGLED_BYTES)
-            break;
-        scope = resolve(search, scope.parent);
-    }
-    return name;
-}
-
 /* It is valid until the next call. */
 static struct dwarf_function *function_of(struct collection *collection, const struct dwarf_search *search,
                                           const struct kept_entry *whole)
 {
     const struct dwarf_entry *entry = &whole->entry;
     const char *linked = dwarf_search_text(search, entry->linkage_name);
-    AUTO_FREE char *key = *linked ? xstrdup(linked) : name_of(search, *whole);
+    AUTO_FREE char *key = *linked ? xstrdup(linked) : dwarf_search_name(search, *whole);
     size_t index = interner_add(&collection->keys, key, strlen(key));
     if (index == collection->functions->count)
         vector_push(collection->functions,
-                    (struct dwarf_function){name_of(search, *whole), xstrdup(linked),
+                    (struct dwarf_function){dwarf_search_name(search, *whole), xstrdup(linked),
                                             xstrdup(dwarf_search_text(search, entry->name)),
                                             xstrdup(dwarf_search_text(search, entry->type)),
                                             .is_artificial = entry->is_artificial,
@@ -82,7 +34,7 @@ static struct dwarf_function *function_of(struct collection *collection, const s
 static bool continues_host(const struct dwarf_search *search, const struct inlined_call *call,
                            const struct dwarf_entry *callee)
 {
-    if (resolve(search, call->host).entry.place != callee->place)
+    if (dwarf_search_resolve(search, call->host).entry.place != callee->place)
         return false;
     /* One variant of a constructor or destructor runs another. */
     if (call->origin != call->host_origin)
@@ -94,7 +46,7 @@ static bool continues_host(const struct dwarf_search *search, const struct inlin
 static void collect(struct collection *collection, const struct dwarf_search *search)
 {
     table_for_each(struct kept_entry, kept, &search->entries) {
-        struct kept_entry whole = resolve(search, kept->entry.place);
+        struct kept_entry whole = dwarf_search_resolve(search, kept->entry.place);
         if (!whole.is_selected || kept->entry.tag != DW_TAG_subprogram || kept->entry.is_declaration)
             continue;
         struct dwarf_function *function = function_of(collection, search, &whole);
@@ -102,7 +54,7 @@ static void collect(struct collection *collection, const struct dwarf_search *se
         function->address = function->address ?: kept->entry.low_pc;
     }
     vector_for_each(call, &search->calls) {
-        struct kept_entry whole = resolve(search, call->origin);
+        struct kept_entry whole = dwarf_search_resolve(search, call->origin);
         if (!whole.is_selected || continues_host(search, call, &whole.entry))
             continue;
         struct dwarf_function *function = function_of(collection, search, &whole);
@@ -120,17 +72,26 @@ static int collect_split_file(struct collection *collection, struct binary *bina
     return 0;
 }
 
+static struct elf_file *open_first(struct binary *binary, enum split_place first, enum split_place end,
+                                   const char *folder, const char *name)
+{
+    struct elf_file *file = NULL;
+    for (enum split_place place = first; place < end && !file; place++)
+        file = debug_file_open_split(binary, place, folder, name);
+    return file;
+}
+
 static int collect_split_units(struct collection *collection, struct binary *binary,
                                const struct dwarf_search *search, const struct dwarf_query *query)
 {
-    AUTO_FREE char *package_path = xasprintf("%s.dwp", binary->path);
-    GUARD(elf_file_close) struct elf_file *package = debug_file_open_split(binary, "", package_path);
+    GUARD(elf_file_close) struct elf_file *package = open_first(binary, 0, SPLIT_AS_BUILT, "", "");
     if (package)
         return collect_split_file(collection, binary, package, query);
     vector_for_each(unit, &search->split_units) {
         GUARD(elf_file_close)
-        struct elf_file *file = debug_file_open_split(binary, dwarf_search_text(search, unit->folder),
-                                                      dwarf_search_text(search, unit->split_name));
+        struct elf_file *file =
+            open_first(binary, SPLIT_AS_BUILT, SPLIT_PLACE_COUNT, dwarf_search_text(search, unit->folder),
+                       dwarf_search_text(search, unit->split_name));
         if (file)
             TRY(collect_split_file(collection, binary, file, query));
     }

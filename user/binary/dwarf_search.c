@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "base/text.h"
 #include "binary/debug_file.h"
 
 enum {
@@ -177,15 +178,15 @@ static int compare_places(const void *left, const void *right)
     return COMPARE(*(const dwarf_place *)left, *(const dwarf_place *)right);
 }
 
-static void read_texts(struct pass *pass)
+void dwarf_search_read_texts(struct dwarf_search *search, struct dwarf_stream *stream)
 {
     VECTOR(dwarf_place) places = {0};
-    table_for_each(char *, text, &pass->search->texts)
+    table_for_each(char *, text, &search->texts)
         if (!*text)
             vector_push(&places, table_key_of(text));
     vector_sort(&places, compare_places);
     vector_for_each(place, &places)
-        table_set_pointer(&pass->search->texts, *place, xstrdup(dwarf_stream_text(pass->stream, *place)));
+        table_set_pointer(&search->texts, *place, xstrdup(dwarf_stream_text(stream, *place)));
     vector_free(&places);
 }
 
@@ -204,7 +205,7 @@ int dwarf_search_run(struct dwarf_search *search, struct binary *binary, const s
         has_room = search->entries.count + search->calls.count + search->split_units.count < MAX_KEPT_ENTRIES;
     }
     if (has_room)
-        read_texts(&pass);
+        dwarf_search_read_texts(search, stream);
     dwarf_words_deinit(&pass.words);
     table_free(&pass.last_calls);
     vector_free(&pass.entries);
@@ -227,4 +228,50 @@ void dwarf_search_free(struct dwarf_search *search)
 const char *dwarf_search_text(const struct dwarf_search *search, dwarf_place place)
 {
     return table_find_pointer(&search->texts, place) ?: "";
+}
+
+struct kept_entry dwarf_search_resolve(const struct dwarf_search *search, dwarf_place place)
+{
+    struct kept_entry whole = {0};
+    struct dwarf_entry *sum = &whole.entry;
+    const struct kept_entry *kept;
+    for (int i = 0; i < MAX_ORIGINS && (kept = table_find(&search->entries, place)); i++) {
+        const struct dwarf_entry *entry = &kept->entry;
+        sum->place = place;
+        sum->tag = entry->tag;
+        sum->name = sum->name ?: entry->name;
+        sum->linkage_name = sum->linkage_name ?: entry->linkage_name;
+        sum->type = sum->type ?: entry->type;
+        sum->line = sum->line ?: entry->line;
+        sum->column = sum->column ?: entry->column;
+        sum->is_external |= entry->is_external;
+        sum->is_artificial |= entry->is_artificial;
+        whole.parent = kept->parent;
+        whole.is_selected |= kept->is_selected;
+        whole.is_rust |= kept->is_rust;
+        place = entry->origin;
+    }
+    return whole;
+}
+
+/* gcc gives no linked name to a function that is private to its unit, so that is named by its scopes. */
+char *dwarf_search_name(const struct dwarf_search *search, struct kept_entry scope)
+{
+    char *name = NULL;
+    for (int depth = 0; depth < MAX_DWARF_DEPTH; depth++) {
+        const char *linked = dwarf_search_text(search, scope.entry.linkage_name);
+        const char *own = dwarf_search_text(search, scope.entry.name);
+        bool is_mangled = text_starts_with(linked, "_Z") || text_starts_with(linked, "_R");
+        bool is_anonymous = !*own && scope.entry.tag == DW_TAG_namespace;
+        AUTO_FREE char *outer =
+            is_mangled ? demangle(linked) : xstrdup(is_anonymous ? "(anonymous namespace)" : own);
+        AUTO_FREE char *inner = name;
+        name = inner ? xasprintf("%s::%s", outer, inner) : xstrdup(outer);
+        bool has_c_linkage =
+            scope.entry.tag == DW_TAG_subprogram && (scope.entry.is_external || scope.is_rust);
+        if (is_mangled || has_c_linkage || !scope.parent || strlen(name) > MAX_DEMANGLED_BYTES)
+            break;
+        scope = dwarf_search_resolve(search, scope.parent);
+    }
+    return name;
 }

@@ -40,3 +40,9 @@ int dwarf_search_run(struct dwarf_search *search, struct binary *binary, const s
 void dwarf_search_free(struct dwarf_search *search);
 /* "" if there is none. */
 const char *dwarf_search_text(const struct dwarf_search *search, dwarf_place place);
+/* Reads the strings whose places are in `texts` with NULL. */
+void dwarf_search_read_texts(struct dwarf_search *search, struct dwarf_stream *stream);
+/* The entry with all that it inherits from its origins, and the place and parent of the last of them. */
+struct kept_entry dwarf_search_resolve(const struct dwarf_search *search, dwarf_place place);
+/* Of a resolved entry, with its scopes, as demangle() would give it. The caller frees it. */
+char *dwarf_search_name(const struct dwarf_search *search, struct kept_entry scope);

@@ -32,19 +32,21 @@ enum {
 
 /* A .dwp file joins the sections of many .dwo files. This is where one unit's parts of them begin. */
 struct contribution {
-    uint64_t abbreviations, string_offsets;
+    uint64_t abbreviations, string_offsets, ranges;
 };
 
 struct dwarf_stream {
     struct section_reader *sections[FILE_COUNT][SECTION_COUNT];
     bool is_split;
     struct table contributions; /* by the unit's offset */
+    struct table unit_offsets;  /* in a .dwp file, by the unit's id */
 
     /* The unit that is being read. */
     unsigned file, offset_size;
     uint64_t unit_offset, next_unit_offset, string_offsets_base, address_base;
     struct bytes unit, rest;
     uint32_t depth;
+    struct dwarf_extent extent;
 
     struct dwarf_abbreviations abbreviations;
     dwarf_place abbreviations_place;
@@ -68,18 +70,32 @@ static void read_package_index(struct dwarf_stream *stream, const struct elf_fil
     GUARD(section_reader_close) struct section_reader *reader = section_reader_open(file, ".debug_cu_index");
     struct bytes index = section_reader_at(reader, 0, MAX_SECTION_BYTES);
     uint64_t columns = number_at(index, 1, 4), units = number_at(index, 2, 4);
-    bytes_skip(&index, 16 + number_at(index, 3, 4) * 12);
+    uint64_t slots = number_at(index, 3, 4);
+    bytes_skip(&index, 16);
+    struct bytes ids = index, rows = index;
+    bytes_skip(&rows, slots * 8);
+    bytes_skip(&index, slots * 12);
+    VECTOR(uint64_t) unit_offsets = {0}; /* by row */
     for (uint64_t row = 1; columns && row <= units && row * columns < (size_t)(index.end - index.start) / 4;
          row++) {
-        uint64_t offsets[DW_SECT_STR_OFFSETS + 1] = {0};
+        uint64_t offsets[DW_SECT_RNGLISTS + 1] = {0};
         for (uint64_t column = 0; column < columns; column++) {
             uint64_t id = number_at(index, column, 4);
             if (id < ARRAY_SIZE(offsets))
                 offsets[id] = number_at(index, row * columns + column, 4);
         }
         *(struct contribution *)table_insert(&stream->contributions, offsets[DW_SECT_INFO], NULL) =
-            (struct contribution){offsets[DW_SECT_ABBREV], offsets[DW_SECT_STR_OFFSETS]};
+            (struct contribution){offsets[DW_SECT_ABBREV], offsets[DW_SECT_STR_OFFSETS],
+                                  offsets[DW_SECT_RNGLISTS]};
+        vector_push(&unit_offsets, offsets[DW_SECT_INFO]);
     }
+    for (uint64_t slot = 0; unit_offsets.count && slot < slots; slot++) {
+        uint64_t row = number_at(rows, slot, 4);
+        if (row && row <= unit_offsets.count)
+            *(uint64_t *)table_insert(&stream->unit_offsets, number_at(ids, slot, 8), NULL) =
+                unit_offsets.items[row - 1];
+    }
+    vector_free(&unit_offsets);
 }
 
 struct dwarf_stream *dwarf_stream_open(const struct elf_file *file, const struct elf_file *shared)
@@ -91,7 +107,10 @@ struct dwarf_stream *dwarf_stream_open(const struct elf_file *file, const struct
                                                      [SECTION_STR_OFFSETS] = "str_offsets",
                                                      [SECTION_ADDR] = "addr"};
     struct dwarf_stream *stream = NEW(struct dwarf_stream);
-    stream->is_split = !elf_file_has_section(file, ".debug_info");
+    /* An object file from -gsplit-dwarf=single has its skeleton too. */
+    stream->is_split = elf_file_has_section(file, ".debug_info.dwo") &&
+                       (file->header.e_type == ET_REL || !elf_file_has_section(file, ".debug_info"));
+    stream->unit_offsets = TABLE_OF(uint64_t);
     stream->contributions = TABLE_OF(struct contribution);
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         AUTO_FREE char *name = xasprintf(".debug_%s%s", names[i], stream->is_split ? ".dwo" : "");
@@ -110,6 +129,7 @@ void dwarf_stream_close(struct dwarf_stream *stream)
         for (size_t i = 0; i < SECTION_COUNT; i++)
             section_reader_close(stream->sections[file][i]);
     table_free(&stream->contributions);
+    table_free(&stream->unit_offsets);
     dwarf_abbreviations_free(&stream->abbreviations);
     free(stream);
 }
@@ -202,6 +222,8 @@ static void read_root(struct dwarf_stream *stream, struct dwarf_unit *unit)
                 unit->language = (unsigned)value;
             else if (attribute->name == DW_AT_str_offsets_base)
                 stream->string_offsets_base = value;
+            else if (attribute->name == DW_AT_GNU_dwo_id)
+                unit->split_id = value;
             else if (attribute->name == DW_AT_addr_base)
                 stream->address_base = value;
             else if (pass && attribute->name == DW_AT_comp_dir)
@@ -228,7 +250,7 @@ static bool load_abbreviations(struct dwarf_stream *stream, uint64_t offset)
 }
 
 /* Returns false for a unit that holds no code, or that cannot be read. */
-static bool read_header(struct dwarf_stream *stream)
+static bool read_header(struct dwarf_stream *stream, struct dwarf_unit *unit)
 {
     struct bytes *rest = &stream->rest;
     uint64_t version = bytes_take_number(rest, 2), type = DW_UT_compile, address_size = 0;
@@ -239,9 +261,12 @@ static bool read_header(struct dwarf_stream *stream)
     uint64_t abbreviations = bytes_take_number(rest, stream->offset_size);
     if (version < 5)
         address_size = bytes_take_number(rest, 1);
-    if (type == DW_UT_skeleton || type == DW_UT_split_compile)
-        bytes_skip(rest, sizeof(uint64_t)); /* the id that the two share */
     const struct contribution *packaged = table_find(&stream->contributions, stream->unit_offset);
+    *unit = (struct dwarf_unit){.version = (unsigned)version,
+                                .offset_size = stream->offset_size,
+                                .packaged_ranges = packaged ? packaged->ranges : 0};
+    if (type == DW_UT_skeleton || type == DW_UT_split_compile)
+        unit->split_id = bytes_take_number(rest, sizeof(uint64_t));
     /* A split unit does not say where its string offsets begin: just after their header, if they have one. */
     stream->string_offsets_base =
         (packaged ? packaged->string_offsets : 0) + (version >= 5 ? 2 * (uint64_t)stream->offset_size : 0);
@@ -275,15 +300,26 @@ bool dwarf_stream_next_unit(struct dwarf_stream *stream, struct dwarf_unit *unit
 {
     for (;; stream->file++, stream->next_unit_offset = 0) {
         while (load_unit(stream)) {
-            if (!read_header(stream))
+            if (!read_header(stream, unit))
                 continue;
-            *unit = (struct dwarf_unit){0};
             read_root(stream, unit);
             return true;
         }
         if (stream->file == SHARED_FILE)
             return false;
     }
+}
+
+bool dwarf_stream_find_split_unit(struct dwarf_stream *stream, uint64_t id, struct dwarf_unit *unit)
+{
+    const uint64_t *offset = table_find(&stream->unit_offsets, id);
+    if (!stream->is_split || (stream->unit_offsets.count && !offset))
+        return false;
+    stream->next_unit_offset = offset ? *offset : 0;
+    while (dwarf_stream_next_unit(stream, unit))
+        if (unit->split_id == id)
+            return true;
+    return false;
 }
 
 static void read_attribute(struct dwarf_stream *stream, const struct dwarf_attribute *attribute,
@@ -311,8 +347,16 @@ static void read_attribute(struct dwarf_stream *stream, const struct dwarf_attri
         entry->has_indexed_pc = attribute->form != DW_FORM_addr;
         entry->has_low_pc = entry->has_code = true;
         break;
+    case DW_AT_high_pc:
+        stream->extent.size = attribute->form == DW_FORM_addr ? value - entry->low_pc : value;
+        break;
     case DW_AT_ranges:
-        entry->has_code = true;
+        stream->extent.ranges = value;
+        stream->extent.has_indexed_ranges = attribute->form == DW_FORM_rnglistx;
+        stream->extent.has_ranges = entry->has_code = true;
+        break;
+    case DW_AT_call_file:
+        stream->extent.call_file = (uint32_t)value;
         break;
     case DW_AT_decl_line:
     case DW_AT_call_line:
@@ -359,6 +403,7 @@ bool dwarf_stream_next_entry(struct dwarf_stream *stream, struct dwarf_entry *en
                 start++;
             *entry = (struct dwarf_entry){place_in_unit(stream, start), .depth = depth,
                                           .least_depth = least_depth, .tag = abbreviation->tag};
+            stream->extent = (struct dwarf_extent){0};
             for (size_t i = 0; i < abbreviation->attribute_count; i++)
                 read_attribute(stream, attribute_of(stream, abbreviation, i), entry);
             return true;
@@ -369,6 +414,11 @@ bool dwarf_stream_next_entry(struct dwarf_stream *stream, struct dwarf_entry *en
             for (size_t i = 0; i < abbreviation->attribute_count; i++)
                 dwarf_take_value(&stream->rest, attribute_of(stream, abbreviation, i));
     }
+}
+
+const struct dwarf_extent *dwarf_stream_extent(const struct dwarf_stream *stream)
+{
+    return &stream->extent;
 }
 
 bool dwarf_stream_is_in_unit(const struct dwarf_stream *stream, dwarf_place place)

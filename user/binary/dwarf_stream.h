@@ -22,8 +22,18 @@ struct dwarf_entry {
     bool has_code, has_low_pc, has_indexed_pc, is_declaration, is_external, is_artificial;
 };
 
+/* The rest of what an entry says of its code, as it is written. Few readers need it. */
+struct dwarf_extent {
+    uint64_t size;   /* from its low_pc */
+    uint64_t ranges; /* the offset of a list of them, or its index */
+    uint32_t call_file;
+    bool has_ranges, has_indexed_ranges;
+};
+
 struct dwarf_unit {
-    unsigned language;
+    unsigned language, version, offset_size;
+    uint64_t split_id;              /* which a skeleton and its split unit share */
+    uint64_t packaged_ranges;       /* where its part of a .dwp file's range lists begins */
     dwarf_place split_name, folder; /* of the .dwo file that has the unit's entries, if any */
 };
 
@@ -35,8 +45,12 @@ void dwarf_stream_close(struct dwarf_stream *stream);
 DEFINE_GUARD(struct dwarf_stream *, dwarf_stream_close)
 
 bool dwarf_stream_next_unit(struct dwarf_stream *stream, struct dwarf_unit *unit);
+/* For a stream that has just been opened: goes to the split unit with that id, if the file has it. */
+bool dwarf_stream_find_split_unit(struct dwarf_stream *stream, uint64_t id, struct dwarf_unit *unit);
 /* The unit's next function, inlined call, namespace or class. */
 bool dwarf_stream_next_entry(struct dwarf_stream *stream, struct dwarf_entry *entry);
+/* Of the entry that was read last. */
+const struct dwarf_extent *dwarf_stream_extent(const struct dwarf_stream *stream);
 bool dwarf_stream_is_in_unit(const struct dwarf_stream *stream, dwarf_place place);
 /* Where an entry of this unit starts. False if it does not say, or the unit is a split one. */
 bool dwarf_stream_address(struct dwarf_stream *stream, const struct dwarf_entry *entry, uint64_t *address);

@@ -18,6 +18,9 @@ struct binary {
     /* Each of these is read on first use, by the source file of its name. */
     struct elf_file *debug_file;
     bool has_sought_debug_file;
+    struct elf_file *embedded_file;
+    bool has_sought_embedded_file;
+    struct go_table *go_table;
     struct symbols *symbols;
     struct plt *plt;
     struct usdts *usdts;
@@ -31,6 +34,7 @@ struct binary {
 const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address, unsigned flags);
 
 void symbols_destroy(struct symbols *symbols);
+void go_table_destroy(struct go_table *table);
 void plt_destroy(struct plt *plt);
 void usdts_destroy(struct usdts *usdts);
 void cfi_destroy(struct cfi *cfi);

@@ -5,8 +5,10 @@
 #include "base/table.h"
 #include "binary/cfi.h"
 #include "binary/debug_file.h"
+#include "binary/go_table.h"
 #include "binary/intervals.h"
 #include "binary/plt.h"
+#include "binary/split_unit.h"
 
 enum {
     NO_SCOPE = -1,
@@ -23,15 +25,18 @@ struct scope {
 struct unit {
     VECTOR(struct scope) scopes;
     intervals by_address;
-    intervals by_position; /* of the entries inside each scope, in libdw's memory */
+    intervals by_position;    /* of the entries inside each scope, in libdw's memory */
+    struct split_unit *split; /* what a skeleton leaves to another file, if that was found */
 };
 
 struct source {
+    struct binary *binary;
     struct debug_info *debug_info;
     VECTOR(Dwarf_Die) unit_dies;
     intervals unit_ranges;
     struct table units; /* by their Dwarf_CU */
     size_t range_count;
+    char *missing_split_file; /* the first */
 };
 
 void source_destroy(struct source *source)
@@ -42,12 +47,14 @@ void source_destroy(struct source *source)
         vector_free(&(*unit)->scopes);
         vector_free(&(*unit)->by_address);
         vector_free(&(*unit)->by_position);
+        split_unit_destroy((*unit)->split);
         free(*unit);
     }
     table_free(&source->units);
     vector_free(&source->unit_dies);
     vector_free(&source->unit_ranges);
     debug_info_close(source->debug_info);
+    free(source->missing_split_file);
     free(source);
 }
 
@@ -72,6 +79,7 @@ static struct source *source_of(struct binary *binary)
     if (binary->source)
         return binary->source;
     struct source *source = binary->source = NEW(struct source);
+    source->binary = binary;
     source->units = TABLE_OF(struct unit *);
     source->debug_info = debug_info_open_source(binary);
     Dwarf_CU *unit = NULL;
@@ -134,7 +142,15 @@ static const struct unit *unit_of(struct source *source, Dwarf_Die *die)
     table_set_pointer(&source->units, (uintptr_t)die->cu, unit);
     Dwarf_Die root;
     uintptr_t last = 0;
-    if (dwarf_diecu(die, &root, NULL, NULL))
+    if (!dwarf_diecu(die, &root, NULL, NULL))
+        return unit;
+    const char *split_name = split_unit_file_name(&root);
+    if (split_name)
+        unit->split = split_unit_read(source->binary, source->debug_info, &root);
+    if (split_name && !unit->split && !source->missing_split_file)
+        source->missing_split_file = xstrndup(split_name, PATH_MAX);
+    /* Even a skeleton may have the inlined calls, as with clang's -fsplit-dwarf-inlining. */
+    if (!unit->split)
         index_children(source, unit, &root, NO_SCOPE, 0, &last);
     intervals_sort(&unit->by_address);
     intervals_sort(&unit->by_position);
@@ -239,14 +255,27 @@ static void set_place_of_address(struct source_frame *frame, Dwarf_Die *unit_die
         set_place(frame, unit_die, dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line);
 }
 
-static void set_place_of_call(struct source_frame *frame, Dwarf_Die *unit_die, Dwarf_Die *call)
+/* Appends an inlined function with the place that `outer` has, which then becomes that of the call. */
+static void leave_inlined(source_frames *frames, char *function, struct source_frame *outer,
+                          Dwarf_Die *unit_die, Dwarf_Word call_file, Dwarf_Word call_line)
 {
+    vector_push(frames, (struct source_frame){function, TAKE(outer->file), outer->line});
+    outer->line = 0;
     Dwarf_Files *files;
     size_t count;
-    Dwarf_Word file = number_attribute(call, DW_AT_call_file, UINT64_MAX);
-    if (dwarf_getsrcfiles(unit_die, &files, &count) == 0 && file < count)
-        set_place(frame, unit_die, dwarf_filesrc(files, file, NULL, NULL),
-                  number_attribute(call, DW_AT_call_line, 0));
+    if (dwarf_getsrcfiles(unit_die, &files, &count) == 0 && call_file < count)
+        set_place(outer, unit_die, dwarf_filesrc(files, call_file, NULL, NULL), call_line);
+}
+
+/* The files of a split unit's calls are those of its skeleton's line table. */
+static void add_split_inlined(const struct split_unit *unit, Dwarf_Die *skeleton, uint64_t address,
+                              source_frames *frames, struct source_frame *outer)
+{
+    const struct split_scope *scope = split_unit_scope_at(unit, address);
+    for (; scope && scope->is_inlined; scope = split_unit_parent(unit, scope))
+        leave_inlined(frames, xstrdup(scope->name), outer, skeleton, scope->call_file, scope->call_line);
+    if (scope && !outer->function)
+        outer->function = xstrdup(scope->name);
 }
 
 /* Appends the inlined frames. `outer` gets the place in the real function, and its name if it lacks one. */
@@ -259,6 +288,8 @@ static void add_inlined(struct source *source, uint64_t address, source_frames *
     Dwarf_Die unit_die = source->unit_dies.items[unit_range->value];
     set_place_of_address(outer, &unit_die, address);
     const struct unit *unit = unit_of(source, &unit_die);
+    if (unit->split)
+        add_split_inlined(unit->split, &unit_die, address, frames, outer);
     const struct interval *innermost = intervals_find(&unit->by_address, address);
     for (int index = innermost ? (int)innermost->value : NO_SCOPE; index != NO_SCOPE;) {
         struct scope scope = unit->scopes.items[index];
@@ -266,10 +297,9 @@ static void add_inlined(struct source *source, uint64_t address, source_frames *
             outer->function = outer->function ?: qualified_name(source, scope.die);
             return;
         }
-        vector_push(frames,
-                    (struct source_frame){qualified_name(source, scope.die), TAKE(outer->file), outer->line});
-        outer->line = 0;
-        set_place_of_call(outer, &unit_die, &scope.die);
+        leave_inlined(frames, qualified_name(source, scope.die), outer, &unit_die,
+                      number_attribute(&scope.die, DW_AT_call_file, UINT64_MAX),
+                      number_attribute(&scope.die, DW_AT_call_line, 0));
         index = scope.parent;
     }
 }
@@ -291,6 +321,9 @@ static const struct symbol *sizeless_symbol_around(struct binary *binary, uint64
 
 char *source_symbol_name(struct binary *binary, uint64_t address)
 {
+    struct go_function in_go;
+    if (go_function_at(binary, address, &in_go))
+        return xstrndup(in_go.name, MAX_DEMANGLED_BYTES);
     const char *callee = plt_stub_name(binary, address);
     if (callee) {
         AUTO_FREE char *name = demangle(callee);
@@ -301,8 +334,26 @@ char *source_symbol_name(struct binary *binary, uint64_t address)
     return symbol ? symbol_name(symbol) : NULL;
 }
 
+/* Go's own table says all that its DWARF would, is quicker to read, and is never stripped. */
+static bool add_go_frames(struct binary *binary, uint64_t address, source_frames *frames)
+{
+    struct go_function function;
+    if (!go_function_at(binary, address, &function))
+        return false;
+    for (int depth = 0; address && depth < MAX_DWARF_DEPTH; depth++) {
+        struct go_place place = go_function_place(&function, address);
+        vector_push(frames,
+                    (struct source_frame){xstrndup(place.function, MAX_DEMANGLED_BYTES),
+                                          place.file ? xstrndup(place.file, PATH_MAX) : NULL, place.line});
+        address = place.inlined_at;
+    }
+    return true;
+}
+
 void source_lookup(struct binary *binary, uint64_t address, source_frames *frames)
 {
+    if (add_go_frames(binary, address, frames))
+        return;
     struct source_frame outer = {source_symbol_name(binary, address)};
     if (!plt_contains(binary, address))
         add_inlined(source_of(binary), address, frames, &outer);
@@ -310,6 +361,11 @@ void source_lookup(struct binary *binary, uint64_t address, source_frames *frame
         vector_push(frames, outer);
     else
         free(outer.file);
+}
+
+const char *source_missing_split_file(const struct binary *binary)
+{
+    return binary->source ? binary->source->missing_split_file : NULL;
 }
 
 void source_frames_free(source_frames *frames)

@@ -15,6 +15,8 @@ typedef VECTOR(struct source_frame) source_frames;
 /* Appends the functions at `address`, innermost first; none if no symbol covers it. */
 void source_lookup(struct binary *binary, uint64_t address, source_frames *frames);
 void source_frames_free(source_frames *frames);
+/* The first .dwo file that a lookup has needed and not found; or NULL. It lives as long as the binary. */
+const char *source_missing_split_file(const struct binary *binary);
 /* The outermost of those, from symbols alone, which is quick. NULL if there is none. The caller frees it. */
 char *source_symbol_name(struct binary *binary, uint64_t address);
 /* Where the function around `address` starts, by the call frame information; 0 if that does not say. */
