@@ -41,8 +41,15 @@ static __always_inline bool is_under_way(__u64 progress, __u64 id)
     return request_id(progress) == id && request_stage(progress) <= REQUEST_TAKEN;
 }
 
-static __always_inline bool are_all_holders_blocked(const struct hold_control *holds)
+/*
+ * This function and holders_on_this_cpu() are global, so that the verifier checks them apart and takes their
+ * results as unknown. Inlined, they made it go through the wait once for each set of holders, in each of nine
+ * programs, which was half of the time to start.
+ */
+__noinline int are_all_holders_blocked(const struct hold_control *holds)
 {
+    if (!holds)
+        return true;
     bool is_one_free = false;
 #pragma unroll
     for (__u32 i = 0; i < MAX_HOLDERS; i++)
@@ -64,8 +71,10 @@ static long spin_many(__u32 round, struct spin *spin)
 }
 
 /* A bit for each. There can be several, once a CPU has gone offline. */
-static __always_inline __u32 holders_on_this_cpu(const struct hold_control *holds)
+__noinline __u32 holders_on_this_cpu(const struct hold_control *holds)
 {
+    if (!holds)
+        return 0;
     __u32 cpu = bpf_get_smp_processor_id(), found = 0;
 #pragma unroll
     for (__u32 i = 0; i < MAX_HOLDERS; i++)
