@@ -7,6 +7,7 @@
 #include "binary/instruction.h"
 
 struct cfi {
+    struct elf_file *adopted_file; /* if libdw reads another handle's, and not the binary's own */
     struct cfi_table tables[CFI_SOURCE_COUNT];
     bool has_read[CFI_SOURCE_COUNT];
     struct debug_info *debug_info;
@@ -23,7 +24,21 @@ void cfi_destroy(struct cfi *cfi)
     for (size_t i = 0; i < CFI_SOURCE_COUNT; i++)
         vector_free(&cfi->tables[i].functions);
     table_free(&cfi->exception_tables);
+    elf_file_close(cfi->adopted_file);
     free(cfi);
+}
+
+void cfi_adopt(struct binary *binary, struct binary *other)
+{
+    if (binary->cfi || !other->cfi)
+        return;
+    binary->cfi = TAKE(other->cfi);
+    binary->cfi->adopted_file = TAKE(other->file);
+}
+
+static const struct elf_file *file_of(const struct binary *binary)
+{
+    return binary->cfi->adopted_file ?: binary->file;
 }
 
 /* 0 for the variable-length forms, which no linker uses for addresses. */
@@ -204,7 +219,7 @@ uint64_t cfi_exception_table(struct binary *binary, uint64_t function_start)
     if (!cfi->has_read_exception_tables) {
         cfi->has_read_exception_tables = true;
         cfi->exception_tables = TABLE_OF(uint64_t);
-        if (has_entries && elf_file_find_section(binary->file, ".eh_frame", &section))
+        if (has_entries && elf_file_find_section(file_of(binary), ".eh_frame", &section))
             visit_entries(binary, &section, section_data(&section), true, add_exception_table,
                           &cfi->exception_tables);
     }
@@ -250,5 +265,5 @@ void cfi_release_cache(struct binary *binary)
     if (!table || !table->handle)
         return;
     dwarf_cfi_end(table->handle);
-    table->handle = dwarf_getcfi_elf(binary->file->elf);
+    table->handle = dwarf_getcfi_elf(file_of(binary)->elf);
 }

@@ -28,5 +28,7 @@ Dwarf_Frame *cfi_frame_at(struct binary *binary, uint64_t address);
 bool cfi_frame_base(Dwarf_Frame *frame, unsigned *number, int64_t *offset);
 /* Whether the stack pointer is known to differ from what it was at the function's entry. */
 bool cfi_is_inside_frame(struct binary *binary, uint64_t address);
+/* Takes over what another handle of the file has read, which is then fit only to be closed. */
+void cfi_adopt(struct binary *binary, struct binary *other);
 /* Frees what libdw keeps of each entry that it has read. */
 void cfi_release_cache(struct binary *binary);

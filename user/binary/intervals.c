@@ -2,6 +2,12 @@
 
 #include <stdbool.h>
 
+#include "base/radix_sort.h"
+
+enum {
+    FEW_INTERVALS = 1000
+};
+
 void intervals_add(intervals *set, uint64_t start, uint64_t end, size_t value)
 {
     if (start < end)
@@ -24,18 +30,26 @@ static size_t first_covering(const intervals *set, size_t position, uint64_t add
     return position;
 }
 
+static bool is_sorted(const intervals *set)
+{
+    for (size_t i = 1; i < set->count; i++)
+        if (compare_intervals(&set->items[i - 1], &set->items[i]) > 0)
+            return false;
+    return true;
+}
+
 void intervals_sort(intervals *set)
 {
-    bool is_sorted = true;
-    for (size_t i = 1; i < set->count && is_sorted; i++)
-        is_sorted = compare_intervals(&set->items[i - 1], &set->items[i]) <= 0;
-    if (!is_sorted)
+    /* A large file has a million functions, which this is enough for, since no two start together. */
+    if (set->count > FEW_INTERVALS && !is_sorted(set))
+        radix_sort(set->items, set->count, sizeof(*set->items), 0);
+    if (!is_sorted(set))
         vector_sort(set, compare_intervals);
     for (size_t i = 0; i < set->count; i++)
         set->items[i].enclosing = (uint32_t)first_covering(set, i, set->items[i].start);
 }
 
-const struct interval *intervals_find(const intervals *set, uint64_t address)
+static size_t count_starting_by(const intervals *set, uint64_t address)
 {
     size_t low = 0, high = set->count;
     while (low < high) {
@@ -45,6 +59,20 @@ const struct interval *intervals_find(const intervals *set, uint64_t address)
         else
             high = middle;
     }
-    size_t position = first_covering(set, low, address);
+    return low;
+}
+
+size_t intervals_first_from(const intervals *set, uint64_t address)
+{
+    size_t first = count_starting_by(set, address);
+    for (size_t position = first_covering(set, first, address); position;
+         position = first_covering(set, set->items[first].enclosing, address))
+        first = position - 1;
+    return first;
+}
+
+const struct interval *intervals_find(const intervals *set, uint64_t address)
+{
+    size_t position = first_covering(set, count_starting_by(set, address), address);
     return position ? &set->items[position - 1] : NULL;
 }

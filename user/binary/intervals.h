@@ -17,4 +17,6 @@ typedef VECTOR(struct interval) intervals;
 void intervals_add(intervals *set, uint64_t start, uint64_t end, size_t value);
 /* Call it after the last addition. Of equal ranges, the one with the highest value is the innermost. */
 void intervals_sort(intervals *set);
+/* The index of the first that covers the address, or else of the first after it. */
+size_t intervals_first_from(const intervals *set, uint64_t address);
 const struct interval *intervals_find(const intervals *set, uint64_t address);

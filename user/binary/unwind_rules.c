@@ -7,6 +7,10 @@
 #include "binary/instruction.h"
 #include "binary/unwind_inferred.h"
 
+enum {
+    PART_WORK_SHARE = 64 /* of a file's bound, since a part is converted while the rings wait to be read */
+};
+
 struct location {
     enum {
         LOCATION_UNDEFINED,
@@ -20,7 +24,8 @@ struct location {
 struct conversion {
     const struct architecture *architecture;
     unwind_rows *rows;
-    uint64_t work;
+    uint64_t start, end; /* of the code that is wanted */
+    uint64_t work, work_limit;
     bool fp_was_on_stack; /* earlier in this function */
 };
 
@@ -141,11 +146,11 @@ static void convert_function(struct conversion *conversion, Dwarf_CFI *handle,
 {
     conversion->fp_was_on_stack = false;
     /* libdw runs the function's instructions from their start for each row. */
-    for (uint64_t address = start, end; address < function->end; address = end) {
+    for (uint64_t address = start, end; address < MIN(function->end, conversion->end); address = end) {
         AUTO_FREE Dwarf_Frame *frame = NULL;
         bool is_signal;
         conversion->work += function->value;
-        if (function->value > MAX_CFI_ENTRY_BYTES || conversion->work > MAX_CFI_WORK ||
+        if (function->value > MAX_CFI_ENTRY_BYTES || conversion->work > conversion->work_limit ||
             dwarf_cfi_addrframe(handle, address, &frame) != 0) {
             append_row(conversion->rows, address, unsupported);
             break;
@@ -161,7 +166,10 @@ static void convert_function(struct conversion *conversion, Dwarf_CFI *handle,
 static void convert_table(struct conversion *conversion, const struct cfi_table *table)
 {
     uint64_t done = 0;
-    vector_for_each(function, &table->functions) {
+    const intervals *functions = &table->functions;
+    for (size_t i = intervals_first_from(functions, conversion->start);
+         i < functions->count && functions->items[i].start < conversion->end; i++) {
+        const struct interval *function = &functions->items[i];
         if (function->end > done && conversion->rows->count <= MAX_UNWIND_ROWS)
             convert_function(conversion, table->handle, function, MAX(function->start, done));
         done = MAX(done, function->end);
@@ -207,22 +215,26 @@ static void lay_over_known(struct binary *binary, unwind_rows *rows, bool overri
     lay_over(rows, &known);
 }
 
-static void lay_over_inferred(struct binary *binary, unwind_rows *rows)
+static void lay_over_inferred(struct binary *binary, unwind_rows *rows, uint64_t start, uint64_t end)
 {
     size_t count;
     const struct known_range *ranges = unwind_inferred_ranges(binary, &count);
     unwind_rows inferred = {0};
     for (size_t i = 0; i < count; i++) {
+        if (ranges[i].end <= start || ranges[i].start >= end)
+            continue;
         append_row(&inferred, ranges[i].start, ranges[i].rule);
         append_row(&inferred, ranges[i].end, (struct unwind_rule){0});
     }
     lay_over(rows, &inferred);
 }
 
-int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
+/* The rows are right from `start` to `end`, and may reach further. */
+static void convert(struct binary *binary, uint64_t start, uint64_t end, uint64_t work_limit,
+                    unwind_rows *rows)
 {
     unwind_rows layer = {0};
-    struct conversion conversion = {.architecture = binary->architecture, .rows = &layer};
+    struct conversion conversion = {binary->architecture, &layer, start, end, .work_limit = work_limit};
     rows->count = 0;
     lay_over_known(binary, rows, true);
     for (enum cfi_source source = 0; source < CFI_SOURCE_COUNT; source++) {
@@ -230,12 +242,58 @@ int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
         lay_over(rows, &layer);
     }
     lay_over_known(binary, rows, false);
-    lay_over_inferred(binary, rows);
+    lay_over_inferred(binary, rows, start, end);
+}
+
+int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
+{
+    convert(binary, 0, UINT64_MAX, MAX_CFI_WORK, rows);
     cfi_release_cache(binary);
     if (rows->count <= MAX_UNWIND_ROWS)
         return 0;
     vector_free(rows);
     return fail(-EFBIG, "%s has over 16 million unwind rules", binary->path);
+}
+
+void unwind_rules_convert_part(struct binary *binary, uint64_t start, uint64_t end, unwind_rows *rows)
+{
+    unwind_rows all = {0};
+    convert(binary, start, end, MAX_CFI_WORK / PART_WORK_SHARE, &all);
+    rows->count = 0;
+    vector_push(rows, (struct unwind_row){start});
+    vector_for_each(row, &all) {
+        if (row->address <= start)
+            rows->items[0].rule = row->rule;
+        else if (row->address < end)
+            vector_push(rows, *row);
+    }
+    vector_free(&all);
+}
+
+void unwind_rules_prepare(struct binary *binary)
+{
+    unwind_rows none = {0};
+    convert(binary, 0, 0, 0, &none);
+    vector_free(&none);
+}
+
+void unwind_rules_adopt(struct binary *binary, struct binary *prepared)
+{
+    cfi_adopt(binary, prepared);
+    binary_close(prepared);
+}
+
+bool unwind_rules_code_range(const struct binary *binary, uint64_t *start, uint64_t *end)
+{
+    *start = UINT64_MAX;
+    *end = 0;
+    vector_for_each(segment, &binary->segments) {
+        if (segment->p_flags & PF_X) {
+            *start = MIN(*start, segment->p_vaddr);
+            *end = MAX(*end, segment->p_vaddr + segment->p_filesz);
+        }
+    }
+    return *start < *end;
 }
 
 static size_t section_size(const struct elf_file *file, const char *name)
