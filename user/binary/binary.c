@@ -22,27 +22,30 @@ static void read_segments(struct binary *binary)
     }
 }
 
-static const char *read_soname(const struct elf_file *file)
+static char *read_soname(const struct elf_file *file)
 {
     struct section section;
-    if (!elf_file_find_section_of_type(file, SHT_DYNAMIC, &section))
-        return "";
+    GElf_Shdr strings;
+    if (!elf_file_find_section_of_type(file, SHT_DYNAMIC, &section) ||
+        !elf_file_find_strings(file, &section, &strings))
+        return xstrdup("");
     Elf_Data *data = section_data(&section);
     GElf_Dyn entry;
     for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++)
         if (entry.d_tag == DT_SONAME)
-            return strings_at(elf_file_strings(file, section.header.sh_link), entry.d_un.d_val);
-    return "";
+            return elf_file_read_string(file, &strings, entry.d_un.d_val);
+    return xstrdup("");
 }
 
 /* Takes over `file`, which may be NULL after a failure. */
-static struct binary *create(struct elf_file *file, const char *path, int root_fd)
+static struct binary *create(struct elf_file *file, const char *path, int root_fd, struct symbols *shared)
 {
     if (!file)
         return NULL;
     GUARD(binary_close) struct binary *binary = NEW(struct binary);
     binary->file = file;
     binary->path = xstrdup(path);
+    binary->symbols = shared ? symbols_share(shared) : symbols_create();
     binary->root_fd = root_fd < 0 ? -1 : fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
     if (root_fd >= 0 && binary->root_fd < 0) {
         errno = -fail_errno("cannot keep the root folder of %s open", path);
@@ -65,17 +68,18 @@ struct binary *binary_open(int fd, const char *path, int root_fd)
         errno = fail(ENOEXEC, "%s is built for another architecture", path);
         return NULL;
     }
-    return create(file, path, root_fd);
+    return create(file, path, root_fd, NULL);
 }
 
 struct binary *binary_open_memory(const void *image, size_t size, const char *name)
 {
-    return create(elf_file_open_memory(image, size, name), name, -1);
+    return create(elf_file_open_memory(image, size, name), name, -1, NULL);
 }
 
 struct binary *binary_reopen(const struct binary *binary)
 {
-    return create(elf_file_reopen(binary->file, binary->path), binary->path, binary->root_fd);
+    return create(elf_file_reopen(binary->file, binary->path), binary->path, binary->root_fd,
+                  binary->symbols);
 }
 
 void binary_close(struct binary *binary)
@@ -88,13 +92,14 @@ void binary_close(struct binary *binary)
     cfi_destroy(binary->cfi);
     usdts_destroy(binary->usdts);
     plt_destroy(binary->plt);
-    symbols_destroy(binary->symbols);
+    symbols_release(binary->symbols);
     go_table_destroy(binary->go_table);
     elf_file_close(binary->embedded_file);
     elf_file_close(binary->debug_file);
     elf_file_close(binary->file);
     vector_free(&binary->segments);
     close_guard(&binary->root_fd);
+    free(binary->soname);
     free(binary->path);
     free(binary);
 }

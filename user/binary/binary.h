@@ -1,6 +1,6 @@
 /*
  * One ELF file, untrusted. Addresses are those of its own symbol table unless called file offsets.
- * A binary belongs to one thread; binary_reopen() gives another thread its own.
+ * A binary belongs to one thread; binary_reopen() gives another thread its own, with the same symbols.
  */
 #pragma once
 
@@ -51,11 +51,28 @@ struct symbol {
     bool is_local, is_weak, is_old_version;
 };
 
-/* Defined symbols from .dynsym, .symtab and a local debug file, by address. Read on first use. */
+/* A vector. It is spelled out, as base/vector.h would clash with libiberty's header in demangle.c. */
+typedef struct {
+    const struct symbol **items;
+    size_t count, capacity;
+} symbol_list;
+
+/*
+ * Defined symbols from .dynsym, .symtab and a local debug file, by address. This brings every name into
+ * memory, which for a large C++ library is hundreds of megabytes; the functions that follow do not.
+ */
 const struct symbol *binary_symbols(struct binary *binary, size_t *count);
+/* Those whose names contain the word, by address. It reads through all the names in the file. */
+symbol_list binary_symbols_with(struct binary *binary, const char *word);
+/* The same, but it reads nothing, and so may leave out mangled C++ names. Those of C and Rust are all there.
+ */
+symbol_list binary_plain_symbols_with(struct binary *binary, const char *word);
+void symbol_list_free(symbol_list *list);
 /* Prefers an exported symbol, in its default version. */
 const struct symbol *binary_find_symbol(struct binary *binary, const char *name);
 const struct symbol *binary_function_at(struct binary *binary, uint64_t address);
+/* The next best name of the same address, or NULL. */
+const struct symbol *binary_next_alias(struct binary *binary, const struct symbol *symbol);
 /* Whether the only functions with symbols are the exported ones. */
 bool binary_is_stripped(struct binary *binary);
 bool binary_imports(struct binary *binary, const char *name);

@@ -189,6 +189,22 @@ Elf_Data *section_data(const struct section *section)
     return data && data->d_buf && data->d_size ? data : NULL;
 }
 
+bool elf_file_find_strings(const struct elf_file *file, const struct section *table, GElf_Shdr *strings)
+{
+    return table->header.sh_size <= MAX_SECTION_BYTES && !(table->header.sh_flags & SHF_COMPRESSED) &&
+           gelf_getshdr(elf_getscn(file->elf, table->header.sh_link), strings) &&
+           strings->sh_type == SHT_STRTAB && strings->sh_size <= MAX_SECTION_BYTES;
+}
+
+char *elf_file_read_string(const struct elf_file *file, const GElf_Shdr *strings, uint64_t offset)
+{
+    char text[MAX_SYMBOL_NAME_BYTES];
+    size_t size = offset < strings->sh_size ? elf_file_read(file, strings->sh_offset + offset, text,
+                                                            MIN(strings->sh_size - offset, sizeof(text)))
+                                            : 0;
+    return xstrdup(size && memchr(text, 0, size) ? text : "");
+}
+
 struct strings elf_file_strings(const struct elf_file *file, size_t section_index)
 {
     struct section section = {.handle = elf_getscn(file->elf, section_index)};

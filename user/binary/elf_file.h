@@ -39,6 +39,11 @@ bool elf_file_has_section(const struct elf_file *file, const char *name);
 /* NULL if it is empty, unreadable or too large. */
 Elf_Data *section_data(const struct section *section);
 
+/* Finds the string table that a table links to, without reading either. False if one is unfit to be read. */
+bool elf_file_find_strings(const struct elf_file *file, const struct section *table, GElf_Shdr *strings);
+/* Reads just the one. "" if it is out of range, or too long for a name. The caller frees it. */
+char *elf_file_read_string(const struct elf_file *file, const GElf_Shdr *strings, uint64_t offset);
+
 /* A string table that ends in a NUL. */
 struct strings {
     const char *text;

@@ -1,6 +1,6 @@
 #include "binary/plt.h"
 
-#include "base/table.h"
+#include "base/radix_sort.h"
 #include "base/text.h"
 #include "binary/instruction.h"
 #include "binary/intervals.h"
@@ -8,12 +8,21 @@
 enum {
     MAX_ALIASES = 16,
     STUB_SIZE = 16,
-    SHORT_STUB_SIZE = 8
+    SHORT_STUB_SIZE = 8,
+    RELOCATIONS_PER_READ = 4096
+};
+
+/* A word of the global offset table. */
+struct slot {
+    uint64_t address;
+    uint64_t symbol; /* its number in .dynsym, or the address of an indirect function's resolver */
+    char *name;      /* read on first use */
+    bool is_indirect;
 };
 
 struct plt {
-    intervals sections; /* each with the size of its stubs */
-    struct table slot_names;
+    intervals sections;        /* each with the size of its stubs */
+    VECTOR(struct slot) slots; /* by address */
     bool has_read_slots;
 };
 
@@ -22,7 +31,9 @@ void plt_destroy(struct plt *plt)
     if (!plt)
         return;
     vector_free(&plt->sections);
-    table_free(&plt->slot_names);
+    vector_for_each(slot, &plt->slots)
+        free(slot->name);
+    vector_free(&plt->slots);
     free(plt);
 }
 
@@ -37,7 +48,6 @@ static struct plt *plt_of(struct binary *binary)
     if (binary->plt)
         return binary->plt;
     struct plt *plt = binary->plt = NEW(struct plt);
-    plt->slot_names = TABLE_OF(const char *);
     for (struct section section = {0}; elf_file_next_section(binary->file, &section);) {
         const GElf_Shdr *header = &section.header;
         /* Static executables have short stubs, and do not say so. */
@@ -59,63 +69,104 @@ bool plt_contains(struct binary *binary, uint64_t address)
 /* An indirect function has a relocation with no name, only the address of its resolver. */
 static const char *indirect_function_name(struct binary *binary, uint64_t resolver)
 {
-    size_t count;
-    const struct symbol *symbols = binary_symbols(binary, &count),
-                        *symbol = binary_function_at(binary, resolver);
-    for (int i = 0;
-         i < MAX_ALIASES && symbol && symbol + i < symbols + count && symbol[i].address == resolver; i++)
-        if (symbol[i].is_ifunc)
-            return symbol[i].name;
+    const struct symbol *symbol = binary_function_at(binary, resolver);
+    for (int i = 0; i < MAX_ALIASES && symbol && symbol->address == resolver; i++) {
+        if (symbol->is_ifunc)
+            return symbol->name;
+        symbol = binary_next_alias(binary, symbol);
+    }
     return "";
 }
 
-static void read_relocations(struct binary *binary, const struct section *section)
+static char *read_symbol_name(const struct elf_file *file, uint64_t number)
 {
     struct section table;
-    bool has_table = elf_file_find_section_of_type(binary->file, SHT_DYNSYM, &table);
-    Elf_Data *relocations = section_data(section), *symbols = has_table ? section_data(&table) : NULL;
-    struct strings names = elf_file_strings(binary->file, has_table ? table.header.sh_link : 0);
-    GElf_Rela relocation;
-    for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-        const char *name = "";
-        GElf_Sym symbol;
-        switch (GELF_R_TYPE(relocation.r_info)) {
-        case R_X86_64_JUMP_SLOT:
-        case R_X86_64_GLOB_DAT:
-        case R_AARCH64_JUMP_SLOT:
-        case R_AARCH64_GLOB_DAT:
-            if (gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
-                name = strings_at(names, symbol.st_name);
-            break;
-        case R_X86_64_IRELATIVE:
-        case R_AARCH64_IRELATIVE:
-            name = indirect_function_name(binary, (uint64_t)relocation.r_addend);
-            break;
-        default:
-            break;
-        }
-        if (*name && strnlen(name, MAX_SYMBOL_NAME_BYTES) < MAX_SYMBOL_NAME_BYTES)
-            table_set_pointer(&binary->plt->slot_names, relocation.r_offset, (void *)name);
+    GElf_Shdr strings;
+    Elf64_Sym symbol;
+    if (!elf_file_find_section_of_type(file, SHT_DYNSYM, &table) ||
+        !elf_file_find_strings(file, &table, &strings) || number >= table.header.sh_size / sizeof(symbol) ||
+        elf_file_read(file, table.header.sh_offset + number * sizeof(symbol), &symbol, sizeof(symbol)) !=
+            sizeof(symbol))
+        return xstrdup("");
+    return elf_file_read_string(file, &strings, symbol.st_name);
+}
+
+static const char *name_of(struct binary *binary, struct slot *slot)
+{
+    if (!slot->name)
+        slot->name = slot->is_indirect ? xstrdup(indirect_function_name(binary, slot->symbol))
+                                       : read_symbol_name(binary->file, slot->symbol);
+    return slot->name;
+}
+
+static void add_slot(struct plt *plt, const Elf64_Rela *relocation)
+{
+    switch (ELF64_R_TYPE(relocation->r_info)) {
+    case R_X86_64_JUMP_SLOT:
+    case R_X86_64_GLOB_DAT:
+    case R_AARCH64_JUMP_SLOT:
+    case R_AARCH64_GLOB_DAT:
+        vector_push(&plt->slots, (struct slot){relocation->r_offset, ELF64_R_SYM(relocation->r_info)});
+        break;
+    case R_X86_64_IRELATIVE:
+    case R_AARCH64_IRELATIVE:
+        vector_push(&plt->slots,
+                    (struct slot){relocation->r_offset, (uint64_t)relocation->r_addend, .is_indirect = true});
+        break;
+    default:
+        break;
     }
+}
+
+/* In parts, as a large library has tens of megabytes of relocations, and few are of slots. */
+static void read_relocations(struct binary *binary, const GElf_Shdr *section)
+{
+    AUTO_FREE Elf64_Rela *batch = xreallocarray(NULL, RELOCATIONS_PER_READ, sizeof(*batch));
+    for (uint64_t done = 0; done < section->sh_size;) {
+        size_t count = elf_file_read(binary->file, section->sh_offset + done, batch,
+                                     MIN(section->sh_size - done, RELOCATIONS_PER_READ * sizeof(*batch))) /
+                       sizeof(*batch);
+        if (!count)
+            return;
+        for (size_t i = 0; i < count; i++)
+            add_slot(binary->plt, &batch[i]);
+        done += count * sizeof(*batch);
+    }
+}
+
+static struct plt *plt_with_slots(struct binary *binary)
+{
+    struct plt *plt = plt_of(binary);
+    if (plt->has_read_slots)
+        return plt;
+    plt->has_read_slots = true;
+    for (struct section section = {0}; elf_file_next_section(binary->file, &section);)
+        if (section.header.sh_type == SHT_RELA && section.header.sh_size <= MAX_SECTION_BYTES &&
+            (strcmp(section.name, ".rela.plt") == 0 || strcmp(section.name, ".rela.dyn") == 0))
+            read_relocations(binary, &section.header);
+    radix_sort(plt->slots.items, plt->slots.count, sizeof(struct slot), 0);
+    return plt;
+}
+
+static int compare_to_slot(const void *address, const void *slot)
+{
+    return COMPARE(*(const uint64_t *)address, ((const struct slot *)slot)->address);
 }
 
 const char *plt_slot_name(struct binary *binary, uint64_t slot)
 {
-    struct plt *plt = plt_of(binary);
-    if (!plt->has_read_slots)
-        for (struct section section = {0}; elf_file_next_section(binary->file, &section);)
-            if (section.header.sh_type == SHT_RELA &&
-                (strcmp(section.name, ".rela.plt") == 0 || strcmp(section.name, ".rela.dyn") == 0))
-                read_relocations(binary, &section);
-    plt->has_read_slots = true;
-    return table_find_pointer(&plt->slot_names, slot);
+    struct plt *plt = plt_with_slots(binary);
+    struct slot *found =
+        plt->slots.count ? bsearch(&slot, plt->slots.items, plt->slots.count, sizeof(*found), compare_to_slot)
+                         : NULL;
+    return found && *name_of(binary, found) ? found->name : NULL;
 }
 
 bool plt_has_slot_for(struct binary *binary, const char *name)
 {
-    plt_slot_name(binary, 0); /* which reads them */
-    table_for_each(const char *, slot_name, &binary->plt->slot_names)
-        if (strcmp(*slot_name, name) == 0)
+    struct plt *plt = plt_with_slots(binary);
+    vector_for_each(slot, &plt->slots)
+        if (strcmp(name_of(binary, slot), name) == 0)
             return true;
     return false;
 }

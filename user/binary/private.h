@@ -12,7 +12,7 @@ struct binary {
     char *path;
     int root_fd;
     VECTOR(GElf_Phdr) segments; /* the loadable ones */
-    const char *soname;
+    char *soname;
     bool has_interpreter, has_thread_locals, is_go;
 
     /* Each of these is read on first use, by the source file of its name. */
@@ -33,7 +33,9 @@ struct binary {
 /* The loadable segment with all of these PF_* flags whose file contents hold the address. */
 const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address, unsigned flags);
 
-void symbols_destroy(struct symbols *symbols);
+struct symbols *symbols_create(void);
+struct symbols *symbols_share(struct symbols *symbols);
+void symbols_release(struct symbols *symbols);
 void go_table_destroy(struct go_table *table);
 void plt_destroy(struct plt *plt);
 void usdts_destroy(struct usdts *usdts);

@@ -1,252 +1,229 @@
-#include "base/table.h"
-#include "binary/debug_file.h"
+/* Looks symbols up. All the handles of a file share them, so that each thread does not read them again. */
+#include "base/thread.h"
 #include "binary/intervals.h"
-#include "binary/private.h"
-
-enum {
-    VERSION_HIDDEN = 0x8000
-};
-
-struct entry {
-    struct symbol symbol;
-    uint64_t name_hash;
-    uint32_t name_length;
-};
+#include "binary/symbol_index.h"
 
 struct symbols {
-    VECTOR(struct entry) entries; /* by address; of aliases, the best name first */
-    struct symbol *list;          /* the same, as callers see them */
-    VECTOR(char *) copied_names;
-    VECTOR(const char *) imports;
-    struct table by_name; /* to indexes; names with one hash take the keys that follow it */
+    pthread_mutex_t lock;
+    unsigned handles;
+    /* These do not change once they are read. */
+    struct symbol_index index;
     intervals functions;
-    uint64_t name_bytes;
+    /* A hash table by name, whose chains run by address. Positions count from 1. */
+    uint32_t *first_in_chain, *next_in_chain;
+    size_t chain_count;
+
+    /* The entries as callers see them. Each is filled in on first use, so most of its pages stay untouched.
+     */
+    struct symbol *list;
+    VECTOR(char *) read_names;
+    bool is_list_whole;
 };
 
-void symbols_destroy(struct symbols *symbols)
+struct symbols *symbols_create(void)
 {
-    if (!symbols)
+    struct symbols *symbols = NEW(struct symbols);
+    *symbols = (struct symbols){PTHREAD_MUTEX_INITIALIZER, 1};
+    return symbols;
+}
+
+struct symbols *symbols_share(struct symbols *symbols)
+{
+    __atomic_add_fetch(&symbols->handles, 1, __ATOMIC_RELAXED);
+    return symbols;
+}
+
+void symbols_release(struct symbols *symbols)
+{
+    if (!symbols || __atomic_sub_fetch(&symbols->handles, 1, __ATOMIC_ACQ_REL))
         return;
-    vector_for_each(name, &symbols->copied_names)
+    vector_for_each(name, &symbols->read_names)
         free(*name);
-    vector_free(&symbols->copied_names);
-    vector_free(&symbols->entries);
-    vector_free(&symbols->imports);
+    vector_free(&symbols->read_names);
     vector_free(&symbols->functions);
-    table_free(&symbols->by_name);
+    symbol_index_deinit(&symbols->index);
+    free(symbols->first_in_chain);
+    free(symbols->next_in_chain);
     free(symbols->list);
     free(symbols);
 }
 
-static bool names_a_place(const GElf_Sym *raw, const char *name)
+static void chain_names(struct symbols *symbols)
 {
-    unsigned type = GELF_ST_TYPE(raw->st_info);
-    if (raw->st_shndx == SHN_ABS || raw->st_shndx == SHN_COMMON || raw->st_size > UINT64_MAX - raw->st_value)
-        return false;
-    /* arm64 marks code and data with "$x" and "$d". */
-    return type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_OBJECT ||
-           (type == STT_NOTYPE && *name != '$');
-}
-
-static void add_symbol(struct symbols *symbols, const GElf_Sym *raw, const char *name, bool is_dynamic,
-                       bool is_old_version)
-{
-    size_t length = strnlen(name, MAX_SYMBOL_NAME_BYTES);
-    symbols->name_bytes += length;
-    if (!length || length == MAX_SYMBOL_NAME_BYTES)
-        return;
-    if (raw->st_shndx == SHN_UNDEF) {
-        if (is_dynamic)
-            vector_push(&symbols->imports, name);
-        return;
+    size_t count = symbols->index.entries.count;
+    for (symbols->chain_count = 1; symbols->chain_count < count / 4;)
+        symbols->chain_count *= 2;
+    symbols->first_in_chain = xcalloc(symbols->chain_count, sizeof(uint32_t));
+    symbols->next_in_chain = xcalloc(count, sizeof(uint32_t));
+    for (size_t i = count; i > 0; i--) {
+        uint64_t hash = symbols->index.entries.items[i - 1].name_hash;
+        uint32_t *first = &symbols->first_in_chain[hash & (symbols->chain_count - 1)];
+        symbols->next_in_chain[i - 1] = *first;
+        *first = (uint32_t)i;
     }
-    if (!names_a_place(raw, name))
-        return;
-    const char *version = is_dynamic ? NULL : memchr(name + 1, '@', length - 1);
-    if (version) {
-        is_old_version = version[1] != '@';
-        length = (size_t)(version - name);
-        vector_push(&symbols->copied_names, xstrndup(name, length));
-        name = *vector_last(&symbols->copied_names);
-    }
-    unsigned type = GELF_ST_TYPE(raw->st_info);
-    bool is_local = GELF_ST_BIND(raw->st_info) == STB_LOCAL;
-    struct symbol symbol = {.name = name,
-                            .address = raw->st_value,
-                            .size = raw->st_size,
-                            .is_function = type == STT_FUNC || type == STT_GNU_IFUNC,
-                            .is_exported = is_dynamic && !is_local,
-                            .is_ifunc = type == STT_GNU_IFUNC,
-                            .is_local = is_local,
-                            .is_weak = GELF_ST_BIND(raw->st_info) == STB_WEAK,
-                            .is_old_version = is_old_version};
-    vector_push(&symbols->entries, (struct entry){symbol, hash_bytes(name, length), (uint32_t)length});
-}
-
-static void add_table(struct symbols *symbols, const struct elf_file *file, unsigned type)
-{
-    struct section table, version_table;
-    if (!file || !elf_file_find_section_of_type(file, type, &table))
-        return;
-    bool is_dynamic = type == SHT_DYNSYM;
-    Elf_Data *data = section_data(&table), *versions = NULL;
-    if (is_dynamic && elf_file_find_section_of_type(file, SHT_GNU_versym, &version_table))
-        versions = section_data(&version_table);
-    struct strings names = elf_file_strings(file, table.header.sh_link);
-    GElf_Sym raw;
-    for (int i = 1; i < MAX_SYMBOLS && symbols->name_bytes < MAX_SECTION_BYTES && gelf_getsym(data, i, &raw);
-         i++) {
-        GElf_Versym version = 0;
-        gelf_getversym(versions, i, &version);
-        add_symbol(symbols, &raw, strings_at(names, raw.st_name), is_dynamic, version & VERSION_HIDDEN);
-    }
-}
-
-/* Lower is better: what a lookup by name should find. */
-static unsigned binding_rank(const struct entry *entry)
-{
-    return entry->symbol.is_old_version * 4U + !entry->symbol.is_exported * 2U + entry->symbol.is_local;
-}
-
-/* Lower is better: what a person would call this address. */
-static uint64_t alias_rank(const struct entry *entry)
-{
-    const struct symbol *symbol = &entry->symbol;
-    bool is_reserved = symbol->name[0] == '_' && symbol->name[1] != 'Z';
-    uint64_t rank = !symbol->is_function * 4U + !symbol->size * 2U + symbol->is_ifunc;
-    return ((rank * 8 + binding_rank(entry)) * 2 + is_reserved) * MAX_SYMBOL_NAME_BYTES + entry->name_length;
-}
-
-static int compare_entries(const void *left_item, const void *right_item)
-{
-    const struct entry *left = left_item, *right = right_item;
-    if (left->symbol.address != right->symbol.address)
-        return COMPARE(left->symbol.address, right->symbol.address);
-    return COMPARE(alias_rank(left), alias_rank(right)) ?: strcmp(left->symbol.name, right->symbol.name);
-}
-
-/* .symtab repeats .dynsym, which was read first and knows more. */
-static void drop_repeats(struct symbols *symbols)
-{
-    struct table seen = TABLE_OF(uint32_t);
-    size_t kept = 0;
-    vector_for_each(entry, &symbols->entries) {
-        bool is_new;
-        uint32_t *index = table_insert(&seen, entry->name_hash ^ hash_mix(entry->symbol.address), &is_new);
-        if (!is_new) {
-            symbols->entries.items[*index].symbol.is_old_version &=
-                entry->symbol.is_old_version || !entry->symbol.is_exported;
-            continue;
-        }
-        *index = (uint32_t)kept;
-        symbols->entries.items[kept++] = *entry;
-    }
-    symbols->entries.count = kept;
-    table_free(&seen);
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
 static struct symbols *symbols_of(struct binary *binary)
 {
-    if (binary->symbols)
-        return binary->symbols;
-    struct symbols *symbols = binary->symbols = NEW(struct symbols);
-    symbols->by_name = TABLE_OF(uint32_t);
-    add_table(symbols, binary->file, SHT_DYNSYM);
-    add_table(symbols, binary->file, SHT_SYMTAB);
-    add_table(symbols, debug_file_local(binary), SHT_SYMTAB);
-    drop_repeats(symbols);
-    vector_sort(&symbols->entries, compare_entries);
-    vector_sort(&symbols->imports, compare_names);
-    symbols->list = xcalloc(symbols->entries.count, sizeof(*symbols->list));
-    for (size_t i = 0; i < symbols->entries.count; i++) {
-        const struct symbol *symbol = &symbols->entries.items[i].symbol;
-        symbols->list[i] = *symbol;
+    struct symbols *symbols = binary->symbols;
+    LOCKED(&symbols->lock);
+    if (symbols->list)
+        return symbols;
+    symbol_index_init(&symbols->index, binary);
+    const struct symbol_entry *entries = symbols->index.entries.items;
+    for (size_t i = 0; i < symbols->index.entries.count; i++) {
+        uint64_t address = entries[i].address;
         /* A symbol without a size is known to cover its first byte only. */
-        if (symbol->is_function && (i == 0 || symbols->list[i - 1].address != symbol->address))
-            intervals_add(&symbols->functions, symbol->address, symbol->address + MAX(symbol->size, 1), i);
+        if (entries[i].is_function && (i == 0 || entries[i - 1].address != address))
+            intervals_add(&symbols->functions, address, address + MAX(entries[i].size, 1), i);
     }
     intervals_sort(&symbols->functions);
+    chain_names(symbols);
+    symbols->list = xcalloc(symbols->index.entries.count, sizeof(*symbols->list));
     return symbols;
+}
+
+/* `name` is NULL, unless the caller has just read it. */
+static const struct symbol *symbol_at(struct symbols *symbols, size_t position, const char *name)
+{
+    LOCKED(&symbols->lock);
+    struct symbol *symbol = &symbols->list[position];
+    if (symbol->name)
+        return symbol;
+    const struct symbol_entry *entry = &symbols->index.entries.items[position];
+    if (!entry->is_held)
+        vector_push(&symbols->read_names, name ? xstrndup(name, entry->name_length)
+                                               : symbol_index_read_name(&symbols->index, entry));
+    *symbol = (struct symbol){.name = entry->is_held ? symbols->index.held_names.items + entry->name_offset
+                                                     : *vector_last(&symbols->read_names),
+                              .address = entry->address,
+                              .size = entry->size,
+                              .is_function = entry->is_function,
+                              .is_exported = entry->is_exported,
+                              .is_ifunc = entry->is_ifunc,
+                              .is_local = entry->is_local,
+                              .is_weak = entry->is_weak,
+                              .is_old_version = entry->is_old_version};
+    return symbol;
+}
+
+struct search {
+    struct symbols *symbols;
+    const char *word;
+    symbol_list *found;
+};
+
+static void consider(void *context, size_t position, const char *name)
+{
+    const struct search *search = context;
+    if (strstr(name, search->word))
+        vector_push(search->found, symbol_at(search->symbols, position, name));
+}
+
+static int compare_positions(const void *left, const void *right)
+{
+    return COMPARE(*(const struct symbol *const *)left, *(const struct symbol *const *)right);
+}
+
+symbol_list binary_plain_symbols_with(struct binary *binary, const char *word)
+{
+    symbol_list found = {0};
+    struct search search = {symbols_of(binary), word, &found};
+    const struct symbol_index *index = &search.symbols->index;
+    for (size_t i = 0; i < index->entries.count; i++)
+        if (index->entries.items[i].is_held)
+            consider(&search, i, index->held_names.items + index->entries.items[i].name_offset);
+    return found;
+}
+
+symbol_list binary_symbols_with(struct binary *binary, const char *word)
+{
+    symbol_list found = binary_plain_symbols_with(binary, word);
+    size_t held = found.count;
+    symbol_index_read_names(&binary->symbols->index, consider,
+                            &(struct search){binary->symbols, word, &found});
+    if (found.count > held)
+        vector_sort(&found, compare_positions);
+    return found;
+}
+
+void symbol_list_free(symbol_list *list)
+{
+    vector_free(list);
 }
 
 const struct symbol *binary_symbols(struct binary *binary, size_t *count)
 {
-    const struct symbols *symbols = symbols_of(binary);
-    *count = symbols->entries.count;
+    struct symbols *symbols = symbols_of(binary);
+    if (!__atomic_load_n(&symbols->is_list_whole, __ATOMIC_ACQUIRE)) {
+        symbol_list all = binary_symbols_with(binary, "");
+        symbol_list_free(&all);
+        __atomic_store_n(&symbols->is_list_whole, true, __ATOMIC_RELEASE);
+    }
+    *count = symbols->index.entries.count;
     return symbols->list;
 }
 
 bool binary_is_stripped(struct binary *binary)
 {
-    size_t count;
-    const struct symbol *symbols = binary_symbols(binary, &count);
-    for (size_t i = 0; i < count; i++)
-        if (symbols[i].is_function && !symbols[i].is_exported)
+    vector_for_each(entry, &symbols_of(binary)->index.entries)
+        if (entry->is_function && !entry->is_exported)
             return false;
     return true;
-}
-
-/* The slot of that name, or else NULL and in `key` the place for it. */
-static uint32_t *find_name(const struct symbols *symbols, const char *name, uint64_t *key)
-{
-    for (uint32_t *index; (index = table_find(&symbols->by_name, *key)); ++*key)
-        if (strcmp(symbols->list[*index].name, name) == 0)
-            return index;
-    return NULL;
-}
-
-static void index_names(struct symbols *symbols)
-{
-    for (uint32_t i = 0; i < symbols->entries.count; i++) {
-        const struct entry *entry = &symbols->entries.items[i];
-        uint64_t key = entry->name_hash;
-        uint32_t *index = find_name(symbols, entry->symbol.name, &key);
-        if (!index)
-            *(uint32_t *)table_insert(&symbols->by_name, key, NULL) = i;
-        else if (binding_rank(entry) < binding_rank(&symbols->entries.items[*index]))
-            *index = i;
-    }
 }
 
 const struct symbol *binary_find_symbol(struct binary *binary, const char *name)
 {
     struct symbols *symbols = symbols_of(binary);
-    if (!symbols->by_name.count)
-        index_names(symbols);
-    uint64_t key = hash_bytes(name, strlen(name));
-    const uint32_t *index = find_name(symbols, name, &key);
-    return index ? &symbols->list[*index] : NULL;
+    uint64_t hash = symbol_name_hash(name, strlen(name));
+    const struct symbol *best = NULL;
+    unsigned best_rank = UINT_MAX;
+    for (uint32_t next = symbols->first_in_chain[hash & (symbols->chain_count - 1)]; next;
+         next = symbols->next_in_chain[next - 1]) {
+        const struct symbol_entry *entry = &symbols->index.entries.items[next - 1];
+        if (entry->name_hash != hash || symbol_binding_rank(entry) >= best_rank)
+            continue;
+        const struct symbol *symbol = symbol_at(symbols, next - 1, NULL);
+        if (strcmp(symbol->name, name) == 0) {
+            best = symbol;
+            best_rank = symbol_binding_rank(entry);
+        }
+    }
+    return best;
 }
 
 const struct symbol *binary_function_at(struct binary *binary, uint64_t address)
 {
-    const struct symbols *symbols = symbols_of(binary);
+    struct symbols *symbols = symbols_of(binary);
     const struct interval *found = intervals_find(&symbols->functions, address);
-    return found ? &symbols->list[found->value] : NULL;
+    return found ? symbol_at(symbols, found->value, NULL) : NULL;
+}
+
+const struct symbol *binary_next_alias(struct binary *binary, const struct symbol *symbol)
+{
+    struct symbols *symbols = symbols_of(binary);
+    size_t next = (size_t)(symbol - symbols->list) + 1;
+    return next < symbols->index.entries.count &&
+                   symbols->index.entries.items[next].address == symbol->address
+               ? symbol_at(symbols, next, NULL)
+               : NULL;
 }
 
 bool binary_imports(struct binary *binary, const char *name)
 {
-    const struct symbols *symbols = symbols_of(binary);
-    return symbols->imports.count &&
-           bsearch(&name, symbols->imports.items, symbols->imports.count, sizeof(name), compare_names);
+    return table_find(&symbols_of(binary)->index.imports, symbol_name_hash(name, strlen(name)));
 }
 
 uint64_t symbols_next_address(struct binary *binary, uint64_t address)
 {
-    const struct symbols *symbols = symbols_of(binary);
-    size_t low = 0, high = symbols->entries.count;
+    const struct symbol_index *index = &symbols_of(binary)->index;
+    size_t low = 0, high = index->entries.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (symbols->list[middle].address <= address)
+        if (index->entries.items[middle].address <= address)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < symbols->entries.count ? symbols->list[low].address : UINT64_MAX;
+    return low < index->entries.count ? index->entries.items[low].address : UINT64_MAX;
 }

@@ -12,7 +12,7 @@
 enum {
     NEAR_BYTES = 48,
     WRAPPER_BYTES = 128,
-    CHUNK_BYTES = 1 << 20,
+    CHUNK_BYTES = 64 << 10,
     LOAD_SIZE = 5
 };
 
@@ -106,9 +106,28 @@ static bool is_signature(struct binary *binary, const struct code *code, uint64_
            (load[0] == signature->as_argument && calls_next(binary, code, address, signature));
 }
 
-static bool has_signature(struct binary *binary, const struct code *code)
+typedef uint8_t byte_vector __attribute__((vector_size(16)));
+
+static byte_vector vector_at(const uint8_t *bytes)
 {
-    for (uint64_t address = code->start; address + LOAD_SIZE <= code->end; address++) {
+    byte_vector vector;
+    memcpy(&vector, bytes, sizeof(vector));
+    return vector;
+}
+
+/* Whether a load of a small constant may start at any of 16 places. A large library has 300 MB of code. */
+static bool may_load_constant(const uint8_t *bytes)
+{
+    byte_vector opcodes = vector_at(bytes) - LOAD_EAX, values = vector_at(bytes + 1) - MAY_MOVE_FIXED;
+    __auto_type hits = (opcodes <= LOAD_EDX - LOAD_EAX) & (values <= READ_WRITE_EXEC - MAY_MOVE_FIXED);
+    uint64_t halves[2];
+    memcpy(halves, &hits, sizeof(halves));
+    return halves[0] | halves[1];
+}
+
+static bool has_signature_within(struct binary *binary, const struct code *code, uint64_t start, uint64_t end)
+{
+    for (uint64_t address = start; address < end && address + LOAD_SIZE <= code->end; address++) {
         const uint8_t *load = code->bytes + (address - code->start);
         uint32_t value;
         memcpy(&value, load + 1, sizeof(value));
@@ -119,6 +138,16 @@ static bool has_signature(struct binary *binary, const struct code *code)
                 return true;
     }
     return false;
+}
+
+static bool has_signature(struct binary *binary, const struct code *code)
+{
+    uint64_t address = code->start;
+    for (; code->end - address > sizeof(byte_vector); address += sizeof(byte_vector))
+        if (may_load_constant(code->bytes + (address - code->start)) &&
+            has_signature_within(binary, code, address, address + sizeof(byte_vector)))
+            return true;
+    return has_signature_within(binary, code, address, code->end);
 }
 
 bool binary_moves_own_text(struct binary *binary)

@@ -98,13 +98,16 @@ static bool resumes(const char *resumer, const struct symbol *function)
 
 static void review_coroutines(struct step_review *review)
 {
-    size_t count, length;
-    const struct symbol *symbols = binary_symbols(review->planner.binary, &count);
-    for (size_t i = 0; review->found.count && i < count; i++) {
-        if (!symbols[i].is_function || symbol_variant_of(symbols[i].name, &length) != VARIANT_RESUMER)
+    if (!review->found.count)
+        return;
+    /* Each variant of a function has a suffix, which starts with a dot. */
+    AUTO(symbol_list_free) symbol_list variants = binary_symbols_with(review->planner.binary, ".");
+    vector_for_each(variant, &variants) {
+        size_t length;
+        if (!(*variant)->is_function || symbol_variant_of((*variant)->name, &length) != VARIANT_RESUMER)
             continue;
         vector_for_each(match, &review->found) {
-            if (match->symbol == &symbols[i] || resumes(symbols[i].name, match->symbol))
+            if (match->symbol == *variant || resumes((*variant)->name, match->symbol))
                 step_review_warn(
                     review, match->name, true,
                     "%s in %s is a coroutine, so a step of it ends when it suspends, without the waits "

@@ -123,16 +123,18 @@ static void review_part(struct step_review *review, const struct match *match, c
 
 static void review_parts(struct step_review *review)
 {
-    size_t count, length;
-    const struct symbol *symbols = binary_symbols(review->planner.binary, &count);
-    for (size_t i = 0; review->found.count && i < count; i++) {
-        if (!strstr(symbols[i].name, ".part.") || symbol_variant_of(symbols[i].name, &length) != VARIANT_PART)
+    if (!review->found.count)
+        return;
+    AUTO(symbol_list_free) symbol_list parts = binary_symbols_with(review->planner.binary, ".part.");
+    vector_for_each(part, &parts) {
+        size_t length;
+        if (symbol_variant_of((*part)->name, &length) != VARIANT_PART)
             continue;
         vector_for_each(match, &review->found) {
             const char *name = match->symbol->name;
-            if (!match->is_piece && strncmp(name, symbols[i].name, length) == 0 &&
+            if (!match->is_piece && strncmp(name, (*part)->name, length) == 0 &&
                 (!name[length] || name[length] == '.') && !step_review_describe(review, match->symbol))
-                review_part(review, match, &symbols[i]);
+                review_part(review, match, *part);
         }
     }
 }

@@ -174,13 +174,13 @@ void pattern_match(const struct pattern *pattern, struct binary *binary, matches
     if (!library_matches(pattern->library, binary))
         return;
     AUTO_FREE char *word = required_word(pattern->function);
-    size_t count;
-    const struct symbol *symbols = binary_symbols(binary, &count), *last = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const struct symbol *symbol = &symbols[i];
+    AUTO(symbol_list_free) symbol_list candidates = binary_symbols_with(binary, word);
+    const struct symbol *last = NULL;
+    vector_for_each(candidate, &candidates) {
+        const struct symbol *symbol = *candidate;
         struct match match;
         if (!(symbol->is_function || symbol->is_ifunc) || (last && last->address == symbol->address) ||
-            !strstr(symbol->name, word) || !match_symbol(pattern, symbol, &match))
+            !match_symbol(pattern, symbol, &match))
             continue;
         vector_push(found, match);
         last = symbol;

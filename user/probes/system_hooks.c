@@ -60,13 +60,13 @@ static bool is_rust_catch(const char *name)
 static void add_catch_hooks(struct planner *planner)
 {
     add_hook(planner, planner_function(planner, "__cxa_begin_catch"), ACTION_CATCH, 0);
-    size_t count;
-    const struct symbol *symbols = binary_symbols(planner->binary, &count), *last = NULL;
-    for (size_t i = 0; i < count; i++) {
-        if (!symbols[i].is_function || (last && last->address == symbols[i].address) ||
-            !is_rust_catch(symbols[i].name))
+    AUTO(symbol_list_free) symbol_list candidates = binary_plain_symbols_with(planner->binary, "panic");
+    const struct symbol *last = NULL;
+    vector_for_each(symbol, &candidates) {
+        if (!(*symbol)->is_function || (last && last->address == (*symbol)->address) ||
+            !is_rust_catch((*symbol)->name))
             continue;
-        last = &symbols[i];
+        last = *symbol;
         add_hook(planner, last, ACTION_CATCH, 0);
     }
 }

@@ -21,11 +21,9 @@ static bool has_same_name(const struct match *match, const struct symbol *other)
 static void add_names_at(struct step_review *review, const struct match *match, const struct symbol *first,
                          bool is_jumping, const struct symbol *jumper)
 {
-    size_t count;
-    const struct symbol *end = binary_symbols(review->planner.binary, &count);
-    end += count;
-    for (const struct symbol *other = first;
-         other < end && other->address == first->address && other - first < MAX_NAMES_EACH; other++)
+    const struct symbol *other = first;
+    for (int i = 0; other && i < MAX_NAMES_EACH;
+         i++, other = binary_next_alias(review->planner.binary, other))
         if (other->is_function && !other->is_old_version && !has_same_name(match, other))
             vector_push(&review->candidates,
                         (struct twin_candidate){match, other, is_jumping ? other : jumper});

@@ -23,11 +23,13 @@ static size_t pipeline_name_length(struct binary *binary, const char *name)
 
 bool halide_file_has_code(struct binary *binary)
 {
-    size_t count;
-    const struct symbol *symbols = binary_symbols(binary, &count);
-    for (size_t i = 0; i < count; i++)
-        if (symbols[i].is_function && (text_starts_with(symbols[i].name, "halide_error_") ||
-                                       pipeline_name_length(binary, symbols[i].name)))
+    AUTO(symbol_list_free) symbol_list errors = binary_plain_symbols_with(binary, "halide_error_");
+    vector_for_each(symbol, &errors)
+        if ((*symbol)->is_function && text_starts_with((*symbol)->name, "halide_error_"))
+            return true;
+    AUTO(symbol_list_free) symbol_list entries = binary_plain_symbols_with(binary, "_argv");
+    vector_for_each(symbol, &entries)
+        if ((*symbol)->is_function && pipeline_name_length(binary, (*symbol)->name))
             return true;
     return binary_find_symbol(binary, "halide_profiler_get_state") != NULL;
 }

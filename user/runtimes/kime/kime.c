@@ -47,12 +47,8 @@ static const uint32_t known_plan_offsets[PLAN_FIELD_COUNT] = {0x148, 0x150, 0x15
 
 static bool is_in(struct binary *binary)
 {
-    size_t count;
-    const struct symbol *symbols = binary_symbols(binary, &count);
-    for (size_t i = 0; i < count; i++)
-        if (strstr(symbols[i].name, "8kime_cpu"))
-            return true;
-    return false;
+    AUTO(symbol_list_free) symbol_list own = binary_plain_symbols_with(binary, "8kime_cpu");
+    return own.count > 0;
 }
 
 static void label_step(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels)
