@@ -6,11 +6,13 @@
 /*
  * NAME_on_probe() handles a hit of one of the runtime's own sites. It returns whether user space must look at
  * the process's code again before a held thread goes on. NAME_on_sample() runs just before each CPU sample is
- * sent, whether or not the process uses the runtime.
+ * sent, whether or not the process uses the runtime. So does NAME_on_stack() after each native stack has been
+ * walked; an interpreter adds its frames there. It is global, so that the verifier checks it only once.
  */
 #define DECLARE_RUNTIME(name)                                                                                \
     __hidden bool name##_on_probe(const struct hit *hit);                                                    \
-    __hidden void name##_on_sample(const struct traced *traced, __u64 sp);
+    __hidden void name##_on_sample(const struct traced *traced, __u64 sp);                                   \
+    int name##_on_stack(struct walk *walk, __u32 slot);
 FOR_EACH_BPF_RUNTIME(DECLARE_RUNTIME)
 
 static __always_inline bool runtime_on_probe(const struct hit *hit)
@@ -26,4 +28,10 @@ static __always_inline void runtimes_on_sample(const struct traced *traced, __u6
 {
 #define CALL_ON_SAMPLE(name) name##_on_sample(traced, sp);
     FOR_EACH_BPF_RUNTIME(CALL_ON_SAMPLE)
+}
+
+static __always_inline void runtimes_on_stack(struct walk *walk, __u32 slot)
+{
+#define CALL_ON_STACK(name) name##_on_stack(walk, slot);
+    FOR_EACH_BPF_RUNTIME(CALL_ON_STACK)
 }

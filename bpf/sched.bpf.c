@@ -191,6 +191,7 @@ static __always_inline __u32 weigh_and_watch(const struct traced *traced, struct
     watched->ip = REGS_IP(regs);
     watched->fp = REGS_FP(regs);
     watched->link = REGS_LINK(regs);
+    watched->thread_pointer = THREAD_POINTER(task);
     watch_submit(traced, watched, now);
     return weight;
 }
@@ -327,6 +328,7 @@ static __always_inline void describe_sleeper(struct sleeper *sleeper, const stru
                                              struct task_struct *task, __u32 state)
 {
     struct thread *thread = traced->thread;
+    sleeper->thread_pointer = THREAD_POINTER(task);
     sleeper->switches = task->nvcsw + task->nivcsw;
     /* It may only be set, as the thread may be waking, and drawing its next wait. */
     if (!thread->has_left_cpu && !thread->has_first_draw && are_waits_traced(traced) &&

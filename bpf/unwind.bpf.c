@@ -2,7 +2,7 @@
  * Unwinds user stacks by rules that user space has taken from .eh_frame. The functions that are not
  * static are verified once, apart from their callers, which keeps loading quick.
  */
-#include "unwind.bpf.h"
+#include "runtime.bpf.h"
 
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(rule_rows, struct rule_row, MAX_RULE_ROWS);
@@ -13,13 +13,10 @@ struct cached_rule {
 };
 
 enum {
-    RULE_CACHE_BITS = 15,
-    SENT_STACKS_BITS = 18
+    RULE_CACHE_BITS = 15
 };
 
 SHARED_ARRAY(rule_cache, struct cached_rule, 1 << RULE_CACHE_BITS);
-/* The hashes of stacks already sent. One that is pushed out is just sent again. */
-SHARED_ARRAY(sent_stacks, __u64, 1 << SENT_STACKS_BITS);
 
 struct search {
     __u64 wanted;
@@ -298,6 +295,23 @@ __noinline int unwind_send_copy(struct walk *walk, __u64 start, __u32 pages)
     return true;
 }
 
+/* Puts the interpreter's frames after the native ones, of which the outermost may have to make room. */
+__noinline int unwind_add_interpreted(struct walk *walk)
+{
+    if (!walk)
+        return 0;
+    __u64 count = walk->stack.interpreted_depth, depth = walk->stack.depth;
+    if (!count || count > INTERPRETED_MAX_DEPTH)
+        return 0;
+    /* The verifier wants room for as many as there could be. */
+    if (depth > STACK_MAX_DEPTH - INTERPRETED_MAX_DEPTH) {
+        walk->stack.depth = depth = STACK_MAX_DEPTH - INTERPRETED_MAX_DEPTH;
+        walk->status = WALK_SHORT;
+    }
+    bpf_probe_read_kernel(&walk->stack.addresses[depth], count * 8, walk->interpreted);
+    return 0;
+}
+
 static __always_inline bool hand_over(struct walk *walk, struct globals *globals,
                                       const struct user_registers *regs, enum walk_start start)
 {
@@ -307,6 +321,9 @@ static __always_inline bool hand_over(struct walk *walk, struct globals *globals
     /* An unusual rule may need any register, and only the innermost frame has them all. */
     if (walk->sp - regs->sp < COPY_SMALL_PAGES * COPY_PAGE)
         walk_rewind(walk, regs, start);
+    unwind_add_interpreted(walk);
+    if (walk->status != WALK_NEEDS_COPY)
+        return false;
     const __u64 red_zone = 128;
     __u64 from = (walk->sp - red_zone) & ~(__u64)(COPY_PAGE - 1);
     __u32 pages = readable_pages(from);
@@ -321,11 +338,13 @@ static __always_inline bool hand_over(struct walk *walk, struct globals *globals
 static __always_inline void send_once(struct walk *walk, struct globals *globals)
 {
     struct stack_record *stack = &walk->stack;
-    __u64 depth = stack->depth;
+    unwind_add_interpreted(walk);
+    __u64 depth = stack->depth + stack->interpreted_depth;
     stack->record.flags = walk->status == WALK_WHOLE ? STACK_WHOLE : 0;
-    stack->reference =
-        (mix(mix(walk->hash) ^ (depth << 1 | stack->record.flags)) & ~STACK_COPY_BIT) | 1ULL << 62;
-    __u64 *sent = array_at(&sent_stacks, stack->reference % (1 << SENT_STACKS_BITS));
+    __u64 hash = walk->given_reference ?: mix(mix(walk->hash) ^ (depth << 1 | stack->record.flags));
+    stack->record.flags |= walk->given_reference ? STACK_NAMED_BY_HOOK : 0;
+    stack->reference = (hash & ~STACK_COPY_BIT) | 1ULL << 62;
+    __u64 *sent = sent_entry(stack->reference);
     if (!sent || *sent == stack->reference || depth > STACK_MAX_DEPTH)
         return;
     if (bpf_ringbuf_output(&stack_ring, stack, __builtin_offsetof(struct stack_record, addresses) + depth * 8,
@@ -360,7 +379,11 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
     struct walk *argument = walk;
     bpf_loop(STACK_MAX_DEPTH / STEPS_PER_ROUND + 1, take_steps, &argument, 0);
     walk->end = walk->sp | (walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0);
+    walk->stack.interpreted_depth = walk->stack.lacks_interpreted = 0;
+    walk->stack.code_salt = mix(process->serial);
+    runtimes_on_stack(walk, slot);
     if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, globals, regs, start))
         send_once(walk, globals);
+    walk->given_reference = 0;
     return 0;
 }

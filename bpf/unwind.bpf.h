@@ -5,7 +5,9 @@
 
 /* Aligned, so that a window never crosses into a page that is not there. */
 enum {
-    WINDOW_SIZE = 2048
+    WINDOW_SIZE = 2048,
+    INTERPRETER_ROOM = WINDOW_SIZE - 8 * INTERPRETED_MAX_DEPTH,
+    SENT_STACKS_BITS = 18
 };
 
 enum walk_status {
@@ -22,7 +24,14 @@ struct walk {
     __u64 layout, layout_key, trampoline, hash, window_start, window_size;
     struct unwind_rule rule;
     __u8 status, is_interrupted, knows_fp, is_in_jit, padding[4];
-    __u64 window[WINDOW_SIZE / 8];
+    __u64 given_reference; /* unless it is 0, the next stack is sent under this one */
+    union {
+        __u64 window[WINDOW_SIZE / 8];
+        struct {
+            __u64 interpreted[INTERPRETED_MAX_DEPTH];
+            __u64 interpreter_room[INTERPRETER_ROOM / 8];
+        };
+    };
     struct stack_record stack;
 };
 
@@ -78,6 +87,14 @@ static __always_inline __u64 trampoline_page(struct task_struct *task)
 }
 
 SHARED_ARRAY(code_mappings, struct code_mapping, MAX_CODE_MAPPINGS);
+
+/* The references of the stacks and the code already sent. One that is pushed out is just sent again. */
+SHARED_ARRAY(sent_stacks, __u64, 1 << SENT_STACKS_BITS);
+
+static __always_inline __u64 *sent_entry(__u64 reference)
+{
+    return array_at(&sent_stacks, reference % (1 << SENT_STACKS_BITS));
+}
 
 static __always_inline __u64 mix(__u64 value)
 {

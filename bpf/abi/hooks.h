@@ -76,7 +76,8 @@ struct hook_frame {
 
 enum hook_report_flags {
     HOOK_WANTS_STACK = 1 << 0,
-    HOOK_WAKES_READER = 1 << 1
+    HOOK_WAKES_READER = 1 << 1,
+    HOOK_NAMES_STACK = 1 << 2 /* BPF is to send the stack under the report's reference */
 };
 
 /* What the stub tells, by its uprobe or in a ring. */

@@ -56,6 +56,7 @@ enum record_type {
     RECORD_RUNTIME,
     RECORD_STACK,
     RECORD_STACK_COPY,
+    RECORD_CODE,
 };
 
 /* The start of every record. */
@@ -243,15 +244,57 @@ struct runtime_record {
 
 enum stack_flags {
     STACK_WHOLE = 1 << 0,
-    STACK_AT_RETURN_ADDRESS = 1 << 1
+    STACK_AT_RETURN_ADDRESS = 1 << 1,
+    STACK_NAMED_BY_HOOK = 1 << 2 /* its reference is the stub's; see hook_rings.h */
 };
 
-/* Each address lies inside its call instruction, or is where the frame was interrupted. It has no time. */
+/*
+ * Each address lies inside its call instruction, or is where the frame was interrupted. It has no time.
+ *
+ * After the `depth` addresses come the frames that an interpreter keeps for the thread, innermost first, and
+ * a RECORD_STACK ends there. Each is one word, made of a key to its code, the instruction that it has
+ * reached, and whether it is an *entry*: the outermost of those that one native call of the interpreter runs.
+ * A RECORD_CODE describes each piece of code once, before the first stack that has it.
+ */
 struct stack_record {
     struct record record;
     __u64 reference, image;
-    __u32 depth, padding;
-    __u64 addresses[STACK_MAX_DEPTH]; /* a RECORD_STACK ends after `depth` of them */
+    __u32 depth;
+    __u16 interpreted_depth;
+    __u16 lacks_interpreted; /* there were more than those */
+    __u64 interpreter;       /* an address in its code */
+    __u64 code_salt;         /* keeps the keys of different processes apart */
+    __u64 addresses[STACK_MAX_DEPTH];
+};
+
+enum {
+    INTERPRETED_MAX_DEPTH = 200,
+    INTERPRETED_ENTRY = 1,
+    INSTRUCTION_BITS = 17,
+    INSTRUCTION_UNKNOWN = (1 << INSTRUCTION_BITS) - 1
+};
+
+static inline __u64 interpreted_frame(__u64 code_key, __u32 instruction, int is_entry)
+{
+    return (code_key << INSTRUCTION_BITS | instruction) << 1 | (is_entry != 0);
+}
+
+static inline __u32 interpreted_instruction(__u64 frame)
+{
+    return frame >> 1 & INSTRUCTION_UNKNOWN;
+}
+
+static inline __u64 code_reference(__u64 salt, __u64 frame)
+{
+    __u64 value = ((frame >> (INSTRUCTION_BITS + 1)) + salt) * 0x9e3779b97f4a7c15;
+    return value ^ value >> 32;
+}
+
+/* The interpreter gives meaning to whatever follows. */
+struct code_record {
+    struct record record;
+    __u64 reference;
+    __u64 size; /* of all that is in use, with this */
 };
 
 enum {

@@ -21,6 +21,6 @@ enum sleeper_flags {
 /* The iterator writes one for each traced thread. Unless it is SCHED_BLOCKED, only its ids are set. */
 struct sleeper {
     struct sched_record wait; /* a RECORD_SWITCH_OUT without its stack */
-    __u64 switches;
+    __u64 switches, thread_pointer;
     __u64 registers[REGISTER_COUNT];
 };

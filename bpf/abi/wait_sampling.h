@@ -39,7 +39,7 @@ enum {
     WATCH_BEING_WRITTEN = 1
 };
 
-/* It fills a cache line, so that threads on different CPUs do not slow each other. */
+/* It fills its cache lines, so that threads on different CPUs do not slow each other. */
 struct watched_wait {
     __u64 since;            /* when it began; or 0 for a free entry, or WATCH_BEING_WRITTEN */
     __u64 serial;           /* of its process */
@@ -49,6 +49,7 @@ struct watched_wait {
     __u16 slot;
     __s16 syscall; /* or -1 outside one */
     __u32 flags;   /* enum sched_flags */
+    __u64 thread_pointer, padding[7];
 };
 
 /* There is one of these. */
@@ -57,4 +58,4 @@ struct watched_waits {
     __u64 is_in_use; /* BPF sets it with each entry, and the reader clears it */
 };
 
-_Static_assert(sizeof(struct watched_wait) == 64, "watched_wait");
+_Static_assert(sizeof(struct watched_wait) == 128, "watched_wait");

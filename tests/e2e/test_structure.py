@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "runtimes": "binary decode probes target",
     "kernel": "target",
     "decode": "probes runtimes",
-    "code": "binary decode kernel probes target",
+    "code": "binary decode kernel probes runtimes target",
     "control": "binary code decode inprocess kernel probes runtimes target",
     "capture": "code control decode kernel target",
     "summary": "track",

@@ -58,7 +58,8 @@ static uint64_t read_stack(const struct long_waits *waits, const struct watched_
 #ifdef __aarch64__
     registers[REGISTER_LINK] = entry->link;
 #endif
-    return code_read_stack(waits->code, entry->slot % MAX_PROCESSES, (pid_t)entry->tid, registers);
+    return code_read_stack(waits->code, entry->slot % MAX_PROCESSES, (pid_t)entry->tid, registers,
+                           entry->thread_pointer);
 }
 
 static void find(struct long_waits *waits, const struct overdue_wait *wait)

@@ -71,6 +71,8 @@ static void on_scanned(void *context, const struct record *record)
     const struct loop *loop = context;
     if (record->type == RECORD_STACK || record->type == RECORD_STACK_COPY)
         code_add_stack(loop->parts.code, (const struct stack_record *)record, loop->scan_time);
+    else if (record->type == RECORD_CODE)
+        code_add_interpreted(loop->parts.code, (const struct code_record *)record);
     else
         control_on_record(loop->parts.control, record);
 }

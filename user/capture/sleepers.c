@@ -56,7 +56,8 @@ static struct sighting *sighting_of(const struct sleepers *sleepers, const struc
 static void read_stack(struct sleepers *sleepers, const struct sleeper *sleeper)
 {
     const struct record *record = &sleeper->wait.record;
-    uint64_t stack = code_read_stack(sleepers->code, record->slot, (pid_t)record->tid, sleeper->registers);
+    uint64_t stack = code_read_stack(sleepers->code, record->slot, (pid_t)record->tid, sleeper->registers,
+                                     sleeper->thread_pointer);
     *(struct sighting *)table_insert(&sleepers->sightings, record->tid, NULL) =
         (struct sighting){sleeper->switches, stack};
 }

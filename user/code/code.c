@@ -135,10 +135,16 @@ void code_add_stack(struct code *code, const struct stack_record *record, uint64
         stack_records_add(code->stack_records, record, now);
 }
 
-uint64_t code_read_stack(struct code *code, uint32_t slot, pid_t tid, const __u64 registers[REGISTER_COUNT])
+void code_add_interpreted(struct code *code, const struct code_record *record)
 {
-    return stacks_read(code->by_slot[slot].stacks, unwind_tables_image(code->kernel->unwind, slot), tid,
-                       registers);
+    stack_records_add_code(code->stack_records, record);
+}
+
+uint64_t code_read_stack(struct code *code, uint32_t slot, pid_t tid, const __u64 registers[REGISTER_COUNT],
+                         uint64_t thread_pointer)
+{
+    return stacks_read(code->by_slot[slot].stacks, slot, unwind_tables_image(code->kernel->unwind, slot), tid,
+                       registers, thread_pointer);
 }
 
 void code_tidy(struct code *code, uint64_t decoded_until)

@@ -36,8 +36,11 @@ uint64_t code_samples_in_hooks(const struct code *code, uint32_t slot);
 
 /* Keeps a record of RING_STACK, which was scanned at `now`, until another record refers to it. */
 void code_add_stack(struct code *code, const struct stack_record *record, uint64_t now);
+/* The same for the description of an interpreter's code, which is kept as long as its process. */
+void code_add_interpreted(struct code *code, const struct code_record *record);
 /* Unwinds a sleeping thread from its memory, and returns a reference that a record can carry. */
-uint64_t code_read_stack(struct code *code, uint32_t slot, pid_t tid, const __u64 registers[REGISTER_COUNT]);
+uint64_t code_read_stack(struct code *code, uint32_t slot, pid_t tid, const __u64 registers[REGISTER_COUNT],
+                         uint64_t thread_pointer);
 /* Call it often. Takes in what other threads have finished, and frees what is no longer needed. */
 void code_tidy(struct code *code, uint64_t decoded_until);
 /* Waits until every location that has been seen is named. */

@@ -11,6 +11,7 @@
 #include "code/files_private.h"
 #include "kernel/site_table.h"
 #include "kernel/unwind_tables.h"
+#include "runtimes/interpreter.h"
 #include "target/proc.h"
 
 enum {
@@ -43,6 +44,8 @@ static void close_file(struct files *files, size_t index)
     vector_free(&file->plans);
     if (file->rows.count)
         unwind_tables_give_back_rows(files->kernel->unwind, &file->rows);
+    if (file->interpreter)
+        file->interpreter->type->destroy(file->interpreter);
     binary_close(file->binary);
     binary_close(file->naming_binary);
     free(file);
@@ -302,6 +305,15 @@ bool file_may_move_text(struct file *file)
         file->may_move_text = !file_is_system_runtime(file) && binary_may_move_text(file->binary);
     file->is_searched_for_moves = true;
     return file->may_move_text;
+}
+
+const struct interpreter *file_interpreter(struct file *file)
+{
+    if (!file->is_searched_for_interpreter)
+        registry_for_each(type, interpreters)
+            file->interpreter = file->interpreter ?: (*type)->find(file->binary);
+    file->is_searched_for_interpreter = true;
+    return file->interpreter;
 }
 
 bool file_list_has(const file_list *files, const struct file *file)

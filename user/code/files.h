@@ -36,6 +36,8 @@ const struct pad *file_pads(struct file *file, size_t count);
 bool file_is_system_runtime(const struct file *file);
 /* Whether it has calls that could put a copy of the program's code in place of the original. */
 bool file_may_move_text(struct file *file);
+/* The one that it holds, or NULL. See runtimes/interpreter.h. */
+const struct interpreter *file_interpreter(struct file *file);
 
 typedef VECTOR(struct file *) file_list;
 

@@ -12,6 +12,8 @@ struct file {
     unsigned references;
     bool is_preload_library, is_stub;
     bool is_searched_for_moves, may_move_text;
+    bool is_searched_for_interpreter;
+    struct interpreter *interpreter;
 
     VECTOR(struct file_plan *) plans;
     struct pad pads[MAX_DOMAINS];

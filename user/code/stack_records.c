@@ -1,5 +1,6 @@
 #include "code/stack_records.h"
 
+#include "abi/state.h"
 #include "base/clock.h"
 #include "base/guard.h"
 #include "base/table.h"
@@ -14,7 +15,8 @@
 #define EXPIRE_EVERY_NS NS_PER_S
 
 struct stack_records {
-    struct table by_reference; /* to a struct stack_record *, whose time is when it was scanned */
+    struct table by_reference;        /* to a struct stack_record *, whose time is when it was scanned */
+    struct table code[MAX_PROCESSES]; /* by the slot, and then by reference to a struct code_record * */
     uint64_t next_expiry;
 };
 
@@ -22,7 +24,16 @@ struct stack_records *stack_records_create(void)
 {
     struct stack_records *records = NEW(struct stack_records);
     records->by_reference = TABLE_OF(struct stack_record *);
+    for (uint32_t slot = 0; slot < MAX_PROCESSES; slot++)
+        records->code[slot] = TABLE_OF(struct code_record *);
     return records;
+}
+
+static void forget_code(struct table *table)
+{
+    table_for_each(struct code_record *, code, table)
+        free(*code);
+    table_free(table);
 }
 
 void stack_records_destroy(struct stack_records *records)
@@ -32,6 +43,8 @@ void stack_records_destroy(struct stack_records *records)
     table_for_each(struct stack_record *, record, &records->by_reference)
         free(*record);
     table_free(&records->by_reference);
+    for (uint32_t slot = 0; slot < MAX_PROCESSES; slot++)
+        forget_code(&records->code[slot]);
     free(records);
 }
 
@@ -39,7 +52,8 @@ void stack_records_add(struct stack_records *records, const struct stack_record 
 {
     if (table_find(&records->by_reference, record->reference))
         return;
-    size_t size = offsetof(struct stack_record, addresses) + record->depth * sizeof(record->addresses[0]);
+    size_t size = offsetof(struct stack_record, addresses) +
+                  (record->depth + record->interpreted_depth) * sizeof(record->addresses[0]);
     if (record->record.type == RECORD_STACK_COPY)
         size = sizeof(struct stack_copy_record) + ((const struct stack_copy_record *)record)->size;
     struct stack_record *kept = xmemdup(record, size);
@@ -87,4 +101,18 @@ static bool is_of_slot(const struct record *record, uint64_t slot)
 void stack_records_forget_slot(struct stack_records *records, uint32_t slot)
 {
     drop_if(records, is_of_slot, slot);
+    forget_code(&records->code[slot]);
+}
+
+void stack_records_add_code(struct stack_records *records, const struct code_record *code)
+{
+    struct table *table = &records->code[code->record.slot % MAX_PROCESSES];
+    if (!table_find(table, code->reference))
+        table_set_pointer(table, code->reference, xmemdup(code, code->size));
+}
+
+const struct code_record *stack_records_find_code(const struct stack_records *records, uint32_t slot,
+                                                  uint64_t reference)
+{
+    return table_find_pointer(&records->code[slot % MAX_PROCESSES], reference);
 }

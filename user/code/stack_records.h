@@ -15,3 +15,8 @@ struct stack_record *stack_records_take(struct stack_records *records, uint64_t 
 /* Drops the copies that nothing will refer to any more, as the record that would have was lost. */
 void stack_records_expire(struct stack_records *records, uint64_t decoded_until);
 void stack_records_forget_slot(struct stack_records *records, uint32_t slot);
+
+/* These stay until their process is forgotten, as any later stack may have another of their instructions. */
+void stack_records_add_code(struct stack_records *records, const struct code_record *code);
+const struct code_record *stack_records_find_code(const struct stack_records *records, uint32_t slot,
+                                                  uint64_t reference);

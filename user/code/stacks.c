@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "binary/unwind_copy.h"
+#include "code/interpreted.h"
 #include "target/proc.h"
 
 struct stacks {
@@ -13,6 +14,7 @@ struct stacks {
     uint64_t last_copy;
     struct heap_stack last_copy_stack;
     struct hooked_code hooked;
+    struct interpreted interpreted;
     VECTOR(location_id) unnamed_generated;
 };
 
@@ -46,6 +48,7 @@ struct stacks *stacks_create(const struct stack_naming *naming, struct address_s
 {
     struct stacks *stacks = NEW(struct stacks);
     *stacks = (struct stacks){naming, address_space, pid, TABLE_OF(struct heap_stack)};
+    stacks->interpreted = interpreted_of(naming->catalog, naming->records, address_space, pid);
     return stacks;
 }
 
@@ -60,6 +63,7 @@ void stacks_destroy(struct stacks *stacks)
             name_generated(stacks, map, *location);
     }
     vector_free(&stacks->unnamed_generated);
+    interpreted_deinit(&stacks->interpreted);
     table_free(&stacks->resolved);
     free(stacks);
 }
@@ -189,11 +193,13 @@ static void note_allocator_frame(const struct stacks *stacks, const struct stack
 static struct heap_stack intern(struct stacks *stacks, struct stack_record *record, bool is_sample)
 {
     struct moment moment = {stacks->address_space, record->image};
+    struct interpreted_frames interpreted;
+    interpreted_take(&stacks->interpreted, record, &interpreted);
     if (record->record.type == RECORD_STACK_COPY)
         finish_copy(&moment, (struct stack_copy_record *)record);
     location_id locations[STACK_MAX_DEPTH];
     struct stack stack = {locations, 0, !(record->record.flags & STACK_WHOLE)};
-    struct heap_stack result = {0};
+    struct heap_stack result = {.is_named_by_hook = record->record.flags & STACK_NAMED_BY_HOOK};
     const struct hooked_code *hooked = &stacks->hooked;
     for (uint32_t i = 0; i < record->depth; i++) {
         uint64_t address = record->addresses[i];
@@ -222,7 +228,9 @@ static struct heap_stack intern(struct stacks *stacks, struct stack_record *reco
         if (!is_pad && !is_library && !is_hooks_own(mapping))
             locations[stack.depth++] = locate(stacks, mapping, address);
     }
-    result.id = catalog_add_stack(stacks->naming->catalog, stack);
+    location_id merged[STACK_MAX_DEPTH + INTERPRETED_MAX_DEPTH];
+    result.id = catalog_add_stack(stacks->naming->catalog,
+                                  interpreted_merge(&stacks->interpreted, &interpreted, stack, merged));
     return result;
 }
 
@@ -231,7 +239,7 @@ struct hooked_code *stacks_hooked_code(struct stacks *stacks)
     return &stacks->hooked;
 }
 
-struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
+static struct heap_stack resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
 {
     const struct heap_stack *known = table_find(&stacks->resolved, reference);
     if (known)
@@ -246,6 +254,19 @@ struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool
         return *(struct heap_stack *)table_insert(&stacks->resolved, reference, NULL) = stack;
     stacks->last_copy = reference;
     return stacks->last_copy_stack = stack;
+}
+
+struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
+{
+    struct heap_stack stack = resolve(stacks, reference, is_sample);
+    if (!stack.is_named_by_hook || !stacks->hooked.rules)
+        return stack;
+    /* The hooks may now refer to it without a trap. Another stack may have pushed it out since last time. */
+    struct hook_pool *pool = CONTAINER_OF((void *)stacks->hooked.rules, struct hook_pool, rules);
+    __u64 *sent = &pool->sent_stacks[reference % HOOK_SENT_STACKS];
+    if (__atomic_load_n(sent, __ATOMIC_RELAXED) != reference)
+        __atomic_store_n(sent, reference, __ATOMIC_RELEASE);
+    return stack;
 }
 
 /* A sleeping thread's stack is read a page at a time, so that no page is touched that it has not used. */
@@ -269,7 +290,8 @@ static bool read_word(void *context, uint64_t address, uint64_t *value)
     return stack->page != 0;
 }
 
-uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u64 registers[REGISTER_COUNT])
+uint64_t stacks_read(struct stacks *stacks, uint32_t slot, uint64_t image, pid_t tid,
+                     const __u64 registers[REGISTER_COUNT], uint64_t thread_pointer)
 {
     struct sleeping_stack memory = {{stacks->address_space, image}, tid};
     struct stack_copy copy = {.known_registers = (1ULL << REGISTER_COUNT) - 1,
@@ -278,10 +300,11 @@ uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u
                               .read_word = read_word,
                               .keeps_frame_pointer = keeps_frame_pointer};
     memcpy(copy.registers, registers, sizeof(copy.registers));
-    struct stack_record record = {.record.type = RECORD_STACK, .image = image};
+    struct stack_record record = {.record = {.slot = (uint16_t)slot, .type = RECORD_STACK}, .image = image};
     bool is_whole = false;
     record.depth = (uint32_t)unwind_copy(&copy, (uint64_t *)record.addresses, STACK_MAX_DEPTH, &is_whole);
     record.record.flags = is_whole ? STACK_WHOLE : 0;
+    interpreted_read(&stacks->interpreted, tid, thread_pointer, &record);
     /* BPF's references all have one of their top two bits set, so the stack's own number can serve as one. */
     struct heap_stack stack = intern(stacks, &record, false);
     *(struct heap_stack *)table_insert(&stacks->resolved, stack.id, NULL) = stack;

@@ -27,5 +27,6 @@ void stacks_destroy(struct stacks *stacks);
 struct hooked_code *stacks_hooked_code(struct stacks *stacks);
 struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample);
 /* As code_read_stack(), while the process has this image. */
-uint64_t stacks_read(struct stacks *stacks, uint64_t image, pid_t tid, const __u64 registers[REGISTER_COUNT]);
+uint64_t stacks_read(struct stacks *stacks, uint32_t slot, uint64_t image, pid_t tid,
+                     const __u64 registers[REGISTER_COUNT], uint64_t thread_pointer);
 bool stacks_has_resolved(const struct stacks *stacks, uint64_t reference);

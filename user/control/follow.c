@@ -294,6 +294,7 @@ static void on_change(struct process *process, const struct task_record *record)
     case RECORD_RUNTIME:
     case RECORD_STACK:
     case RECORD_STACK_COPY:
+    case RECORD_CODE:
         return;
     }
     holds_add(process, record);

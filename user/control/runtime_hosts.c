@@ -1,6 +1,7 @@
 #include "control/runtime_hosts.h"
 
 #include "code/address_space.h"
+#include "runtimes/interpreter.h"
 #include "runtimes/runtime.h"
 
 struct host {
@@ -53,8 +54,19 @@ static struct runtime_process view_of(const struct process *process, const struc
                                     .sideband = process->services->sideband};
 }
 
+static void show_interpreter(const struct process *process, const struct mapping *mapping)
+{
+    const struct interpreter *interpreter = file_interpreter(mapping->file);
+    if (interpreter && interpreter->problem)
+        sideband_warn(process->services->sideband, WARN_ONLY, "%s", interpreter->problem);
+    else if (interpreter)
+        interpreter->type->describe(interpreter, mapping->bias,
+                                    &process->state->inherited.runtimes[interpreter->type->number]);
+}
+
 static void show_mapping(const struct process *process, const struct mapping *mapping)
 {
+    show_interpreter(process, mapping);
     struct file *file = mapping->file;
     const struct file_plan *plan = process_plan(process, file);
     vector_for_each(found, &plan->plan.runtimes) {

@@ -239,6 +239,7 @@ static void decode(struct decoder *decoder, struct decoded_process *process, con
     /* These are looked up when another record refers to them. */
     case RECORD_STACK:
     case RECORD_STACK_COPY:
+    case RECORD_CODE:
         break;
     }
 }

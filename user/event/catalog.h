@@ -18,6 +18,8 @@ typedef uint32_t stack_id;
 
 /* A process's generated code has the path `[jit:PID]`. */
 #define JIT_MODULE_PREFIX "[jit:"
+/* The frames of Python functions are in this one. Their addresses mean nothing. */
+#define PYTHON_MODULE "[python]"
 
 struct module {
     string_id path, build_id /* in hexadecimal */;

@@ -91,6 +91,23 @@ static const char *module_path(const struct catalog *catalog, const struct frame
     return catalog_string(catalog, catalog_module(catalog, location->module)->path);
 }
 
+static bool is_python(const struct catalog *catalog, const struct frame_cursor *frame)
+{
+    return strcmp(module_path(catalog, frame), PYTHON_MODULE) == 0;
+}
+
+static bool is_in_python_package(const char *path)
+{
+    return strstr(path, "/site-packages/") || strstr(path, "/dist-packages/");
+}
+
+/* The interpreter, and the native modules of its standard library. */
+static bool is_pythons_own(const char *path)
+{
+    return text_starts_with(basename(path), "python3") || text_starts_with(basename(path), "libpython") ||
+           strstr(path, "/lib-dynload/");
+}
+
 bool stack_is_runtime(const struct catalog *catalog, const struct frame_cursor *frame)
 {
     static const char *const libraries[] = {"libc.so",     "libc-",       "libm.so",     "libpthread",
@@ -102,9 +119,11 @@ bool stack_is_runtime(const struct catalog *catalog, const struct frame_cursor *
                                         "alloc::", "core::",      "hashbrown::",  "__rust",
                                         "__rdl_",  "__libc_",     "__GI_",        "_IO_",
                                         NULL};
+    if (is_python(catalog, frame))
+        return text_starts_with(frame->file, "<frozen importlib");
     if (starts_with_any(basename(module_path(catalog, frame)), libraries) ||
-        starts_with_any(frame->file, sources) || strstr(frame->file, "/include/c++/") ||
-        strcmp(frame->function, "_start") == 0)
+        is_pythons_own(module_path(catalog, frame)) || starts_with_any(frame->file, sources) ||
+        strstr(frame->file, "/include/c++/") || strcmp(frame->function, "_start") == 0)
         return true;
     if (!strchr(frame->function, '<'))
         return starts_with_any(frame->function, names);
@@ -122,20 +141,60 @@ static bool is_packaged_wrapper(const struct catalog *catalog, const struct fram
            (strcasestr(name, "malloc") || strcasestr(name, "calloc") || strcasestr(name, "realloc"));
 }
 
-/* 2 for the user's named code, 1 for other code of theirs, and 0 for the runtime's. */
-static int interest_of(const struct catalog *catalog, const struct frame_cursor *frame)
+/* How much a frame tells its reader. */
+enum interest {
+    INTEREST_RUNTIME,
+    INTEREST_NAMELESS, /* or a wrapper of the allocator */
+    /* These three are only for stacks with Python frames. */
+    INTEREST_STANDARD_LIBRARY,
+    INTEREST_NATIVE_LIBRARY,
+    INTEREST_PACKAGE,
+    INTEREST_OWN
+};
+
+static bool has_python(const struct catalog *catalog, stack_id id)
+{
+    struct stack stack = catalog_stack(catalog, id);
+    for (uint32_t i = 0; i < stack.depth; i++)
+        if (is_python(catalog, &(struct frame_cursor){.location = stack.locations[i]}))
+            return true;
+    return false;
+}
+
+static enum interest interest_in_python(const char *file)
+{
+    if (is_in_python_package(file))
+        return INTEREST_PACKAGE;
+    /* Code that was made from a string has no line to look up, as with a dataclass's __init__. */
+    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") || *file == '<'
+               ? INTEREST_STANDARD_LIBRARY
+               : INTEREST_OWN;
+}
+
+static enum interest interest_of(const struct catalog *catalog, const struct frame_cursor *frame,
+                                 bool is_under_python)
 {
     if (stack_is_runtime(catalog, frame))
-        return 0;
-    return frame->is_named && !is_packaged_wrapper(catalog, frame) ? 2 : 1;
+        return INTEREST_RUNTIME;
+    if (is_python(catalog, frame))
+        return interest_in_python(frame->file);
+    if (!frame->is_named || is_packaged_wrapper(catalog, frame))
+        return INTEREST_NAMELESS;
+    /* Beside Python, native code is the user's own only if it was built outside a package, with its lines. */
+    const char *path = module_path(catalog, frame);
+    bool is_own = frame->line && !is_in_python_package(path) && !text_starts_with(path, "/usr/lib") &&
+                  !text_starts_with(frame->function + (*frame->function == '_'), "Py");
+    return is_own || !is_under_python ? INTEREST_OWN : INTEREST_NATIVE_LIBRARY;
 }
 
 bool stack_best_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame)
 {
     int best = -1;
     size_t best_place = 0, place = 0;
-    for (struct frame_cursor cursor = {0}; best < 2 && catalog_next_frame(catalog, stack, &cursor); place++) {
-        int interest = interest_of(catalog, &cursor);
+    bool is_under_python = has_python(catalog, stack);
+    for (struct frame_cursor cursor = {0}; best < INTEREST_OWN && catalog_next_frame(catalog, stack, &cursor);
+         place++) {
+        int interest = interest_of(catalog, &cursor, is_under_python);
         if (interest > best) {
             best = interest;
             best_place = place;
@@ -158,8 +217,10 @@ bool stack_lead_frame(const struct catalog *catalog, stack_id stack, struct fram
     struct frame_cursor best = {0};
     if (!stack_best_frame(catalog, stack, &best))
         return false;
+    /* A Python programmer is better served by the line than by an offset into some library that it calls. */
+    bool is_line_first = is_python(catalog, &best);
     while (catalog_next_frame(catalog, stack, frame) && !catalog_is_same_frame(frame, &best)) {
-        if (!frame->is_named && !stack_is_runtime(catalog, frame) &&
+        if (!is_line_first && !frame->is_named && !stack_is_runtime(catalog, frame) &&
             !is_called_by_wrapper(catalog, stack, *frame))
             break;
     }
@@ -198,10 +259,13 @@ static char *with_callers(const struct catalog *catalog, stack_id stack, struct 
                           char *label, size_t width)
 {
     struct frame_cursor best = {0};
-    int least = stack_best_frame(catalog, stack, &best) ? interest_of(catalog, &best) : 0;
+    bool is_under_python = has_python(catalog, stack);
+    enum interest least = stack_best_frame(catalog, stack, &best)
+                              ? interest_of(catalog, &best, is_under_python)
+                              : INTEREST_RUNTIME;
     const char *gap = "  ", *arrow = "<";
     while (catalog_next_frame(catalog, stack, frame)) {
-        if (interest_of(catalog, frame) < least) {
+        if (interest_of(catalog, frame, is_under_python) < least) {
             arrow = "<<";
             continue;
         }

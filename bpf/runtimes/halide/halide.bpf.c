@@ -342,3 +342,8 @@ __hidden __noinline bool halide_on_probe(const struct hit *hit)
     halide_send_figures(traced, operands);
     return false;
 }
+
+__noinline int halide_on_stack(struct walk *walk, __u32 slot)
+{
+    return 0;
+}
