@@ -16,6 +16,7 @@ enum view_hint {
     HINT_NONE,
     HINT_LAST_RESORT,
     HINT_HAS_FIGURES,
+    HINT_GROWTH,
     HINT_MISSING_MEMORY, /* it shows memory that the heap's figures leave out */
     HINT_SLOW_STEPS,
     HINT_RUNTIME, /* it is made for a runtime that the target uses */

@@ -63,8 +63,20 @@ static uint32_t reading_of(struct merger *merger, stack_id id)
     return *reading;
 }
 
-/* The index in the merged list; `next` if the site is the first of its sort. */
-static uint32_t place_of(struct merger *merger, stack_id stack, uint32_t detail, size_t next)
+struct merger *merger_create(const struct results *results, enum merge_key key)
+{
+    struct merger merger = merger_init(results, key, NULL, 0);
+    return xmemdup(&merger, sizeof(merger));
+}
+
+void merger_destroy(struct merger *merger)
+{
+    if (merger)
+        merger_deinit(merger);
+    free(merger);
+}
+
+uint32_t merger_place(struct merger *merger, stack_id stack, uint32_t detail, size_t next)
 {
     bool added;
     uint32_t *place =
@@ -79,7 +91,7 @@ static heap_site_list merge_heap(const struct heap_results *heap, struct merger 
     AUTO(merger_deinit) struct merger merger = initial;
     heap_site_list merged = {0};
     vector_for_each(site, &heap->sites) {
-        uint32_t place = place_of(&merger, site->origin.stack, 0, merged.count);
+        uint32_t place = merger_place(&merger, site->origin.stack, 0, merged.count);
         if (place >= merged.count) {
             vector_push(&merged, *site);
             continue;
@@ -104,7 +116,7 @@ static struct site_list merge_list(const struct site_list *sites, struct merger 
     AUTO(merger_deinit) struct merger merger = initial;
     struct site_list merged = {0};
     vector_for_each(site, sites) {
-        uint32_t place = place_of(&merger, site->origin.stack, site->detail, merged.count);
+        uint32_t place = merger_place(&merger, site->origin.stack, site->detail, merged.count);
         if (place >= merged.count) {
             vector_push(&merged, *site);
         } else {

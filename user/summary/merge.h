@@ -29,4 +29,11 @@ heap_site_list merge_heap_sites_spelt(const struct results *results, stack_spell
 struct site_list merge_sites_spelt(const struct results *results, const struct site_list *sites,
                                    stack_speller *spell, size_t width);
 
+/* For lists of other sorts. */
+struct merger;
+struct merger *merger_create(const struct results *results, enum merge_key key);
+void merger_destroy(struct merger *merger);
+/* The index in the merged list; `next` if the site is the first of its sort. */
+uint32_t merger_place(struct merger *merger, stack_id stack, uint32_t detail, size_t next);
+
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *totals);

@@ -7,6 +7,7 @@
 #include "base/vector.h"
 #include "event/event.h"
 #include "summary/heap_results.h"
+#include "summary/timeline_results.h"
 #include "track/cost.h"
 #include "track/views.h"
 
@@ -299,6 +300,7 @@ struct results {
     uint64_t event_count;
     struct quality quality;
     struct heap_results heap;
+    struct heap_timelines timelines;    /* of every domain that the filter allows */
     VECTOR(struct process *) processes; /* see each one's `selected` */
     VECTOR(struct thread *) threads;    /* likewise */
     VECTOR(struct step_kind *) kinds;   /* likewise */

@@ -14,6 +14,7 @@
 #include "summary/stage_sums.h"
 #include "summary/step_sums.h"
 #include "summary/task_sums.h"
+#include "summary/timelines.h"
 #include "summary/warnings.h"
 
 struct summary {
@@ -24,6 +25,7 @@ struct summary {
     char *damage;
 
     struct heap_sums *heap;
+    struct timelines *timelines;
     struct step_sums *steps;
     struct stack_sums *stacks;
     struct stage_sums *stages;
@@ -81,12 +83,14 @@ static int on_memory(struct observer *self, const struct tracked_process *proces
 static int on_allocated(struct observer *self, const struct block_fact *block)
 {
     heap_sums_allocate(summary_of(self)->heap, block);
+    timelines_allocate(summary_of(self)->timelines, block);
     return 0;
 }
 
 static int on_freed(struct observer *self, const struct block_fact *block)
 {
     heap_sums_free(summary_of(self)->heap, block);
+    timelines_free(summary_of(self)->timelines, block);
     return 0;
 }
 
@@ -103,18 +107,21 @@ static int on_abandoned(struct observer *self, const struct block_fact *block)
 {
     struct block_fact fact = as_abandoned(self, block);
     heap_sums_abandon(summary_of(self)->heap, &fact);
+    timelines_abandon(summary_of(self)->timelines, block);
     return 0;
 }
 
 static int on_other_allocated(struct observer *self, const struct block_fact *block)
 {
     heap_sums_allocate_other(summary_of(self)->heap, block);
+    timelines_allocate(summary_of(self)->timelines, block);
     return 0;
 }
 
 static int on_other_freed(struct observer *self, const struct block_fact *block)
 {
     heap_sums_free_other(summary_of(self)->heap, block);
+    timelines_free(summary_of(self)->timelines, block);
     return 0;
 }
 
@@ -122,6 +129,13 @@ static int on_other_abandoned(struct observer *self, const struct block_fact *bl
 {
     struct block_fact fact = as_abandoned(self, block);
     heap_sums_abandon_other(summary_of(self)->heap, &fact);
+    timelines_abandon(summary_of(self)->timelines, block);
+    return 0;
+}
+
+static int on_older_freed(struct observer *self, const struct older_block_fact *block)
+{
+    timelines_free_older(summary_of(self)->timelines, block);
     return 0;
 }
 
@@ -271,6 +285,7 @@ void summary_refresh(struct summary *summary)
     memory_series_advance(&summary->series, stream->now);
     step_sums_refresh(summary->steps);
     heap_sums_refresh(summary->heap, summary->track);
+    timelines_refresh(summary->timelines);
     history_refresh(results);
     quality_judge(results, stream, summary->damage != NULL);
     warnings_rewrite(summary->warnings, summary->track, summary->damage);
@@ -308,6 +323,7 @@ static const struct observer callbacks = {
     .other_allocated = on_other_allocated,
     .other_freed = on_other_freed,
     .other_abandoned = on_other_abandoned,
+    .older_freed = on_older_freed,
     .step = on_step,
     .span = on_span,
     .time = on_time,
@@ -334,6 +350,7 @@ struct summary *summary_create(const struct filter *filter)
     results->quality.coverage = track_coverage(summary->track);
     results->quality.cost = track_cost(summary->track);
     summary->heap = heap_sums_create(results, &summary->series);
+    summary->timelines = timelines_create(results, summary->track);
     summary->steps = step_sums_create(results, summary->track);
     summary->stacks = stack_sums_create(results);
     summary->stages = stage_sums_create(results);
@@ -357,6 +374,7 @@ void summary_destroy(struct summary *summary)
     stage_sums_destroy(summary->stages);
     stack_sums_destroy(summary->stacks);
     step_sums_destroy(summary->steps);
+    timelines_destroy(summary->timelines);
     heap_sums_destroy(summary->heap);
     task_sums_free(&summary->results);
     vector_free(&summary->results.quality.sources);

@@ -143,6 +143,16 @@ static void abandon(struct live_heap *heap, uint32_t index, const struct block *
     origins_remove_block(&heap->origins, block->origin);
 }
 
+static void tell_of_older_free(const struct live_heap *heap, uint32_t index,
+                               const struct thread_entry *thread, uint64_t address, uint64_t size)
+{
+    const struct environment *environment = heap->environment;
+    if (heap->domains.entries[index].is_reported && thread->process->view.selected &&
+        environment->stream.now >= environment->since)
+        NOTIFY(environment, older_freed,
+               &(struct older_block_fact){&thread->process->view, address, size, (uint8_t)index});
+}
+
 /* No process has the block any more. */
 HOT void free_last_copy(struct live_heap *heap, uint32_t index, const struct thread_entry *thread,
                         const struct block *block, uint64_t weight)
@@ -153,6 +163,8 @@ HOT void free_last_copy(struct live_heap *heap, uint32_t index, const struct thr
         heap->domains.entries[index].view.counts.live_bytes -= weight;
         tell_of_free(heap, index, thread, block, weight);
         origins_remove_block(&heap->origins, block->origin);
+    } else if (thread && block->time < heap->environment->since) {
+        tell_of_older_free(heap, index, thread, block->address, block->size);
     }
 }
 
@@ -175,6 +187,10 @@ __attribute__((noinline)) static bool free_shared(struct live_heap *heap, uint32
     struct heap_layer *top = thread->process->heaps[index];
     struct shared_block shared = top ? heap_layer_free_shared(top, address) : (struct shared_block){0};
     struct block *block = shared.block;
+    const struct tracked_process *process = &thread->process->view;
+    /* In a child, such a free is of a copy, and its parent still has the block. */
+    if (!block && (process->was_running || process->coverage.has_heap_resumed))
+        tell_of_older_free(heap, index, thread, address, 0);
     if (!block)
         return count_unknown_free(heap, index, thread);
     leave_process(thread->process, index, shared.weight);

@@ -40,6 +40,14 @@ struct block_fact {
     uint64_t total_live_bytes; /* heap_counts.live_bytes, after this */
 };
 
+/* A block that was allocated before the process's heap was traced, or before the filter's `since`. */
+struct older_block_fact {
+    const struct tracked_process *process;
+    uint64_t address;
+    uint64_t size; /* 0 unless the trace has its allocation */
+    uint8_t domain;
+};
+
 /* A thread's time in one state. It is cut only where the state changes. */
 struct span_fact {
     struct attribution by;               /* as at its end */
@@ -131,6 +139,8 @@ struct observer {
     int (*other_allocated)(struct observer *self, const struct block_fact *block);
     int (*other_freed)(struct observer *self, const struct block_fact *block);
     int (*other_abandoned)(struct observer *self, const struct block_fact *block);
+    /* Of any domain that is told of, whichever thread frees it. A sampled heap misses nearly all of these. */
+    int (*older_freed)(struct observer *self, const struct older_block_fact *block);
 
     /* A step has ended. Inner steps come first. Those still open at the end come too, as STEP_CUT. */
     int (*step)(struct observer *self, const struct tracked_step *step);

@@ -6,6 +6,7 @@
 #include "report/text/sites.h"
 #include "report/view.h"
 #include "report/views/cpu.h"
+#include "report/views/growth.h"
 #include "report/views/heap.h"
 #include "report/views/rss.h"
 #include "report/views/sched.h"
@@ -116,6 +117,8 @@ static void print_memory(struct page *page)
     const struct results *results = page->results;
     const struct heap_totals *heap = &results->heap.totals;
     struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    if (!results->info->launched)
+        growth_view_print_brief(page, SITE_ROWS);
     if (coverage.is_measured) {
         page_heading(page, "LIVE HEAP%s %s%s, peak %s; %s allocation%s; %s", heap_view_domain_label(page),
                      ESTIMATE(figure_live_bytes(coverage, heap)), label_part(page, coverage),

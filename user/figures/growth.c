@@ -1,0 +1,214 @@
+#include "figures/growth.h"
+
+#include "base/clock.h"
+#include "base/interner.h"
+#include "figures/growth_study.h"
+#include "figures/number_text.h"
+#include "figures/stack_text.h"
+#include "summary/merge.h"
+
+const char *const growth_verdict_names[] = {
+    [GROWTH_GROWING] = "growing",
+    [GROWTH_UNKNOWN] = "unknown",
+    [GROWTH_SETTLED] = "settled",
+    [GROWTH_STEADY] = "steady",
+};
+
+static void add_part(struct candidate *candidate, const struct site_timeline *part)
+{
+    candidate->least_class =
+        candidate->parts.count ? MIN(candidate->least_class, part->least_class) : part->least_class;
+    candidate->greatest_class = MAX(candidate->greatest_class, part->greatest_class);
+    candidate->holds |= part->holds;
+    vector_push(&candidate->parts, part);
+}
+
+static void gather_candidates(struct growth_study *study)
+{
+    const struct results *results = study->results;
+    struct merger *merger = merger_create(results, MERGE_BY_LINE);
+    vector_for_each(part, &results->timelines.sites) {
+        if (!part->timeline.earlier.count && part->timeline.now.bytes <= 0)
+            continue;
+        uint32_t place = merger_place(merger, part->stack, part->domain, study->candidates.count);
+        if (place == study->candidates.count) {
+            const char *domain =
+                domain_name(results->catalog, results->timelines.domains.items[part->domain].name);
+            vector_push(&study->candidates,
+                        (struct candidate){{part->stack, 1, domain}, .domain = part->domain, .own = 1});
+        }
+        add_part(&study->candidates.items[place], part);
+    }
+    merger_destroy(merger);
+    vector_for_each(candidate, &study->candidates)
+        growth_judge_shape(study, candidate);
+}
+
+static char *line_of(const struct catalog *catalog, const struct candidate *candidate)
+{
+    struct frame_cursor frame = {0};
+    if (!stack_best_frame(catalog, candidate->site.stack, &frame))
+        return NULL;
+    return xasprintf("%u %s %s:%u", candidate->domain, frame.function, frame.file, frame.line);
+}
+
+/* A line that leaks by way of many callers has too few blocks or samples in each stack, but enough in all. */
+static void pool_sparse_sites(struct growth_study *study)
+{
+    struct interner lines = {0};
+    VECTOR(struct candidate *) pools = {0};
+    vector_for_each(candidate, &study->candidates) {
+        bool is_sparse = candidate->site.reason == WHY_TOO_FEW && candidate->own == 1;
+        AUTO_FREE char *line = is_sparse ? line_of(study->results->catalog, candidate) : NULL;
+        if (!line)
+            continue;
+        uint32_t number = interner_add(&lines, line, strlen(line));
+        if (number >= pools.count) {
+            vector_push(&pools, candidate);
+            continue;
+        }
+        pools.items[number]->site.stacks++;
+        vector_for_each(part, &candidate->parts)
+            add_part(pools.items[number], *part);
+        memset(candidate->rises, 0, sizeof(candidate->rises));
+        candidate->own = 0;
+    }
+    vector_for_each(pool, &pools)
+        if ((*pool)->site.stacks > 1)
+            growth_judge_shape(study, *pool);
+    interner_free(&lines);
+    vector_free(&pools);
+}
+
+/* The doubt about what was replaced makes it an estimate, even in an exact trace. */
+static struct figure net_figure(const struct growth_study *study, const struct candidate *candidate,
+                                struct rise rise, double scale)
+{
+    struct figure figure =
+        figure_of(study->report->coverage, rise.bytes * candidate->own * rise.net.likely * scale);
+    double doubt = fmax(rise.net.most - rise.net.likely, rise.net.likely - rise.net.least);
+    double sampling = figure.coverage.is_sampled ? growth_error(study, rise.variance) : 0;
+    figure.error = hypot(sampling * rise.net.most, fabs(rise.bytes) * doubt) * candidate->own * scale;
+    figure.coverage.is_sampled |= figure.error > 0;
+    return figure;
+}
+
+static void add_figure(struct figure *sum, struct figure part)
+{
+    sum->value += part.value;
+    sum->error = hypot(sum->error, part.error);
+    sum->coverage.is_sampled |= part.coverage.is_sampled;
+}
+
+static void add_site(const struct growth_study *study, const struct candidate *candidate)
+{
+    struct growth_report *report = study->report;
+    struct growing_site site = candidate->site;
+    struct rise whole = candidate->rises[SPAN_WHOLE], kept = whole, late = candidate->rises[SPAN_LATE];
+    kept.net = (struct net_share){1, 1, 1};
+    /* A table that is resized has replaced its one older block, but what it gained since is still growth. */
+    if (site.verdict == GROWTH_GROWING && late.bytes * late.net.likely > whole.bytes * whole.net.likely)
+        whole = late;
+    site.kept_bytes = net_figure(study, candidate, kept, 1);
+    site.bytes = net_figure(study, candidate, whole, 1);
+    site.bytes_per_s =
+        net_figure(study, candidate, late,
+                   site.reason == WHY_TOO_SHORT ? NAN : NS_PER_S / (double)growth_length(study, SPAN_LATE));
+    if (site.verdict == GROWTH_GROWING) {
+        add_figure(&report->bytes, site.bytes);
+        add_figure(&report->bytes_per_s, site.bytes_per_s);
+    } else if (site.verdict == GROWTH_UNKNOWN) {
+        report->undecided_bytes += fmax(site.kept_bytes.value, 0);
+        report->undecided_bytes_per_s +=
+            fmax(late.bytes, 0) * candidate->own * NS_PER_S / (double)growth_length(study, SPAN_LATE);
+    }
+    if (site.kept_bytes.value > 0 || site.verdict == GROWTH_STEADY)
+        vector_push(&report->sites, site);
+}
+
+static int by_growth(const void *left, const void *right)
+{
+    const struct growing_site *a = left, *b = right;
+    return COMPARE(b->verdict == GROWTH_GROWING, a->verdict == GROWTH_GROWING)
+               ?: COMPARE(b->bytes.value, a->bytes.value)
+               ?: COMPARE(b->kept_bytes.value, a->kept_bytes.value)
+               ?: COMPARE(a->stack, b->stack) ?: strcmp(a->domain, b->domain);
+}
+
+static bool has_older_blocks(const struct results *results)
+{
+    vector_for_each(process, &results->processes)
+        if ((*process)->selected && ((*process)->was_running || (*process)->has_heap_resumed))
+            return true;
+    return results->begin > 0;
+}
+
+static struct figure_coverage coverage_of_all_domains(const struct results *results)
+{
+    struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
+    vector_for_each(domain, &results->heap.others) {
+        coverage.is_measured |= (*domain)->totals.allocations > 0;
+        coverage.is_sampled |= (*domain)->totals.allocated_variance > 0;
+    }
+    return coverage;
+}
+
+struct growth_report growth_report_of(const struct results *results)
+{
+    struct growth_report report = {coverage_of_all_domains(results),
+                                   {results->begin, results->end},
+                                   .has_older_blocks = has_older_blocks(results),
+                                   .older_frees = NAN,
+                                   .resident_growth = NAN};
+    struct growth_study study = {results, &report};
+    bool has_times = report.coverage.is_measured && growth_choose_times(&study);
+    report.bytes = report.bytes_per_s = figure_heap_bytes(report.coverage, 0);
+    report.bytes_per_s.error *= NS_PER_S / fmax((double)(report.time.until - report.time.from) * 0.75, 1);
+    if (!has_times)
+        return report;
+    gather_candidates(&study);
+    growth_remove_overlap(&study);
+    pool_sparse_sites(&study);
+    growth_share_out(&study);
+    vector_for_each(candidate, &study.candidates) {
+        if (candidate->own > 0)
+            add_site(&study, candidate);
+        vector_free(&candidate->parts);
+    }
+    vector_free(&study.candidates);
+    vector_sort(&report.sites, by_growth);
+    return report;
+}
+
+void growth_report_deinit(struct growth_report *report)
+{
+    vector_free(&report->sites);
+}
+
+static const char *const reason_texts[] = {
+    [WHY_KEPT] = "its blocks pile up throughout",
+    [WHY_RESIDENT_FOLLOWS] = "its blocks pile up throughout, and the process's memory grows with them",
+    [WHY_STOPPED] = "it has kept nothing more since",
+    [WHY_LEVEL] = "it frees as much as it allocates",
+    [WHY_REPLACES] = "as many older blocks were freed as it has kept",
+    [WHY_RESIDENT_FLAT] = "its blocks are freed in time, and resident memory does not grow with it",
+    [WHY_TOO_SHORT] = "the time is too short",
+    [WHY_TOO_FEW] = "too few of its blocks were seen to stay",
+    [WHY_UNEVEN] = "it rises too unevenly, or for too little of the time",
+    [WHY_SLOWING] = "it is slowing, as a cache does when it fills",
+    [WHY_MAY_REPLACE] = "the older blocks that were freed may be its own",
+    [WHY_RESIDENT_LAGS] = "resident memory does not grow with it, so it may only replace older blocks",
+};
+
+char *growth_evidence(const struct growth_report *report, const struct growing_site *site)
+{
+    const char *text = reason_texts[site->reason];
+    if (site->reason == WHY_STOPPED)
+        return xasprintf("%s %s", text, DURATION(site->stopped_at));
+    if (site->reason == WHY_KEPT && report->has_older_blocks)
+        return xasprintf("%s, beyond any older ones that were freed", text);
+    if (site->verdict != GROWTH_UNKNOWN)
+        return xstrdup(text);
+    return xasprintf("%s; record for %s%s", text, DURATION(site->record_for),
+                     site->reason == WHY_RESIDENT_LAGS ? ", or with --heap exact" : "");
+}
