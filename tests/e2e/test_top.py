@@ -62,7 +62,7 @@ def test_shows_sorts_and_opens_what_a_server_does(redis):
     terminal.wait_for(r"^    readQueryFromClient(.*\n)+    aeMain(.*\n)+    main")
     terminal.keys("Enter", "Left", "Left", "Left", "r")
     terminal.wait_for(r"^HEAP SITE .*\^ALLOCATED")
-    assert await_sorted(terminal, 0, reverse=False)[0] < 10_000
+    assert await_sorted(terminal, -3, reverse=False)[0] < 10_000
 
     terminal.keys("BTab", "Enter")
     terminal.wait_for(r"^setCommand\nAllocated most at: ")

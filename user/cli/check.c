@@ -123,7 +123,8 @@ static const struct command check_command = {
         "  sudo heapstep check --max peak_bytes=64M --max live_bytes=0 -- ./tests\n"
         "  sudo heapstep check --step decode --max decode:allocations=0 --max decode:p99_ns=5ms -- ./bench\n"
         "  heapstep check --baseline main.data --max-increase allocated_bytes=5% branch.data\n"
-        "\nMetrics: allocations, allocated_bytes, peak_bytes, live_bytes, runnable_p99_ns, or KIND:FIELD.\n",
+        "\nMetrics: allocations, allocated_bytes, peak_bytes, live_bytes, growing_bytes,\n"
+        "growing_bytes_per_s, runnable_p99_ns, or KIND:FIELD.\n",
     .run = run,
 };
 REGISTER(commands, check_command);

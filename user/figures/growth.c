@@ -87,7 +87,7 @@ static struct figure net_figure(const struct growth_study *study, const struct c
     struct figure figure =
         figure_of(study->report->coverage, rise.bytes * candidate->own * rise.net.likely * scale);
     double doubt = fmax(rise.net.most - rise.net.likely, rise.net.likely - rise.net.least);
-    double sampling = figure.coverage.is_sampled ? growth_error(study, rise.variance) : 0;
+    double sampling = growth_error(study, rise.variance);
     figure.error = hypot(sampling * rise.net.most, fabs(rise.bytes) * doubt) * candidate->own * scale;
     figure.coverage.is_sampled |= figure.error > 0;
     return figure;
@@ -95,8 +95,9 @@ static struct figure net_figure(const struct growth_study *study, const struct c
 
 static void add_figure(struct figure *sum, struct figure part)
 {
+    /* The error of an empty sum stands for what no sample showed, which a part's error includes. */
+    sum->error = hypot(sum->value > 0 ? sum->error : 0, part.error);
     sum->value += part.value;
-    sum->error = hypot(sum->error, part.error);
     sum->coverage.is_sampled |= part.coverage.is_sampled;
 }
 
@@ -153,6 +154,13 @@ static struct figure_coverage coverage_of_all_domains(const struct results *resu
     return coverage;
 }
 
+struct figure growth_rate_of_nothing(const struct results *results)
+{
+    struct figure rate = figure_heap_bytes(coverage_of_all_domains(results), 0);
+    rate.error *= NS_PER_S / fmax((double)(results->end - results->begin) * 0.75, 1);
+    return rate;
+}
+
 struct growth_report growth_report_of(const struct results *results)
 {
     struct growth_report report = {coverage_of_all_domains(results),
@@ -162,8 +170,8 @@ struct growth_report growth_report_of(const struct results *results)
                                    .resident_growth = NAN};
     struct growth_study study = {results, &report};
     bool has_times = report.coverage.is_measured && growth_choose_times(&study);
-    report.bytes = report.bytes_per_s = figure_heap_bytes(report.coverage, 0);
-    report.bytes_per_s.error *= NS_PER_S / fmax((double)(report.time.until - report.time.from) * 0.75, 1);
+    report.bytes = figure_heap_bytes(report.coverage, 0);
+    report.bytes_per_s = growth_rate_of_nothing(results);
     if (!has_times)
         return report;
     gather_candidates(&study);

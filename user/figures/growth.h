@@ -68,5 +68,8 @@ struct growth_report {
 struct growth_report growth_report_of(const struct results *results);
 void growth_report_deinit(struct growth_report *report);
 
+/* The slope of a site that kept no block that was seen. */
+struct figure growth_rate_of_nothing(const struct results *results);
+
 /* The evidence for the verdict, as a phrase. The caller frees it. */
 char *growth_evidence(const struct growth_report *report, const struct growing_site *site);

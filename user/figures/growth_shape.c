@@ -97,6 +97,7 @@ bool growth_choose_times(struct growth_study *study)
 
 struct course {
     size_t last;
+    double interval; /* between samples, in bytes; 0 if every block was seen */
     struct timeline_point points[TIMELINE_CUTS + 1];
     /* The bytes that stayed from each moment to the end. Unlike the live bytes, they ignore passing peaks. */
     double floor[TIMELINE_CUTS + 1];
@@ -177,9 +178,12 @@ static void judge_course(const struct course *course, struct candidate *candidat
     bool still_frees = end->freed > course->points[course->last * 3 / 4].freed;
     bool is_resized = end->blocks < 8 && course->swing == 0 && course->late_rises >= LEAST_RISES;
     double slack = fmax(course->swing, is_resized ? 0 : 2 * block);
-    bool has_samples = samples_in(end->bytes, end->variance) >= ENOUGH_SAMPLES;
-    if (still_frees && (lasting <= slack || (has_samples && floor_rise(course, 5, 8) <= course->swing &&
-                                             course->swing < lasting / 8 && !is_resized)))
+    /* A heap may be exact at first. Small blocks from then say nothing of the time when it was sampled. */
+    bool has_samples = samples_in(end->bytes, end->variance) >= ENOUGH_SAMPLES &&
+                       end->bytes >= ENOUGH_SAMPLES * course->interval;
+    if (still_frees && (has_samples || course->swing > 0 || end->bytes <= 0) &&
+        (lasting <= slack || (has_samples && floor_rise(course, 5, 8) <= course->swing &&
+                              course->swing < lasting / 8 && !is_resized)))
         conclude(candidate, GROWTH_STEADY, WHY_LEVEL);
     else if (end->bytes <= 0 || (has_samples && has_stopped(course)))
         conclude(candidate, GROWTH_SETTLED, WHY_STOPPED);
@@ -204,7 +208,8 @@ static struct rise rise_between(const struct timeline_point *start, const struct
 
 void growth_judge_shape(const struct growth_study *study, struct candidate *candidate)
 {
-    struct course course = {0};
+    const struct figure_coverage *coverage = &study->report->coverage;
+    struct course course = {.interval = coverage->is_sampled ? (double)coverage->interval : 0};
     trace_course(study, candidate, &course);
     const struct timeline_point *end = &course.points[study->last];
     for (enum growth_span span = 0; span < SPAN_COUNT; span++)

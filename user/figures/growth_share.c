@@ -256,7 +256,8 @@ static void share_memory(struct growth_study *study, enum growth_span span, doub
             continue;
         struct net_share *net = &candidate->rises[span].net;
         *net = (struct net_share){clamped((left - doubt - LEAST_RESIDENT_GROWTH - (wanted - bytes)) / bytes),
-                                  clamped(left / wanted), clamped((left + doubt) / bytes)};
+                                  clamped(left / wanted),
+                                  clamped((left + doubt + LEAST_RESIDENT_GROWTH / 4.0) / bytes)};
         if (isnan(room))
             *net = (struct net_share){0, 1, 1};
     }

@@ -1,6 +1,7 @@
 /* What the stages of growth.h share. Private to them. */
 #pragma once
 
+#include "base/estimate.h"
 #include "figures/growth.h"
 
 /* A site's rise is taken over two spans. The later one leaves out the requests in flight at the start. */
@@ -52,11 +53,8 @@ void growth_share_out(struct growth_study *study);
 
 static inline double growth_error(const struct growth_study *study, double variance)
 {
-    struct figure_coverage coverage = study->report->coverage;
-    coverage.is_sampled = variance > 0;
-    return coverage.interval
-               ? figure_live_bytes(coverage, &(struct heap_totals){.live_variance = variance}).error
-               : 1.96 * sqrt(variance);
+    double error = estimate_error(variance, (double)study->report->coverage.interval);
+    return !study->report->coverage.is_sampled ? 0 : isnan(error) ? 1.96 * sqrt(variance) : error;
 }
 
 static inline uint64_t growth_length(const struct growth_study *study, enum growth_span span)

@@ -1,11 +1,15 @@
 #include "figures/metrics.h"
 
+#include "figures/growth.h"
+
 const struct metric trace_metrics[] = {
     {"allocations", METRIC_ALLOCATIONS, UNIT_COUNT, SIGNAL_HEAP},
     {"allocated_bytes", METRIC_ALLOCATED_BYTES, UNIT_BYTES, SIGNAL_HEAP},
     {"peak_bytes", METRIC_PEAK_BYTES, UNIT_BYTES, SIGNAL_HEAP},
     {"live_bytes", METRIC_LIVE_BYTES, UNIT_BYTES, SIGNAL_HEAP},
     {"runnable_p99_ns", METRIC_RUNNABLE_P99, UNIT_NS, SIGNAL_SCHED},
+    {"growing_bytes", METRIC_GROWING_BYTES, UNIT_BYTES, SIGNAL_HEAP},
+    {"growing_bytes_per_s", METRIC_GROWING_RATE, UNIT_BYTES, SIGNAL_HEAP},
     {NULL},
 };
 
@@ -40,6 +44,12 @@ static struct figure figure_of_page_faults(const struct results *results, struct
     return figure;
 }
 
+static struct figure figure_of_growth(const struct metric *metric, const struct results *results)
+{
+    AUTO(growth_report_deinit) struct growth_report report = growth_report_of(results);
+    return metric->id == METRIC_GROWING_BYTES ? report.bytes : report.bytes_per_s;
+}
+
 /* The figure of the steps that ended, as far as its signal went. */
 static struct figure partial_figure(const struct metric *metric, const struct results *results,
                                     const struct step_kind *kind)
@@ -61,6 +71,9 @@ static struct figure partial_figure(const struct metric *metric, const struct re
         return figure_peak_bytes(results);
     case METRIC_RUNNABLE_P99:
         return figure_percentile(coverage, &results->run_queue_delays, 99);
+    case METRIC_GROWING_BYTES:
+    case METRIC_GROWING_RATE:
+        return figure_of_growth(metric, results);
     case METRIC_STEP_COUNT:
         return figure_of(coverage, (double)kind->count);
     case METRIC_ABNORMAL:

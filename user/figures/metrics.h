@@ -13,6 +13,8 @@ enum metric_id {
     METRIC_LIVE_BYTES,
     METRIC_PEAK_BYTES,
     METRIC_RUNNABLE_P99,
+    METRIC_GROWING_BYTES,
+    METRIC_GROWING_RATE,
     METRIC_STEP_COUNT,
     METRIC_ABNORMAL,
     METRIC_WALL,
@@ -36,6 +38,11 @@ struct metric {
 };
 
 extern const struct metric trace_metrics[], step_metrics[];
+
+static inline bool metric_is_growth(const struct metric *metric)
+{
+    return metric->id == METRIC_GROWING_BYTES || metric->id == METRIC_GROWING_RATE;
+}
 
 /* `kind` is NULL for one of trace_metrics. */
 struct figure metric_figure(const struct metric *metric, const struct results *results,

@@ -1,5 +1,5 @@
 /* `heapstep diff -f json`. */
-#include "figures/changes.h"
+#include "figures/growth_changes.h"
 #include "report/diff/diff.h"
 #include "report/json/quality.h"
 #include "report/json/values.h"
@@ -63,6 +63,24 @@ static void put_sites(struct json_stream *stream, const char *key, const struct 
     vector_free(&changes);
 }
 
+static void put_growth(struct json_stream *stream, const struct results *const traces[2])
+{
+    growth_changes changes = growth_changes_of(traces);
+    json_stream_open(stream, "growth", '[');
+    vector_for_each(change, &changes) {
+        json_object *object = json_site(change->results, change->stack);
+        JSON_ADD(object, "domain", json_text(change->domain));
+        JSON_ADD(object, "bytes_per_s", change_object(change->bytes_per_s));
+        for (int side = BEFORE; side <= AFTER; side++)
+            JSON_ADD(
+                object, side == BEFORE ? "old_verdict" : "new_verdict",
+                JSON_IF(change->is_present[side], json_text(growth_verdict_names[change->verdicts[side]])));
+        json_stream_put(stream, NULL, object);
+    }
+    json_stream_close(stream, ']');
+    vector_free(&changes);
+}
+
 int diff_json(FILE *out, const struct results *before, const struct results *after)
 {
     const struct results *const traces[2] = {before, after};
@@ -82,6 +100,10 @@ int diff_json(FILE *out, const struct results *before, const struct results *aft
                   SITE_ALLOCATIONS, SITE_BYTES_AT_PEAK);
     else
         json_stream_put(stream, "sites", NULL);
+    if (changes_are_comparable(traces, SIGNAL_HEAP))
+        put_growth(stream, traces);
+    else
+        json_stream_put(stream, "growth", NULL);
     if (changes_are_comparable(traces, SIGNAL_CPU))
         put_sites(stream, "cpu_sites", traces, cpu_site_changes(traces), SITE_CPU_NS, SITE_CPU_NS,
                   SITE_CPU_NS);

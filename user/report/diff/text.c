@@ -1,6 +1,6 @@
 /* `heapstep diff` for people. */
 #include "base/clock.h"
-#include "figures/changes.h"
+#include "figures/growth_changes.h"
 #include "figures/stack_text.h"
 #include "figures/trust.h"
 #include "report/diff/diff.h"
@@ -91,6 +91,30 @@ static void print_sites(struct page *page, const struct results *const traces[2]
     page_more(page, count);
 }
 
+static void print_growth(struct page *page, const struct results *const traces[2])
+{
+    growth_changes changes = growth_changes_of(traces);
+    if (changes.count) {
+        page_heading(page, "GROWTH BY SITE, IN BYTES A SECOND");
+        struct grid *grid = grid_open(page, "lrrlrll", "\tCHANGE\tOLD\t\tNEW\t\tSITE");
+        for (size_t i = 0; i < MIN(changes.count, page->top); i++) {
+            const struct growth_change *change = &changes.items[i];
+            const char *verdicts[2];
+            for (int side = BEFORE; side <= AFTER; side++)
+                verdicts[side] = change->is_present[side] ? growth_verdict_names[change->verdicts[side]] : "";
+            AUTO_FREE char *label = stack_label(change->results->catalog, change->stack, page->width - 56);
+            grid_row(grid, "\t%s\t%s\t%s\t%s\t%s\t%s",
+                     difference_text(page, UNIT_BYTES, &change->bytes_per_s),
+                     FIGURE(UNIT_BYTES, change->bytes_per_s.sides[BEFORE]), verdicts[BEFORE],
+                     FIGURE(UNIT_BYTES, change->bytes_per_s.sides[AFTER]), verdicts[AFTER],
+                     page_text(page, label, 0));
+        }
+        grid_close(grid);
+        page_more(page, changes.count);
+    }
+    vector_free(&changes);
+}
+
 /* If the heap was only dropped, then the time before that can be compared. */
 static void suggest_common_time(struct page *page, const struct results *const traces[2])
 {
@@ -110,6 +134,7 @@ static void suggest_common_time(struct page *page, const struct results *const t
 static void print_all_sites(struct page *page, const struct results *const traces[2])
 {
     if (changes_are_comparable(traces, SIGNAL_HEAP)) {
+        print_growth(page, traces);
         site_changes changes = heap_site_changes(traces, NULL);
         print_sites(page, traces, &changes, SITE_LIVE_BYTES, UNIT_BYTES, "LIVE BYTES BY SITE");
         print_sites(page, traces, &changes, SITE_ALLOCATED_BYTES, UNIT_BYTES, "ALLOCATED BYTES BY SITE");

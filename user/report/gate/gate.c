@@ -7,6 +7,7 @@
 #include "report/gate/proof.h"
 #include "report/text/grid.h"
 #include "report/text/title.h"
+#include "report/views/growth.h"
 #include "report/views/slow.h"
 
 enum {
@@ -100,6 +101,25 @@ static void print_sites(struct check *check, const struct limit *budget)
     vector_free(&changes);
 }
 
+static void print_growing_sites(struct check *check)
+{
+    AUTO(growth_report_deinit) struct growth_report report = growth_report_of(check->traces[AFTER]);
+    growth_view_print_rows(check->page, &report, SITES_SHOWN);
+}
+
+/* A site whose verdict is unknown may be growing by all that it kept. NULL if there is room for that. */
+static const char *doubt_of_growth(const struct check *check, const struct limit *budget, double room)
+{
+    AUTO(growth_report_deinit) struct growth_report report = growth_report_of(check->traces[AFTER]);
+    double undecided =
+        budget->metric->id == METRIC_GROWING_BYTES ? report.undecided_bytes : report.undecided_bytes_per_s;
+    if (undecided <= fmax(room, 0))
+        return NULL;
+    return page_format(
+        check->page, "sites that are undecided could add %s; `report --view growth` says how long to record",
+        SIZE(undecided));
+}
+
 /* Rounding must not make a figure that is over its limit look equal to it. */
 static const char *figure_text(struct page *page, enum figure_unit unit, double value, double other)
 {
@@ -139,11 +159,15 @@ static void check_budget(struct check *check, const struct limit *budget)
         error == 0 ? ""
                    : page_format(page, " (an estimate, good to ±%s)",
                                  isnan(error) ? "?" : format_value(budget->metric->unit, error).text);
+    if (metric_is_growth(budget->metric) && !proof.doubt && proof.seen <= limit)
+        proof.doubt = doubt_of_growth(check, budget, limit - proof.seen - error);
     if (!base.doubt && proof.seen > limit) {
         page_warning(page, "OVER    %s: %s%s%s%s", budget->name,
                      comparison_text(page, budget, proof.seen, old, limit), margin,
                      proof.doubt ? "; as far as was seen, for " : "", proof.doubt ?: "");
-        if (budget->metric->signal == SIGNAL_HEAP)
+        if (metric_is_growth(budget->metric))
+            print_growing_sites(check);
+        else if (budget->metric->signal == SIGNAL_HEAP)
             print_sites(check, budget);
         raise_verdict(check, VERDICT_OVER);
     } else if (proof.doubt || base.doubt) {

@@ -1,6 +1,7 @@
 #include "report/top/table.h"
 
 #include "base/clock.h"
+#include "figures/growth.h"
 #include "figures/stack_text.h"
 #include "summary/merge.h"
 
@@ -18,6 +19,7 @@ static const struct top_column step_columns[] = {
 };
 
 static const struct top_column site_columns[] = {
+    {"GROWTH/S", UNIT_BYTES},
     {"ALLOCS", UNIT_COUNT, .optional = true},
     {"ALLOCATED", UNIT_BYTES},
     {"PER SEC", UNIT_BYTES, .is_rate = true},
@@ -68,16 +70,37 @@ static void add_steps(struct top_table *table, const struct results *results)
     }
 }
 
+/* Only a site that is growing has a rate above 0, and one that is undecided has none. */
+static void fill_in_growth(const struct results *results, const heap_site_list *sites, struct figure *rates)
+{
+    AUTO(growth_report_deinit) struct growth_report report = growth_report_of(results);
+    struct merger *merger = merger_create(results, MERGE_BY_LINE);
+    for (size_t i = 0; i < sites->count; i++)
+        rates[merger_place(merger, sites->items[i].origin.stack, 0, i)] = figure_of(report.coverage, 0);
+    vector_for_each(site, &report.sites) {
+        if (site->verdict > GROWTH_UNKNOWN || strcmp(site->domain, results->heap.domain ?: "") != 0)
+            continue;
+        size_t place = merger_place(merger, site->stack, 0, sites->count);
+        if (place < sites->count)
+            rates[place] =
+                site->verdict == GROWTH_GROWING ? site->bytes_per_s : figure_of(report.coverage, NAN);
+    }
+    merger_destroy(merger);
+}
+
 static void add_sites(struct top_table *table, const struct results *results)
 {
     struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     heap_site_list sites = merge_heap_sites(results, MERGE_BY_LINE);
+    AUTO_FREE struct figure *rates = xcalloc(sites.count + 1, sizeof(*rates));
+    fill_in_growth(results, &sites, rates);
     vector_for_each(site, &sites) {
         const struct heap_totals *heap = &site->heap;
         struct figure allocated = figure_allocated_bytes(coverage, heap);
         add_row(table, site->origin.stack,
-                (struct figure[]){figure_allocations(coverage, heap), allocated, allocated,
-                                  figure_of(coverage, heap->live_blocks), figure_live_bytes(coverage, heap)});
+                (struct figure[]){rates[site - sites.items], figure_allocations(coverage, heap), allocated,
+                                  allocated, figure_of(coverage, heap->live_blocks),
+                                  figure_live_bytes(coverage, heap)});
     }
     vector_free(&sites);
 }
@@ -124,7 +147,7 @@ static const struct pane_type {
     void (*add_rows)(struct top_table *table, const struct results *results);
 } pane_types[TOP_PANE_COUNT] = {
     [TOP_STEPS] = {"STEP", step_columns, ARRAY_SIZE(step_columns), 2, add_steps},
-    [TOP_SITES] = {"HEAP SITE", site_columns, ARRAY_SIZE(site_columns), 4, add_sites},
+    [TOP_SITES] = {"HEAP SITE", site_columns, ARRAY_SIZE(site_columns), 5, add_sites},
     [TOP_THREADS] = {"THREAD", thread_columns, ARRAY_SIZE(thread_columns), 1, add_threads},
 };
 

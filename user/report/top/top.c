@@ -4,6 +4,8 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "figures/growth.h"
+#include "figures/stack_text.h"
 #include "figures/trust.h"
 #include "report/top/table.h"
 #include "report/top/terminal.h"
@@ -65,6 +67,17 @@ void top_destroy(struct top *top)
 
 /* Figures */
 
+/* This covers every domain, which the pane of sites does not. */
+static char *describe_growth(const struct results *results)
+{
+    AUTO(growth_report_deinit) struct growth_report report = growth_report_of(results);
+    if (!report.sites.count || report.sites.items[0].verdict != GROWTH_GROWING)
+        return xstrdup("");
+    AUTO_FREE char *site = stack_function_label(results->catalog, report.sites.items[0].stack, 0);
+    return xasprintf("; growing %s%s/s%s, most in %s", report.bytes_per_s.error > 0 ? "~" : "",
+                     SIZE(report.bytes_per_s.value), report.coverage.is_cut ? "*" : "", site);
+}
+
 static char *describe_totals(const struct results *results)
 {
     uint64_t resident_kib = 0;
@@ -76,8 +89,9 @@ static char *describe_totals(const struct results *results)
     AUTO_FREE char *heap = xasprintf("live heap %s%s%s, peak %s%s%s", about,
                                      ESTIMATE(figure_live_bytes(coverage, &results->heap.totals)), part,
                                      about, ESTIMATE(figure_peak_bytes(results)), part);
-    return xasprintf("%s: %s; resident %s", target, coverage.is_measured ? heap : "heap not traced",
-                     resident_kib ? format_size((double)resident_kib * 1024).text : "unknown");
+    AUTO_FREE char *growth = describe_growth(results);
+    return xasprintf("%s: %s; resident %s%s", target, coverage.is_measured ? heap : "heap not traced",
+                     resident_kib ? format_size((double)resident_kib * 1024).text : "unknown", growth);
 }
 
 /* A selection below the first row stays with its row when the order changes. */

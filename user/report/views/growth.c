@@ -1,6 +1,7 @@
 /* Is it a leak? The sites that grow, with the evidence, and then those that only seem to. */
 #include "report/views/growth.h"
 
+#include "figures/stack_text.h"
 #include "report/json/values.h"
 #include "report/text/grid.h"
 #include "report/text/labels.h"
@@ -55,18 +56,22 @@ static void print_heading(struct page *page, const struct growth_report *report)
                      label_part(page, report->coverage), doubt);
 }
 
-void growth_view_print_rows(struct page *page, const struct growth_report *report,
-                            enum growth_verdict verdict, size_t most)
+void growth_view_print_rows(struct page *page, const struct growth_report *report, size_t most)
 {
     struct grid *grid = grid_open(page, "lrrl", NULL);
     size_t count = 0;
     vector_for_each(site, &report->sites)
-        if (site->verdict == verdict && count++ < most)
+        if (site->verdict == GROWTH_GROWING && count++ < most)
             grid_row(grid, "\t%s\t%s\t%s%s", signed_text(page, site->bytes, ""),
-                     verdict == GROWTH_GROWING ? signed_text(page, site->bytes_per_s, "/s")
-                                               : growth_verdict_names[verdict],
-                     domain_text(page, site), site_label(page, site->stack, FIGURES_WIDTH));
+                     signed_text(page, site->bytes_per_s, "/s"), domain_text(page, site),
+                     site_label(page, site->stack, FIGURES_WIDTH));
     grid_close(grid);
+}
+
+static int by_kept(const void *left, const void *right)
+{
+    const struct growing_site *a = left, *b = right;
+    return COMPARE(b->kept_bytes.value, a->kept_bytes.value) ?: COMPARE(a->stack, b->stack);
 }
 
 void growth_view_print_brief(struct page *page, size_t most)
@@ -75,10 +80,16 @@ void growth_view_print_brief(struct page *page, size_t most)
     if (!report.coverage.is_measured)
         return;
     print_heading(page, &report);
-    if (count_sites(&report, GROWTH_GROWING))
-        growth_view_print_rows(page, &report, GROWTH_GROWING, most);
-    else if (report.undecided_bytes >= NOTABLE_BYTES)
-        growth_view_print_rows(page, &report, GROWTH_UNKNOWN, 1);
+    growth_view_print_rows(page, &report, most);
+    /* The next lines list the sites that kept most. If the first of those is no proven leak, say why. */
+    vector_sort(&report.sites, by_kept);
+    const struct growing_site *largest = report.sites.items;
+    if (report.sites.count && largest->verdict != GROWTH_GROWING &&
+        largest->kept_bytes.value >= NOTABLE_BYTES)
+        page_paragraph(page, "  %s is %s: %s.",
+                       page_keep(page, stack_function_label(page->results->catalog, largest->stack, 0)),
+                       growth_verdict_names[largest->verdict],
+                       page_keep(page, growth_evidence(&report, largest)));
 }
 
 static void print_site(struct page *page, const struct growth_report *report, const struct growing_site *site)
@@ -98,12 +109,6 @@ static void print_site(struct page *page, const struct growth_report *report, co
     if (site->stacks > 1)
         page_line(page, "      and %s more stack%s through the same line", COUNT(site->stacks - 1),
                   PLURAL(site->stacks - 1));
-}
-
-static int by_kept(const void *left, const void *right)
-{
-    const struct growing_site *a = left, *b = right;
-    return COMPARE(b->kept_bytes.value, a->kept_bytes.value) ?: COMPARE(a->stack, b->stack);
 }
 
 static void print_sites(struct page *page, const struct growth_report *report, const char *heading,

@@ -4,8 +4,7 @@
 #include "figures/growth.h"
 #include "report/text/page.h"
 
-/* The heading, and a line for each of the first sites that grow or, if none does, that may. */
+/* The heading, and the rows. */
 void growth_view_print_brief(struct page *page, size_t most);
-/* A line for each of the first sites with this verdict. */
-void growth_view_print_rows(struct page *page, const struct growth_report *report,
-                            enum growth_verdict verdict, size_t most);
+/* A line for each of the first sites that grow. */
+void growth_view_print_rows(struct page *page, const struct growth_report *report, size_t most);
