@@ -17,7 +17,7 @@ enum {
 #define OLD_ENTRY(number) (UINT64_C(0x10000000) + (uint64_t)(number)*ENTRY)
 #define FRESH(number) (UINT64_C(0x7000000000) + (uint64_t)(number)*0x10000)
 #define LIVE_TARGET(name, mode) GUARD(scenario_destroy) struct scenario *name = attach(mode, NULL)
-#define EACH_ROUND(s) for (uint64_t round = 0; round < ROUNDS; round++, (s)->now += MS)
+
 #define REPORT(name, s) AUTO(growth_report_deinit) struct growth_report name = growth_report_of(finish(s))
 
 static struct scenario *attach(enum heap_mode mode, const struct filter *filter)
@@ -60,8 +60,7 @@ static void run_cache_and_leak(struct scenario *s, uint64_t record_size)
 {
     stack_id cache = stack_of(s, "cache_put<main"), leak = stack_of(s, "audit<main");
     start_thread(s, 11, "evictor");
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         s->tid = 11;
         release(s, OLD_ENTRY(round));
         s->tid = 10;
@@ -98,8 +97,7 @@ TEST(two_sites_that_the_frees_fit_equally_are_unknown)
 {
     LIVE_TARGET(s, HEAP_EXACT);
     stack_id stacks[] = {stack_of(s, "one<main"), stack_of(s, "other<main")};
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         release(s, OLD_ENTRY(round));
         allocate(s, OLD_ENTRY(round), ENTRY, stacks[round % 2]);
         allocate(s, FRESH(round), ENTRY, stacks[1 - round % 2]);
@@ -115,8 +113,7 @@ TEST(a_cache_that_evicts_less_than_it_adds_grows_by_the_difference)
 {
     LIVE_TARGET(s, HEAP_EXACT);
     stack_id cache = stack_of(s, "cache_put<main");
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         if (round % 4)
             release(s, OLD_ENTRY(round));
         allocate(s, round % 4 ? OLD_ENTRY(round) : FRESH(round), ENTRY, cache);
@@ -130,8 +127,7 @@ TEST(frees_of_other_sizes_and_one_flush_excuse_no_leak)
 {
     LIVE_TARGET(s, HEAP_EXACT);
     stack_id leak = stack_of(s, "audit<main"), scratch = stack_of(s, "scratch<main");
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         release(s, OLD_ENTRY(round));
         allocate(s, OLD_ENTRY(round), ENTRY, scratch);
         release(s, OLD_ENTRY(round));
@@ -142,8 +138,7 @@ TEST(frees_of_other_sizes_and_one_flush_excuse_no_leak)
 
     LIVE_TARGET(flushed, HEAP_EXACT);
     leak = stack_of(flushed, "audit<main");
-    EACH_ROUND(flushed)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, flushed->now += MS) {
         for (uint64_t i = ROUNDS / 3; round == ROUNDS / 3 && i < 2 * (uint64_t)ROUNDS; i++)
             release(flushed, OLD_ENTRY(i));
         allocate(flushed, OLD_ENTRY(round), ENTRY, leak);
@@ -160,8 +155,7 @@ TEST(each_shape_has_its_verdict)
              late = stack_of(s, "late<main"), filling = stack_of(s, "filling<main"),
              once = stack_of(s, "once<main"), rare = stack_of(s, "rare<main");
     allocate(s, 0x10, 5000, once);
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         if (round < ROUNDS / 2)
             allocate(s, FRESH(round), 100, warm);
         allocate(s, FRESH(round) + 0x100, 100, queue);
@@ -192,8 +186,8 @@ TEST(a_leak_that_is_freed_at_exit_is_still_found)
 {
     SCENARIO(s);
     stack_id leak = stack_of(s, "remember<main");
-    EACH_ROUND(s)
-    allocate(s, FRESH(round), RECORD, leak);
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS)
+        allocate(s, FRESH(round), RECORD, leak);
     for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS / 4)
         release(s, FRESH(round));
     s->now += 200 * MS;
@@ -213,8 +207,7 @@ TEST(blocks_from_before_since_are_older_blocks)
     for (uint64_t i = 0; i < ROUNDS; i++)
         allocate(s, OLD_ENTRY(i), ENTRY, cache);
     s->now = MS;
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         release(s, OLD_ENTRY(round));
         allocate(s, FRESH(round), ENTRY, cache);
     }
@@ -227,8 +220,7 @@ TEST(blocks_from_before_since_are_older_blocks)
 static void run_sampled(struct scenario *s, bool leaks, bool evicts_new)
 {
     stack_id cache = stack_of(s, "cache_put<main"), leak = stack_of(s, "audit<main");
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         if (round % 16 == 0)
             allocate_sampled(s, FRESH(round), ENTRY, cache);
         if (evicts_new && round % 160 == 0 && round >= 960)
@@ -263,8 +255,7 @@ TEST(a_line_with_many_callers_is_judged_as_one)
 {
     SCENARIO(s);
     EMIT(s, HEAP_MODE, .heap_mode = {INTERVAL, HEAP_SAMPLED});
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         AUTO_FREE char *frames = xasprintf("keep@a.c:7<caller%ju<main", (uintmax_t)round);
         if (round % 100 == 0)
             allocate_sampled(s, FRESH(round), RECORD, stack_of(s, frames));
@@ -288,8 +279,7 @@ TEST(a_byte_in_two_domains_counts_once)
              outer = stack_of(s, "alloc_cpu<make_tensor<main"), plain = stack_of(s, "audit<main");
     stack_id inner =
         catalog_add_stack(s->catalog, (struct stack){catalog_stack(s->catalog, outer).locations + 1, 2});
-    EACH_ROUND(s)
-    {
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
         if (round % 64 == 0)
             allocate(s, FRESH(round), 64 * (uint64_t)RECORD, refill);
         allocate_in(s, "arena", FRESH(round / 64 * 64) + round % 64 * RECORD, RECORD, node);
