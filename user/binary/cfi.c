@@ -120,13 +120,24 @@ static void add_exception_table(const struct binary *binary, const struct entry 
         *(uint64_t *)table_insert(tables, read_pointer(entry, 0, encoding), NULL) = table;
 }
 
+/* A terminator may even come first, where no entry can absorb it. */
+static Dwarf_Off first_entry(const Elf_Data *data)
+{
+    const uint32_t zero = 0;
+    Dwarf_Off offset = 0;
+    while (offset + sizeof(zero) < data->d_size &&
+           memcmp((char *)data->d_buf + offset, &zero, sizeof(zero)) == 0)
+        offset += sizeof(zero);
+    return offset;
+}
+
 static void visit_entries(const struct binary *binary, const struct section *section, Elf_Data *data,
                           bool is_eh_frame,
                           void (*visit)(const struct binary *, const struct entry *, void *), void *context)
 {
     struct table commons = TABLE_OF(struct common);
     Dwarf_CFI_Entry entry;
-    for (Dwarf_Off offset = 0, next, count = 0; count < MAX_SYMBOLS; offset = next) {
+    for (Dwarf_Off offset = first_entry(data), next, count = 0; count < MAX_SYMBOLS; offset = next) {
         next = offset;
         int result = dwarf_next_cfi(binary->file->header.e_ident, data, is_eh_frame, offset, &next, &entry);
         if (result > 0 || next <= offset || next == (Dwarf_Off)-1)
@@ -157,6 +168,27 @@ static void list_functions(const struct binary *binary, const struct section *se
     intervals_sort(functions);
 }
 
+/*
+ * An entry of length 0 ends the section, yet tools that join sections, such as BOLT, leave some in the
+ * middle. The C++ runtime finds what follows through .eh_frame_hdr, but libdw stops there. So in our copy of
+ * the section the entry before is made longer by those zeros, which as instructions do nothing.
+ */
+static void absorb_terminators(Elf_Data *data)
+{
+    uint8_t *bytes = data->d_buf, *previous = NULL;
+    uint32_t length, previous_length = 0;
+    for (size_t offset = 0; offset + sizeof(length) < data->d_size; offset += sizeof(length) + length) {
+        memcpy(&length, bytes + offset, sizeof(length));
+        if (length) {
+            previous = bytes + offset;
+            previous_length = length;
+        } else if (previous) {
+            previous_length += sizeof(length);
+            memcpy(previous, &previous_length, sizeof(length));
+        }
+    }
+}
+
 static void read_eh_frame(struct binary *binary, struct cfi_table *table)
 {
     struct section section;
@@ -164,6 +196,8 @@ static void read_eh_frame(struct binary *binary, struct cfi_table *table)
         return;
     Elf_Data *data =
         elf_file_find_section(binary->file, ".eh_frame", &section) ? section_data(&section) : NULL;
+    if (data)
+        absorb_terminators(data);
     table->handle = data ? dwarf_getcfi_elf(binary->file->elf) : NULL;
     if (table->handle)
         list_functions(binary, &section, data, true, &table->functions);
