@@ -7,6 +7,7 @@
 #include "cli/job.h"
 #include "cli/recording_options.h"
 #include "kernel/features.h"
+#include "target/program_name.h"
 
 /* A command that is told to end gets this long to do so under tracing. */
 #define GRACE_NS NS_PER_S
@@ -121,10 +122,12 @@ static void announce(const struct run *run)
     const struct recording *recording = run->recording;
     AUTO_FREE char *target = NULL;
     struct proc_status status;
-    if (run->job.command)
+    if (run->job.command) {
         target = xasprintf("%s (pid %d)", recording->command.items[0], run->job.command);
-    else if (recording->pids.count == 1 && proc_read_status(recording->pids.items[0], &status) == 0)
+    } else if (recording->pids.count == 1 && proc_read_status(recording->pids.items[0], &status) == 0) {
+        program_name_correct(status.pid, status.name, sizeof(status.name));
         target = xasprintf("%s (pid %d)", status.name, status.pid);
+    }
     AUTO_FREE char *until = recording->duration_ns
                                 ? xasprintf(" for %s.", format_duration(recording->duration_ns).text)
                                 : xstrdup(run->job.command ? "." : ". Ctrl-C stops.");

@@ -17,6 +17,7 @@
 #include "kernel/hooks.h"
 #include "kernel/slots.h"
 #include "target/proc.h"
+#include "target/program_name.h"
 
 enum {
     MAX_ADOPTING_PASSES = 4
@@ -116,6 +117,7 @@ struct process *follower_prepare(struct follower *follower, pid_t pid, enum arri
     struct process *process =
         processes_add(services->processes, (uint32_t)slot, pid, arrival, first_settings(options, arrival));
     snprintf(process->name, sizeof(process->name), "%s", status.name);
+    program_name_correct(tid, process->name, sizeof(process->name));
     process->parent_pid = status.parent_pid;
     process->bound_tid = tid;
     create_parts(process);
@@ -211,6 +213,7 @@ static void on_fork(struct follower *follower, const struct task_record *record)
 static void on_exec(struct process *process, const struct task_record *record)
 {
     memcpy(process->name, record->name, sizeof(process->name) - 1);
+    program_name_correct(process->pid, process->name, sizeof(process->name));
     /* Without probes on the loader, nothing will tell when it is done. */
     process->stage = process->settings.options->lazy_libraries ? STAGE_RUNNING : STAGE_LOADING;
     process->program_since = record->record.time;

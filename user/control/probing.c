@@ -136,10 +136,16 @@ static bool rebind_late(struct process *process)
     return true;
 }
 
+/* It is mapped alone at first, if it was run as a command and is to load the program itself. */
+static bool is_loader(const struct file *file)
+{
+    return file_is_system_runtime(file) && binary_find_symbol(file_binary(file), "_dl_debug_state");
+}
+
 static bool needs_loader(const file_list *files)
 {
     vector_for_each(file, files)
-        if (binary_has_interpreter(file_binary(*file)))
+        if (binary_has_interpreter(file_binary(*file)) || is_loader(*file))
             return true;
     return false;
 }

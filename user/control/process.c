@@ -1,5 +1,6 @@
 #include "control/process.h"
 
+#include "base/loader_names.h"
 #include "base/saturating.h"
 #include "base/table.h"
 #include "control/heap_sources/source.h"
@@ -185,7 +186,8 @@ struct process *processes_add_child(struct processes *processes, const struct pr
 {
     struct process *child =
         processes_add(processes, record->record.slot, (pid_t)record->pid, ARRIVAL_FORKED, parent->settings);
-    memcpy(child->name, record->name, sizeof(child->name) - 1);
+    memcpy(child->name, is_name_of_loader(record->name) ? parent->name : record->name,
+           sizeof(child->name) - 1);
     child->parent_pid = parent->pid;
     child->birth_time = child->program_since = record->record.time;
     if (parent->stage == STAGE_BEFORE_EXEC || parent->stage == STAGE_LOADING)

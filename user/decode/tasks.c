@@ -2,12 +2,21 @@
 
 #include <signal.h>
 
+#include "base/loader_names.h"
 #include "decode/allocations.h"
 #include "decode/pairing.h"
 
 static string_id name_in(const struct decoded_process *process, const struct task_record *record)
 {
     return catalog_add_text(process->decoding->catalog, record->name, TASK_NAME_SIZE);
+}
+
+/* Control has looked up which program it is that a loader runs. */
+static string_id first_name(const struct decoded_process *process, const struct task_record *record)
+{
+    return is_name_of_loader(record->name)
+               ? catalog_add_string(process->decoding->catalog, process->description.name)
+               : name_in(process, record);
 }
 
 /* An event of the process as a whole. */
@@ -30,7 +39,7 @@ static void start_process(struct decoded_process *process, const struct task_rec
     bool was_running = description->arrival == ARRIVAL_ADOPTED;
     /* The first thread that is adopted need not be the leader, whose name is the process's. */
     string_id name = was_running ? catalog_add_string(process->decoding->catalog, description->name)
-                                 : name_in(process, record);
+                                 : first_name(process, record);
     process->has_started = true;
     struct event *event = emit(process, time, EVENT_PROCESS_START);
     event->process.name = name;
@@ -52,7 +61,7 @@ static void start_thread(const struct decoded_process *process, const struct tas
     if (!pairing_add_thread(process->pairing, record->record.tid))
         return;
     struct event *event = process_emit(process, &record->record, EVENT_THREAD_START);
-    event->thread.name = name_in(process, record);
+    event->thread.name = first_name(process, record);
     event->thread.state = (uint8_t)state;
 }
 
@@ -104,7 +113,7 @@ void tasks_on_exec(struct decoded_process *process, const struct task_record *re
         else
             pairing_end_all(process, former_tid, time, STEP_ABNORMAL);
         process->heap_pid = process->description.pid;
-        emit(process, time, EVENT_PROCESS_EXEC)->process.name = name_in(process, record);
+        emit(process, time, EVENT_PROCESS_EXEC)->process.name = first_name(process, record);
         emit_allocator(process, time);
     }
     start_thread(process, record, THREAD_RUNNING);
