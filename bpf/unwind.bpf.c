@@ -46,11 +46,16 @@ static long search_rows(__u32 round, struct search *search)
 }
 
 enum {
-    SEARCH_ROUNDS = 32
+    SEARCH_ROUNDS = 32,
+    LARGEST_TRUSTED_FRAME = 8 << 20
 };
 
-#define FRAME_POINTER_RULE                                                                                   \
-    ((struct unwind_rule){16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED | UNWIND_GENERATED})
+static __always_inline struct unwind_rule rule_on_trust(void)
+{
+    struct unwind_rule rule = UNWIND_FRAME_POINTER_RULE;
+    rule.flags |= UNWIND_ON_TRUST;
+    return rule;
+}
 
 /* Sets walk->rule, and returns whether that will still be right later. */
 __noinline int unwind_find_rule(struct walk *walk, __u64 address)
@@ -71,7 +76,7 @@ __noinline int unwind_find_rule(struct walk *walk, __u64 address)
     case MAPPING_NO_ROWS:
         return true;
     case MAPPING_FRAME_POINTER:
-        walk->rule = FRAME_POINTER_RULE;
+        walk->rule = rule_on_trust();
         return true;
     case MAPPING_OPAQUE:
         walk->rule.kind = UNWIND_NONE;
@@ -82,11 +87,11 @@ __noinline int unwind_find_rule(struct walk *walk, __u64 address)
     search = (struct search){address - mapping->base, mapping->first_row, mapping->row_count_and_kind >> 2};
     bpf_loop(SEARCH_ROUNDS, search_rows, &search, 0);
     const struct rule_row *row = array_at(&rule_rows, search.low);
-    walk->rule.kind = UNWIND_NONE;
+    walk->rule = rule_on_trust();
     if (!row || row->address > search.wanted)
         return true;
     const struct unwind_rule *rule = array_at(&rules, row->rule);
-    if (rule)
+    if (rule && rule->kind != UNWIND_NONE)
         walk->rule = *rule;
     return true;
 }
@@ -165,7 +170,9 @@ static __always_inline void leave_frame(struct walk *walk, __u64 cfa)
     __u64 saved = cfa + walk->rule.saved_offset - (flags & UNWIND_SAVED_LOW ? walk->rule.cfa_offset : 0);
     /* Only a function that has called nothing can have an empty frame, or its return address in x30. */
     bool is_leaf = !CALL_PUSHES && !(flags & UNWIND_LINK_SAVED);
-    if (cfa < walk->sp + !is_leaf || (is_leaf && !walk->is_interrupted)) {
+    bool is_misplaced = (cfa < walk->sp + !is_leaf && !(flags & UNWIND_SWITCHES_STACK)) ||
+                        (flags & UNWIND_ON_TRUST && cfa - walk->sp - 16 > LARGEST_TRUSTED_FRAME);
+    if (is_misplaced || (is_leaf && !walk->is_interrupted)) {
         walk->status = WALK_SHORT;
         return;
     }
@@ -177,7 +184,35 @@ static __always_inline void leave_frame(struct walk *walk, __u64 cfa)
     }
     walk->ip = strip_signature(is_leaf ? walk->link : read_stack(walk, CALL_PUSHES ? cfa - 8 : saved + 8));
     walk->sp = cfa;
-    walk->is_interrupted = false;
+    walk->is_interrupted = (flags & UNWIND_INTERRUPTS) != 0;
+}
+
+/* Whether the bytes before a supposed return address could be a call. */
+static __always_inline bool follows_call(__u64 ip)
+{
+    __u8 bytes[8];
+    if (bpf_probe_read_user(bytes, sizeof(bytes), (void *)ip - sizeof(bytes)) != 0)
+        return false;
+    return !CALL_PUSHES || bytes[3] == 0xe8 || bytes[6] == 0xff || bytes[5] == 0xff || bytes[4] == 0xff ||
+           bytes[2] == 0xff || bytes[1] == 0xff;
+}
+
+/* For the rare steps that are on trust, that follow such a one, or that lead to another stack. */
+__noinline int unwind_weigh_rule(struct walk *walk)
+{
+    if (!walk)
+        return 0;
+    /* A register that was no frame pointer leads anywhere, and would cost a copy of the stack each time. */
+    if (walk->came_on_trust && walk->rule.kind == UNWIND_UNSUPPORTED && !follows_call(walk->ip))
+        walk->rule.kind = UNWIND_NONE;
+    walk->came_on_trust = (walk->rule.flags & UNWIND_ON_TRUST) != 0;
+    if (!(walk->rule.flags & (UNWIND_ON_TRUST | UNWIND_SWITCHES_STACK)))
+        return 0;
+    if (!walk->is_for_sending)
+        walk->rule.kind = UNWIND_NONE;
+    else if (!walk->end)
+        walk->end = walk->sp;
+    return 0;
 }
 
 /* Adds the frame at walk->ip, and moves to its caller. */
@@ -186,7 +221,7 @@ __noinline int unwind_step(struct walk *walk)
     if (!walk)
         return WALK_SHORT;
     if (!walk->ip) /* how several fiber libraries end a stack */
-        return walk->status = walk->stack.depth ? WALK_WHOLE : WALK_SHORT;
+        return walk->status = walk->stack.depth && !walk->came_on_trust ? WALK_WHOLE : WALK_SHORT;
     if (walk->ip == walk->trampoline) {
         unwind_undo_hijack(walk);
         if (walk->status != WALK_GOING)
@@ -197,10 +232,8 @@ __noinline int unwind_step(struct walk *walk)
         return walk->status = WALK_SHORT;
     walk->stack.addresses[depth] = address;
     load_rule(walk, address);
-    /* A JIT's runtime has stubs without unwind rules, which keep the frame pointer as its own code does. */
-    if (walk->rule.kind == UNWIND_NONE && walk->is_in_jit)
-        walk->rule = FRAME_POINTER_RULE;
-    walk->is_in_jit = walk->rule.flags & UNWIND_GENERATED;
+    if (walk->came_on_trust || walk->rule.flags & (UNWIND_ON_TRUST | UNWIND_SWITCHES_STACK))
+        unwind_weigh_rule(walk);
     __u8 kind = walk->rule.kind;
     if (kind == UNWIND_UNSUPPORTED || (kind == UNWIND_FROM_FP && !walk->knows_fp))
         return walk->status = WALK_NEEDS_COPY;
@@ -214,6 +247,8 @@ __noinline int unwind_step(struct walk *walk)
         leave_frame(walk, cfa);
     else if (kind == UNWIND_SIGNAL)
         unwind_leave_signal_frame(walk);
+    else if (kind == UNWIND_GO_CALL_TO_C || kind == UNWIND_GO_SYSTEM_STACK)
+        unwind_leave_go_stack(walk);
     else
         walk->status = kind == UNWIND_OUTERMOST ? WALK_WHOLE : WALK_SHORT;
     return walk->status;
@@ -372,13 +407,15 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
     __u64 image = process->inherited.image;
 
     walk_begin(walk, task, layout_of(process), start);
+    walk->is_for_sending = true;
+    walk->end = 0;
     walk->hash = mix(mix(process->serial) + image) + process->hooks.stack_salt;
     walk->stack.image = image;
     walk->stack.record = (struct record){.tid = tid, .slot = slot, .type = RECORD_STACK};
 
     struct walk *argument = walk;
     bpf_loop(STACK_MAX_DEPTH / STEPS_PER_ROUND + 1, take_steps, &argument, 0);
-    walk->end = walk->sp | (walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0);
+    walk->end = walk->end ?: walk->sp | (walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0);
     walk->stack.interpreted_depth = walk->stack.lacks_interpreted = 0;
     walk->stack.code_salt = mix(process->serial);
     runtimes_on_stack(walk, slot);

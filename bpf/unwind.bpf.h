@@ -20,10 +20,12 @@ enum walk_status {
 /* Scratch space for one unwind. It is far larger than a BPF stack. */
 struct walk {
     __u64 ip, sp, fp, link;
-    __u64 end; /* of the stack, once unwind_current() has run */
+    __u64 end; /* of the stack, as far as rules lead on it, once unwind_current() has run */
     __u64 layout, layout_key, trampoline, hash, window_start, window_size;
     struct unwind_rule rule;
-    __u8 status, is_interrupted, knows_fp, is_in_jit, padding[4];
+    __u8 status, is_interrupted, knows_fp, came_on_trust;
+    /* Whether to go on by frame pointers and to other stacks. Only a stack that is sent can be checked. */
+    __u8 is_for_sending, padding[3];
     __u64 given_reference; /* unless it is 0, the next stack is sent under this one */
     union {
         __u64 window[WINDOW_SIZE / 8];
@@ -119,7 +121,7 @@ static __always_inline void walk_rewind(struct walk *walk, const struct user_reg
     walk->link = REGS_LINK(regs);
     walk->is_interrupted = start == WALK_FROM_HERE;
     walk->knows_fp = true;
-    walk->is_in_jit = false;
+    walk->came_on_trust = false;
     walk->stack.depth = 0;
 }
 
@@ -131,8 +133,11 @@ static __always_inline void walk_begin(struct walk *walk, struct task_struct *ta
     walk->layout_key = mix(layout);
     walk->trampoline = trampoline_page(task);
     walk->window_size = 0;
+    walk->is_for_sending = false;
     walk->status = WALK_GOING;
 }
 
 /* Goes up one frame, and returns the walk's status. */
 int unwind_step(struct walk *walk);
+/* For the rules of abi/go_stacks.h. */
+int unwind_leave_go_stack(struct walk *walk);

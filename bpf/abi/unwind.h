@@ -21,22 +21,31 @@
 #include "abi/types.h"
 
 enum unwind_kind {
-    UNWIND_NONE,        /* no unwind information: the stack stays short */
+    UNWIND_NONE,        /* no unwind information: only a frame pointer may lead on */
     UNWIND_FROM_SP,     /* CFA = sp + cfa_offset */
     UNWIND_FROM_FP,     /* CFA = fp + cfa_offset */
     UNWIND_PLT,         /* x86-64: CFA = sp + 8, and 8 more once (ip & 15) >= cfa_offset */
     UNWIND_SIGNAL,      /* the kernel's signal frame starts at sp */
     UNWIND_OUTERMOST,   /* the entry of a thread or a fiber: the stack is whole */
     UNWIND_UNSUPPORTED, /* user space must finish this stack */
+    /* abi/go_stacks.h explains these two. */
+    UNWIND_GO_CALL_TO_C,    /* the frame has cfa_offset bytes; its trail is at sp + saved_offset */
+    UNWIND_GO_SYSTEM_STACK, /* likewise, or 0 for morestack; the thread's goroutine is at saved_offset */
 };
 
 enum unwind_flags {
-    UNWIND_FP_SAVED = 1 << 0,   /* the caller's fp is at CFA + saved_offset; else it is unchanged */
-    UNWIND_LINK_SAVED = 1 << 1, /* arm64: the return address is at CFA + saved_offset + 8; else in x30 */
-    UNWIND_FP_LOST = 1 << 2,    /* the caller's fp is somewhere that this rule cannot express */
-    UNWIND_GENERATED = 1 << 3,  /* set by BPF: the rule for JIT code */
-    UNWIND_SAVED_LOW = 1 << 4,  /* saved_offset counts from CFA - cfa_offset instead */
+    UNWIND_FP_SAVED = 1 << 0,       /* the caller's fp is at CFA + saved_offset; else it is unchanged */
+    UNWIND_LINK_SAVED = 1 << 1,     /* arm64: the return address is at CFA + saved_offset + 8; else in x30 */
+    UNWIND_FP_LOST = 1 << 2,        /* the caller's fp is somewhere that this rule cannot express */
+    UNWIND_ON_TRUST = 1 << 3,       /* set by BPF: there is no rule, so it follows the frame pointer */
+    UNWIND_SAVED_LOW = 1 << 4,      /* saved_offset counts from CFA - cfa_offset instead */
+    UNWIND_SWITCHES_STACK = 1 << 5, /* the CFA may be on another stack, and so below sp */
+    UNWIND_INTERRUPTS = 1 << 6,     /* the return address is that of an interrupted instruction */
 };
+
+/* For code without a rule. code/frame_checks.h tells how such a step is checked. */
+#define UNWIND_FRAME_POINTER_RULE                                                                            \
+    ((struct unwind_rule){16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED})
 
 /* On x86-64 the return address is always at CFA - 8. */
 struct unwind_rule {
@@ -54,7 +63,7 @@ enum mapping_kind {
     MAPPING_ROWS,
     MAPPING_NO_ROWS,       /* not converted yet, or too large: user space unwinds a copy */
     MAPPING_OPAQUE,        /* nobody can unwind it */
-    MAPPING_FRAME_POINTER, /* JIT code that is known to keep one */
+    MAPPING_FRAME_POINTER, /* no rows, but it may keep one: a JIT with a perf map, or a file without rules */
 };
 
 /* One executable mapping of a process. */

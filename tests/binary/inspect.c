@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "binary/frame_pointer.h"
 #include "binary/placement.h"
 #include "binary/source.h"
 #include "binary/unwind_rules.h"
@@ -60,6 +61,14 @@ static void print_frames(struct binary *binary)
     }
 }
 
+/* For each address on standard input, whether its function has a frame pointer there. */
+static void print_frame_states(struct binary *binary)
+{
+    char line[64];
+    while (fgets(line, sizeof(line), stdin))
+        printf("%d\n", frame_state_in_file(binary, strtoull(line, NULL, 16)) == FRAME_LINKED);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 3)
@@ -73,6 +82,8 @@ int main(int argc, char **argv)
         print_placements(binary);
     else if (strcmp(argv[1], "frames") == 0)
         print_frames(binary);
+    else if (strcmp(argv[1], "linked") == 0)
+        print_frame_states(binary);
     else if (print_rules(binary) < 0)
         return error_report(1);
     return 0;

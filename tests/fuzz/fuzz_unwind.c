@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     for (size_t i = 0; i < rows.count; i++) {
         const struct unwind_row *row = &rows.items[i];
-        FUZZ_CHECK(row->rule.kind <= UNWIND_UNSUPPORTED && row->rule.cfa_offset >= 0);
+        FUZZ_CHECK(row->rule.kind <= UNWIND_GO_SYSTEM_STACK && row->rule.cfa_offset >= 0);
         FUZZ_CHECK(i == 0 || row[-1].address < row->address);
         FUZZ_CHECK(i == 0 || memcmp(&row[-1].rule, &row->rule, sizeof(row->rule)) != 0);
         if (i < MAX_STARTS)

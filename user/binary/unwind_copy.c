@@ -5,7 +5,11 @@
 
 #include "binary/cfi.h"
 #include "binary/instruction.h"
+#include "binary/unwind_go.h"
 #include "binary/unwind_inferred.h"
+
+static uint64_t go_read_word(const void *copy, uint64_t address);
+#include "abi/go_stacks.h"
 
 enum {
     EXPRESSION_DEPTH = 16
@@ -20,6 +24,7 @@ struct registers {
 enum step {
     STEP_FAILED,
     STEP_MOVED,
+    STEP_SWITCHED_STACKS,
     STEP_OUTERMOST
 };
 
@@ -68,6 +73,12 @@ static bool load(const struct stack_copy *copy, uint64_t address, uint64_t *valu
         return copy->read_word && copy->read_word(copy->context, address, value);
     memcpy(value, copy->bytes + (address - copy->start), sizeof(*value));
     return true;
+}
+
+static uint64_t go_read_word(const void *copy, uint64_t address)
+{
+    uint64_t value;
+    return load(copy, address, &value) ? value : 0;
 }
 
 static void load_register(const struct stack_copy *copy, uint64_t address, struct registers *registers,
@@ -225,6 +236,23 @@ static enum step step_by_cfi(const struct stack_copy *copy, Dwarf_Frame *frame, 
     return STEP_MOVED;
 }
 
+static enum step step_to_goroutine(const struct stack_copy *copy, struct unwind_rule rule,
+                                   struct registers *registers)
+{
+    uint64_t sp = registers->values[REGISTER_SP], fp = 0;
+    get_register(registers, REGISTER_FP, &fp);
+    struct go_caller caller =
+        rule.kind == UNWIND_GO_CALL_TO_C
+            ? go_leave_call_to_c(copy, rule, sp)
+            : go_leave_system_stack(copy, rule, go_thread_of(copy, copy->registers[GO_REGISTER_G], sp), fp);
+    if (caller.has_no_task)
+        return STEP_OUTERMOST;
+    *registers = (struct registers){.ip_is_return_address = true};
+    set_register(registers, REGISTER_IP, caller.ip);
+    set_register(registers, REGISTER_SP, caller.sp);
+    return STEP_SWITCHED_STACKS;
+}
+
 static enum step step_by_rule(const struct stack_copy *copy, struct unwind_rule rule,
                               struct registers *registers)
 {
@@ -232,6 +260,8 @@ static enum step step_by_rule(const struct stack_copy *copy, struct unwind_rule 
         return STEP_OUTERMOST;
     if (rule.kind == UNWIND_SIGNAL)
         return step_over_signal(copy, registers);
+    if (rule.kind == UNWIND_GO_CALL_TO_C || rule.kind == UNWIND_GO_SYSTEM_STACK)
+        return step_to_goroutine(copy, rule, registers);
     uint64_t cfa;
     if (!get_register(registers, rule.kind == UNWIND_FROM_FP ? REGISTER_FP : REGISTER_SP, &cfa))
         return STEP_FAILED;
@@ -255,8 +285,8 @@ static enum step step_by_rule(const struct stack_copy *copy, struct unwind_rule 
     load_register(copy, cfa - sizeof(uint64_t), registers, REGISTER_IP);
 #endif
     set_register(registers, REGISTER_SP, cfa);
-    registers->ip_is_return_address = true;
-    return STEP_MOVED;
+    registers->ip_is_return_address = !(rule.flags & UNWIND_INTERRUPTS);
+    return rule.flags & UNWIND_SWITCHES_STACK ? STEP_SWITCHED_STACKS : STEP_MOVED;
 }
 
 static int compare_to_range(const void *key, const void *item)
@@ -266,24 +296,32 @@ static int compare_to_range(const void *key, const void *item)
     return address < range->start ? -1 : address >= range->end;
 }
 
-static enum step step_by_frame_pointer(const struct stack_copy *copy, struct registers *registers)
+static struct unwind_rule inferred_rule(struct binary *binary, uint64_t address)
 {
-    struct unwind_rule rule = {16, -16, UNWIND_FROM_FP, UNWIND_FP_SAVED | UNWIND_LINK_SAVED};
-    return step_by_rule(copy, rule, registers);
+    if (binary->is_go)
+        return unwind_go_rule_at(binary, address);
+    size_t count;
+    const struct known_range *range = unwind_inferred_ranges(binary, &count);
+    range = count ? bsearch(&address, range, count, sizeof(*range), compare_to_range) : NULL;
+    return range ? range->rule : (struct unwind_rule){.kind = UNWIND_NONE};
 }
 
-static enum step step(const struct stack_copy *copy, uint64_t run_time_address, bool *is_in_jit,
-                      struct registers *registers)
+static enum step step_without_rule(const struct stack_copy *copy, uint64_t address,
+                                   struct registers *registers)
 {
-    /* A JIT's runtime has stubs without unwind rules, which keep the frame pointer as its own code does. */
-    bool was_in_jit = *is_in_jit;
-    *is_in_jit = copy->keeps_frame_pointer && copy->keeps_frame_pointer(copy->context, run_time_address);
-    if (*is_in_jit)
-        return step_by_frame_pointer(copy, registers);
+    bool may_follow = copy->keeps_frame_pointer &&
+                      copy->keeps_frame_pointer(copy->context, address, !registers->ip_is_return_address);
+    return may_follow ? step_by_rule(copy, UNWIND_FRAME_POINTER_RULE, registers) : STEP_FAILED;
+}
+
+static enum step step(const struct stack_copy *copy, uint64_t run_time_address, struct registers *registers)
+{
     uint64_t bias = 0;
     struct binary *binary = copy->find_binary(copy->context, run_time_address, &bias);
-    if (!binary || !(registers->known & REGISTER_BIT(REGISTER_SP)))
+    if (!(registers->known & REGISTER_BIT(REGISTER_SP)))
         return STEP_FAILED;
+    if (!binary)
+        return step_without_rule(copy, run_time_address, registers);
     uint64_t address = run_time_address - bias;
     AUTO_FREE Dwarf_Frame *frame = cfi_frame_at(binary, address);
     size_t count;
@@ -293,12 +331,9 @@ static enum step step(const struct stack_copy *copy, uint64_t run_time_address, 
             return step_by_rule(copy, known[i].rule, registers);
     if (frame)
         return step_by_cfi(copy, frame, registers);
-    known = unwind_inferred_ranges(binary, &count);
-    known = count ? bsearch(&address, known, count, sizeof(*known), compare_to_range) : NULL;
-    if (known)
-        return step_by_rule(copy, known->rule, registers);
-    *is_in_jit = was_in_jit;
-    return was_in_jit ? step_by_frame_pointer(copy, registers) : STEP_FAILED;
+    struct unwind_rule rule = inferred_rule(binary, address);
+    return rule.kind == UNWIND_NONE ? step_without_rule(copy, run_time_address, registers)
+                                    : step_by_rule(copy, rule, registers);
 }
 
 /* The stack grows down, so anything else means a wrong rule; only a signal may have switched stacks. */
@@ -316,13 +351,13 @@ size_t unwind_copy(const struct stack_copy *copy, uint64_t *addresses, size_t ca
     memcpy(registers.values, copy->registers, sizeof(registers.values));
     *is_whole = false;
     size_t depth = 0;
-    bool is_in_jit = false;
     for (uint64_t ip; depth < capacity && get_register(&registers, REGISTER_IP, &ip) && ip;) {
         addresses[depth++] = ip - registers.ip_is_return_address;
         struct registers callee = registers;
-        enum step result = step(copy, addresses[depth - 1], &is_in_jit, &registers);
+        enum step result = step(copy, addresses[depth - 1], &registers);
         *is_whole = result == STEP_OUTERMOST;
-        if (result != STEP_MOVED || !is_plausible_caller(&callee, &registers))
+        if (result != STEP_SWITCHED_STACKS &&
+            (result != STEP_MOVED || !is_plausible_caller(&callee, &registers)))
             break;
     }
     return depth;

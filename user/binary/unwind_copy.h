@@ -17,8 +17,8 @@ struct stack_copy {
     /* These two may be NULL. The first reads a word that is not in the copy, from a stack that stands still.
      */
     bool (*read_word)(void *context, uint64_t address, uint64_t *value);
-    /* Whether the address is in generated code that is known to keep a frame pointer. */
-    bool (*keeps_frame_pointer)(void *context, uint64_t address);
+    /* Whether the address is one from which the frame pointer may be followed. It has no rule. */
+    bool (*keeps_frame_pointer)(void *context, uint64_t address, bool is_interrupted);
 };
 
 /*

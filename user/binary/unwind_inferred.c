@@ -4,6 +4,7 @@
 #include "binary/cfi.h"
 #include "binary/instruction.h"
 #include "binary/plt.h"
+#include "binary/unwind_go.h"
 
 enum {
     WORD_BYTES = 8,
@@ -14,7 +15,7 @@ enum {
 };
 
 struct unwind_inferred {
-    VECTOR(struct known_range) ranges;
+    known_ranges ranges;
 };
 
 /* Before an instruction. Depths count down from the CFA; 0 means unknown. */
@@ -324,6 +325,7 @@ const struct known_range *unwind_inferred_ranges(struct binary *binary, size_t *
     if (!binary->unwind_inferred) {
         binary->unwind_inferred = NEW(struct unwind_inferred);
         infer(binary, binary->unwind_inferred);
+        unwind_go_add_ranges(binary, &binary->unwind_inferred->ranges);
     }
     *count = binary->unwind_inferred->ranges.count;
     return binary->unwind_inferred->ranges.items;

@@ -6,5 +6,5 @@
 
 #include "binary/unwind_known.h"
 
-/* Sorted, and disjoint. */
+/* Sorted, and disjoint. For a Go program they are those of unwind_go.h. */
 const struct known_range *unwind_inferred_ranges(struct binary *binary, size_t *count);

@@ -1,8 +1,10 @@
 #include "binary/unwind_known.h"
 
 #include "binary/cfi.h"
+#include "binary/go_table.h"
 #include "binary/instruction.h"
 #include "binary/plt.h"
+#include "binary/unwind_go.h"
 
 enum {
     MAX_KNOWN_RANGES = 64,
@@ -134,8 +136,13 @@ static void add_plts(struct binary *binary)
     }
 }
 
+/* On arm64, and before Go 1.18, frame pointers must do. */
 static void add_go(struct binary *binary)
 {
+    struct go_function function;
+    for (size_t i = 0; i < go_function_count(binary); i++)
+        if (go_function_by_index(binary, i, &function) && function.is_outermost)
+            fill_in(binary, function.start, function.end, outermost);
     static const char *const entries[] = {"runtime.goexit.abi0", "runtime.mstart.abi0",
                                           "runtime.rt0_go.abi0"};
     for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
@@ -160,7 +167,7 @@ const struct known_range *unwind_known_ranges(struct binary *binary, size_t *cou
         add_process_entry(binary);
         add_signal_trampolines(binary);
         add_plts(binary);
-        if (binary->is_go)
+        if (binary->is_go && !unwind_go_applies(binary))
             add_go(binary);
     }
     *count = binary->unwind_known->ranges.count;

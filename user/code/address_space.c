@@ -30,6 +30,7 @@ struct address_space {
     pid_t tid;
     VECTOR(struct snapshot) snapshots; /* oldest first */
     struct perf_map *perf_map;
+    struct jit jit;
     uint64_t refresh_time, discovery_time;
     bool has_layout;
 };
@@ -101,16 +102,22 @@ void address_space_list_files(const struct address_space *space, file_list *file
             vector_push(files, mapping->file);
 }
 
-/* A JIT that writes a map for perf keeps frame pointers for it too. */
+/* A JIT that writes a map for perf mostly keeps frame pointers for it too. */
 bool address_space_keeps_frame_pointer(const struct address_space *space, const struct mapping *mapping)
 {
-    return mapping->kind == CODE_GENERATED && space->perf_map;
+    return mapping->kind == CODE_GENERATED && space->perf_map && !space->jit.omits_frame_pointer;
 }
 
 static struct code_mapping code_mapping_of(const struct address_space *space, const struct mapping *mapping)
 {
-    if (mapping->file)
-        return unwind_rows_mapping(mapping->file, mapping->start, mapping->end, mapping->bias);
+    if (mapping->file) {
+        struct code_mapping code =
+            unwind_rows_mapping(mapping->file, mapping->start, mapping->end, mapping->bias);
+        /* A file without a single rule may still have frame pointers. */
+        if (code.row_count_and_kind == MAPPING_OPAQUE)
+            code.row_count_and_kind = MAPPING_FRAME_POINTER;
+        return code;
+    }
     bool has_frame_pointers = address_space_keeps_frame_pointer(space, mapping);
     return (struct code_mapping){mapping->start, mapping->end,
                                  .row_count_and_kind =
@@ -152,6 +159,7 @@ void address_space_inherit(struct address_space *child, const struct address_spa
         file_retain(mapping->file);
     }
     vector_push(&child->snapshots, copy);
+    child->jit = parent->jit;
     address_space_publish(child);
 }
 
@@ -253,6 +261,22 @@ static bool find_perf_map(struct address_space *space, const struct snapshot *sn
     return false;
 }
 
+/* Only a process with generated code is searched. */
+static void find_jit(struct address_space *space, const struct snapshot *snapshot)
+{
+    const struct snapshot *latest = latest_snapshot(space);
+    if (latest && latest->image == snapshot->image && space->jit.runtime)
+        return;
+    bool has_generated = false;
+    vector_for_each(mapping, &snapshot->mappings)
+        has_generated |= mapping->kind == CODE_GENERATED;
+    const struct jit_runtime *runtime = NULL;
+    vector_for_each(mapping, &snapshot->mappings)
+        if (has_generated && mapping->file && !runtime && !file_is_system_runtime(mapping->file))
+            runtime = jit_runtime_in(mapping->file);
+    space->jit = runtime ? jit_of_process(runtime, space->tid) : (struct jit){0};
+}
+
 /* Returns false if BPF has changed the image since the snapshot was begun. */
 static bool confirm_image(const struct address_space *space, struct snapshot *snapshot)
 {
@@ -278,6 +302,7 @@ int address_space_refresh(struct address_space *space, bool can_wait)
         snapshot_free(&snapshot);
         return is_stale ? -EAGAIN : 0;
     }
+    find_jit(space, &snapshot);
     add_snapshot(space, snapshot);
     vector_for_each(mapping, &snapshot.mappings)
         if (mapping->file)
@@ -332,6 +357,16 @@ const struct mapping *address_space_find(struct address_space *space, uint64_t i
 struct perf_map *address_space_perf_map(const struct address_space *space)
 {
     return space->perf_map;
+}
+
+const struct jit *address_space_jit(const struct address_space *space)
+{
+    return space->jit.runtime ? &space->jit : NULL;
+}
+
+bool address_space_read(const struct address_space *space, uint64_t address, void *bytes, size_t size)
+{
+    return space->tid && proc_read_memory(space->tid, address, bytes, size) == size;
 }
 
 /* Only the file whose segments cover the address has bytes there. */

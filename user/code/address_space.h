@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "code/files.h"
+#include "code/jit_runtimes.h"
 #include "target/perf_map.h"
 
 enum code_kind {
@@ -62,5 +62,9 @@ bool address_space_find_rule(const struct address_space *space, const struct map
 bool address_space_keeps_frame_pointer(const struct address_space *space, const struct mapping *mapping);
 /* The names that its JIT has written, or NULL. */
 struct perf_map *address_space_perf_map(const struct address_space *space);
+/* The runtime that generates its code, if it is one that we know; or NULL. */
+const struct jit *address_space_jit(const struct address_space *space);
+/* Reads all of those bytes as they are now, or fails. */
+bool address_space_read(const struct address_space *space, uint64_t address, void *bytes, size_t size);
 /* Reads a C string, even from a page that the process has not touched, or a literal once it has exited. */
 bool address_space_read_string(const struct address_space *space, uint64_t address, char *text, size_t size);

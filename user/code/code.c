@@ -68,9 +68,9 @@ struct code *code_create(const struct kernel *kernel, struct catalog *catalog, s
     struct code *code = NEW(struct code);
     code->kernel = kernel;
     code->files = files_create(kernel, catalog, sideband);
-    code->namer = namer_create(catalog, naming.at_once, naming.symbols_only);
+    code->namer = namer_create(catalog, sideband, naming.at_once, naming.symbols_only);
     code->stack_records = stack_records_create();
-    code->stack_naming = stack_naming_of(catalog, code->namer, code->stack_records);
+    code->stack_naming = stack_naming_of(catalog, sideband, code->namer, code->stack_records);
     code->lookup = (struct code_lookup){look_up_stack,
                                         look_up_string,
                                         look_up_probe,

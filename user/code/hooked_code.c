@@ -28,7 +28,7 @@ static union hook_rule translate(struct unwind_rule rule)
         int32_t below = rule.flags & UNWIND_FP_SAVED ? -rule.saved_offset : 0;
         union hook_rule result = {{rule.kind == UNWIND_FROM_SP ? HOOK_RULE_FROM_SP : HOOK_RULE_FROM_FP,
                                    (uint32_t)below / 8 & 0x7f, (uint32_t)rule.cfa_offset / 8 & 0xffff}};
-        if (!(rule.flags & ~UNWIND_FP_SAVED) && result.fp_below_cfa * 8 == below &&
+        if (!(rule.flags & ~(UNWIND_FP_SAVED | UNWIND_LINK_SAVED)) && result.fp_below_cfa * 8 == below &&
             result.cfa_offset * 8 == rule.cfa_offset)
             return result;
         break;
@@ -36,13 +36,15 @@ static union hook_rule translate(struct unwind_rule rule)
     case UNWIND_PLT:
     case UNWIND_SIGNAL:
     case UNWIND_UNSUPPORTED:
+    case UNWIND_GO_CALL_TO_C:
+    case UNWIND_GO_SYSTEM_STACK:
         break;
     }
     return (union hook_rule){{HOOK_RULE_UNUSUAL}};
 }
 
 void hooked_code_teach(const struct hooked_code *hooked, const struct address_space *space,
-                       const struct mapping *mapping, uint64_t address)
+                       const struct mapping *mapping, uint64_t address, bool keeps_frame_pointer)
 {
     uint64_t key = hook_mix(address ^ hooked->rule_salt);
     union hook_rule *ways = &hooked->rules[hook_rule_index(key)];
@@ -53,6 +55,11 @@ void hooked_code_teach(const struct hooked_code *hooked, const struct address_sp
     struct unwind_rule found;
     if (!mapping || !address_space_find_rule(space, mapping, address, &found))
         return;
+    bool is_generated = mapping->kind == CODE_GENERATED;
+    if (keeps_frame_pointer && (is_generated || found.kind == UNWIND_NONE))
+        found = UNWIND_FRAME_POINTER_RULE;
+    else if (is_generated && address_space_jit(space))
+        found.kind = UNWIND_NONE; /* most of such a process's stacks end here, too many to trap for */
     union hook_rule rule = translate(found);
     rule.check = hook_rule_check(key) & ((1ULL << 38) - 1);
     for (int i = HOOK_RULE_WAYS - 1; i >= 0; i--)

@@ -11,25 +11,29 @@ struct request {
     uint64_t address;
     source_frames frames;
     uint64_t function_start; /* if there are no frames */
+    const char *missing_split_file;
 };
 
 struct batch {
     struct job job;
     struct catalog *catalog;
+    struct sideband *sideband;
     VECTOR(struct request) requests;
 };
 
 struct namer {
     struct catalog *catalog;
+    struct sideband *sideband;
     bool names_at_once, symbols_only;
     struct worker *worker;
     struct batch *batch;
 };
 
-struct namer *namer_create(struct catalog *catalog, bool names_at_once, bool symbols_only)
+struct namer *namer_create(struct catalog *catalog, struct sideband *sideband, bool names_at_once,
+                           bool symbols_only)
 {
     struct namer *namer = NEW(struct namer);
-    *namer = (struct namer){catalog, names_at_once, symbols_only, worker_create("namer", 1)};
+    *namer = (struct namer){catalog, sideband, names_at_once, symbols_only, worker_create("namer", 1)};
     return namer;
 }
 
@@ -49,6 +53,7 @@ static void run_batch(struct job *job)
         source_lookup(binary, request->address, &request->frames);
         if (!request->frames.count)
             request->function_start = source_function_start(binary, request->address);
+        request->missing_split_file = source_missing_split_file(binary);
     }
 }
 
@@ -66,11 +71,24 @@ static void add_naming(struct catalog *catalog, const struct request *request)
         catalog_add_nameless(catalog, request->location, request->function_start);
 }
 
+static void warn_of_split_file(struct sideband *sideband, const struct request *request)
+{
+    const char *path = file_path(request->file);
+    sideband_warn(
+        sideband, WARN_ONLY,
+        "Stacks may lack inlined frames of %s, and show their lines under the caller's name: its split "
+        "debug information (%s) is missing or of another build. Put its .dwo files beside it, or their "
+        "package at %s.dwp.",
+        path, request->missing_split_file, path);
+}
+
 static void finish_batch(struct job *job)
 {
     struct batch *batch = CONTAINER_OF(job, struct batch, job);
     vector_for_each(request, &batch->requests) {
         add_naming(batch->catalog, request);
+        if (request->missing_split_file)
+            warn_of_split_file(batch->sideband, request);
         source_frames_free(&request->frames);
         file_release(request->file);
     }
@@ -100,7 +118,7 @@ void namer_request(struct namer *namer, struct file *file, location_id location)
     }
     if (!namer->batch) {
         namer->batch = NEW(struct batch);
-        *namer->batch = (struct batch){{run_batch, finish_batch}, namer->catalog};
+        *namer->batch = (struct batch){{run_batch, finish_batch}, namer->catalog, namer->sideband};
     }
     vector_push(&namer->batch->requests, (struct request){file_retain(file), location, address});
     if (namer->names_at_once)

@@ -6,7 +6,8 @@
 struct namer;
 
 /* code.h explains the two flags. */
-struct namer *namer_create(struct catalog *catalog, bool names_at_once, bool symbols_only);
+struct namer *namer_create(struct catalog *catalog, struct sideband *sideband, bool names_at_once,
+                           bool symbols_only);
 void namer_destroy(struct namer *namer);
 
 void namer_request(struct namer *namer, struct file *file, location_id location);

@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "binary/unwind_copy.h"
+#include "code/frame_checks.h"
 #include "code/interpreted.h"
 #include "target/proc.h"
 
@@ -15,10 +16,11 @@ struct stacks {
     struct heap_stack last_copy_stack;
     struct hooked_code hooked;
     struct interpreted interpreted;
+    struct frame_checks checks;
     VECTOR(location_id) unnamed_generated;
 };
 
-struct stack_naming stack_naming_of(struct catalog *catalog, struct namer *namer,
+struct stack_naming stack_naming_of(struct catalog *catalog, struct sideband *sideband, struct namer *namer,
                                     struct stack_records *records)
 {
     stack_id lost = catalog_add_stack(catalog, (struct stack){.truncated = true});
@@ -30,8 +32,13 @@ struct stack_naming stack_naming_of(struct catalog *catalog, struct namer *namer
     location_id hooks = catalog_add_location(catalog, stub, 0);
     namer_set(namer, hooks, "[heapstep's hooks]");
     stack_id in_probes = catalog_add_stack(catalog, (struct stack){&probes, 1});
-    return (struct stack_naming){catalog, namer,     records,
-                                 lost,    in_probes, catalog_add_stack(catalog, (struct stack){&hooks, 1})};
+    return (struct stack_naming){catalog,
+                                 sideband,
+                                 namer,
+                                 records,
+                                 lost,
+                                 in_probes,
+                                 catalog_add_stack(catalog, (struct stack){&hooks, 1})};
 }
 
 /* Returns whether the JIT has named it yet. */
@@ -49,6 +56,7 @@ struct stacks *stacks_create(const struct stack_naming *naming, struct address_s
     struct stacks *stacks = NEW(struct stacks);
     *stacks = (struct stacks){naming, address_space, pid, TABLE_OF(struct heap_stack)};
     stacks->interpreted = interpreted_of(naming->catalog, naming->records, address_space, pid);
+    stacks->checks = frame_checks_of(address_space, naming->sideband);
     return stacks;
 }
 
@@ -63,6 +71,7 @@ void stacks_destroy(struct stacks *stacks)
             name_generated(stacks, map, *location);
     }
     vector_free(&stacks->unnamed_generated);
+    frame_checks_deinit(&stacks->checks);
     interpreted_deinit(&stacks->interpreted);
     table_free(&stacks->resolved);
     free(stacks);
@@ -72,6 +81,7 @@ void stacks_destroy(struct stacks *stacks)
 struct moment {
     struct address_space *address_space;
     uint64_t image;
+    struct frame_checks *checks;
 };
 
 static struct binary *find_binary(void *context, uint64_t address, uint64_t *bias)
@@ -84,11 +94,12 @@ static struct binary *find_binary(void *context, uint64_t address, uint64_t *bia
     return file_binary(mapping->file);
 }
 
-static bool keeps_frame_pointer(void *context, uint64_t address)
+static bool keeps_frame_pointer(void *context, uint64_t address, bool is_interrupted)
 {
     const struct moment *moment = context;
     const struct mapping *mapping = address_space_find(moment->address_space, moment->image, address);
-    return mapping && address_space_keeps_frame_pointer(moment->address_space, mapping);
+    return mapping &&
+           frame_checks_judge_unruled(moment->checks, mapping, address, is_interrupted) != CALLER_IS_UNKNOWN;
 }
 
 /* Puts back the return addresses that return probes had replaced. */
@@ -190,44 +201,101 @@ static void note_allocator_frame(const struct stacks *stacks, const struct stack
     result->is_in_heap_call |= domain <= 0;
 }
 
+/* The stack that stands for tracing's own cost, if this one starts in that; or 0. */
+static stack_id own_stack(const struct stacks *stacks, const struct stack_record *record, bool is_sample)
+{
+    uint64_t address = record->addresses[0];
+    const struct mapping *mapping =
+        record->depth ? address_space_find(stacks->address_space, record->image, address) : NULL;
+    if (!mapping)
+        return 0;
+    if (mapping->kind == CODE_TRAMPOLINE)
+        return stacks->naming->in_probes;
+    /* A thread may also be caught at either of a pad's two instructions. */
+    bool is_in_hooks = (is_hooks_own(mapping) && (is_sample || !is_at_report(mapping, address))) ||
+                       hooked_code_find_pad(&stacks->hooked, address + PAD_CALL_SIZE - 1) >= 0 ||
+                       hooked_code_find_pad(&stacks->hooked, address - 1) >= 0;
+    return is_in_hooks ? stacks->naming->in_hooks : 0;
+}
+
+/* The frame that stands where a caller may have been left out. */
+static location_id locate_gap(const struct stacks *stacks)
+{
+    struct catalog *catalog = stacks->naming->catalog;
+    location_id first_new = catalog_counts(catalog).locations;
+    module_id module = catalog_add_module(catalog, (struct module){catalog_add_string(catalog, "[gap]")});
+    location_id location = catalog_add_location(catalog, module, 0);
+    if (location == first_new)
+        namer_set(stacks->naming->namer, location, "[a caller may be missing]");
+    return location;
+}
+
+struct native_frames {
+    location_id locations[STACK_MAX_DEPTH];
+    uint32_t depth;
+    bool is_truncated, is_sample;
+    bool is_interrupted; /* the next frame */
+};
+
+static void add_location(struct native_frames *frames, location_id location)
+{
+    if (frames->depth < STACK_MAX_DEPTH)
+        frames->locations[frames->depth++] = location;
+    else
+        frames->is_truncated = true;
+}
+
+/* Returns whether the frame that follows it can be believed. */
+static bool add_frame(struct stacks *stacks, const struct stack_record *record, uint32_t index,
+                      struct native_frames *frames)
+{
+    uint64_t address = record->addresses[index];
+    const struct hooked_code *hooked = &stacks->hooked;
+    const struct mapping *mapping = address_space_find(stacks->address_space, record->image, address);
+    /* An address that is in no code is no caller. */
+    if (!mapping || mapping->kind == CODE_TRAMPOLINE) {
+        if (index == 0)
+            add_location(frames, catalog_add_location(stacks->naming->catalog, 0, address));
+        return false;
+    }
+    enum caller_verdict verdict =
+        frame_checks_judge(&stacks->checks, mapping, address, frames->is_interrupted);
+    if (hooked->rules && hooked->image == record->image)
+        hooked_code_teach(hooked, stacks->address_space, mapping, address, verdict != CALLER_IS_UNKNOWN);
+    frames->is_interrupted = is_signal_frame(stacks, mapping, address);
+    bool is_library =
+        !frames->depth && !frames->is_sample && mapping->file && file_is_preload_library(mapping->file);
+    if (hooked_code_find_pad(hooked, address) < 0 && !is_library && !is_hooks_own(mapping))
+        add_location(frames, locate(stacks, mapping, address));
+    if (verdict == CALLER_MAY_BE_SKIPPED && index + 1 < record->depth) {
+        add_location(frames, locate_gap(stacks));
+        frames->is_truncated = true;
+    }
+    return verdict != CALLER_IS_UNKNOWN;
+}
+
 static struct heap_stack intern(struct stacks *stacks, struct stack_record *record, bool is_sample)
 {
-    struct moment moment = {stacks->address_space, record->image};
+    struct moment moment = {stacks->address_space, record->image, &stacks->checks};
     struct interpreted_frames interpreted;
     interpreted_take(&stacks->interpreted, record, &interpreted);
     if (record->record.type == RECORD_STACK_COPY)
         finish_copy(&moment, (struct stack_copy_record *)record);
-    location_id locations[STACK_MAX_DEPTH];
-    struct stack stack = {locations, 0, !(record->record.flags & STACK_WHOLE)};
+    stack_id own = own_stack(stacks, record, is_sample);
+    if (own)
+        return (struct heap_stack){own};
+    struct native_frames frames = {.is_truncated = !(record->record.flags & STACK_WHOLE),
+                                   .is_sample = is_sample,
+                                   .is_interrupted = is_sample};
     struct heap_stack result = {.is_named_by_hook = record->record.flags & STACK_NAMED_BY_HOOK};
-    const struct hooked_code *hooked = &stacks->hooked;
     for (uint32_t i = 0; i < record->depth; i++) {
-        uint64_t address = record->addresses[i];
         note_allocator_frame(stacks, record, i, &result);
-        const struct mapping *mapping = address_space_find(stacks->address_space, record->image, address);
-        if (mapping && mapping->kind == CODE_TRAMPOLINE && i == 0)
-            return (struct heap_stack){stacks->naming->in_probes};
-        if (mapping && i == 0 && is_hooks_own(mapping) && (is_sample || !is_at_report(mapping, address)))
-            return (struct heap_stack){stacks->naming->in_hooks};
-        if (hooked->rules && hooked->image == record->image)
-            hooked_code_teach(hooked, stacks->address_space, mapping, address);
-        /* An address that is in no code is no caller. */
-        if (!mapping || mapping->kind == CODE_TRAMPOLINE) {
-            if (i == 0)
-                locations[stack.depth++] = catalog_add_location(stacks->naming->catalog, 0, address);
-            stack.truncated = true;
+        if (!add_frame(stacks, record, i, &frames)) {
+            frames.is_truncated = true;
             break;
         }
-        bool is_pad = hooked_code_find_pad(hooked, address) >= 0;
-        /* A thread may also be caught at either of a pad's two instructions. */
-        if (i == 0 && (hooked_code_find_pad(hooked, address + PAD_CALL_SIZE - 1) >= 0 ||
-                       hooked_code_find_pad(hooked, address - 1) >= 0))
-            return (struct heap_stack){stacks->naming->in_hooks};
-        bool is_library =
-            !stack.depth && !is_sample && mapping->file && file_is_preload_library(mapping->file);
-        if (!is_pad && !is_library && !is_hooks_own(mapping))
-            locations[stack.depth++] = locate(stacks, mapping, address);
     }
+    struct stack stack = {frames.locations, frames.depth, frames.is_truncated};
     location_id merged[STACK_MAX_DEPTH + INTERPRETED_MAX_DEPTH];
     result.id = catalog_add_stack(stacks->naming->catalog,
                                   interpreted_merge(&stacks->interpreted, &interpreted, stack, merged));
@@ -293,7 +361,7 @@ static bool read_word(void *context, uint64_t address, uint64_t *value)
 uint64_t stacks_read(struct stacks *stacks, uint32_t slot, uint64_t image, pid_t tid,
                      const __u64 registers[REGISTER_COUNT], uint64_t thread_pointer)
 {
-    struct sleeping_stack memory = {{stacks->address_space, image}, tid};
+    struct sleeping_stack memory = {{stacks->address_space, image, &stacks->checks}, tid};
     struct stack_copy copy = {.known_registers = (1ULL << REGISTER_COUNT) - 1,
                               .find_binary = find_binary,
                               .context = &memory.moment,

@@ -10,13 +10,14 @@
 /* What is the same for every process. */
 struct stack_naming {
     struct catalog *catalog;
+    struct sideband *sideband;
     struct namer *namer;
     struct stack_records *records;
     stack_id lost, in_probes, in_hooks;
 };
 
 /* Adds those three stacks to the catalog. */
-struct stack_naming stack_naming_of(struct catalog *catalog, struct namer *namer,
+struct stack_naming stack_naming_of(struct catalog *catalog, struct sideband *sideband, struct namer *namer,
                                     struct stack_records *records);
 
 struct stacks *stacks_create(const struct stack_naming *naming, struct address_space *address_space,

@@ -13,16 +13,11 @@ enum {
     MAX_CODE_SIZE = 1 << 24
 };
 
-struct entry {
-    uint64_t start, end;
-    char *name;
-};
-
 typedef VECTOR(uint32_t) bucket;
 
 struct perf_map {
     FILE *file;
-    VECTOR(struct entry) entries;
+    VECTOR(struct perf_map_entry) entries;
     struct table buckets; /* by address >> BUCKET_BITS: the entries that touch it, oldest first */
     size_t lines, bucket_items;
 };
@@ -68,7 +63,8 @@ static void add_line(struct perf_map *map, char *line)
         vector_push(indexes, (uint32_t)map->entries.count);
         map->bucket_items++;
     }
-    vector_push(&map->entries, (struct entry){start, start + size, xstrndup(line, strcspn(line, "\r\n"))});
+    vector_push(&map->entries,
+                (struct perf_map_entry){start, start + size, xstrndup(line, strcspn(line, "\r\n"))});
 }
 
 void perf_map_update(struct perf_map *map)
@@ -85,13 +81,19 @@ void perf_map_update(struct perf_map *map)
     }
 }
 
-const char *perf_map_find(const struct perf_map *map, uint64_t address)
+const struct perf_map_entry *perf_map_find_entry(const struct perf_map *map, uint64_t address)
 {
     const bucket *indexes = table_find(&map->buckets, address >> BUCKET_BITS);
     for (size_t i = indexes ? indexes->count : 0; i-- > 0;) {
-        const struct entry *entry = &map->entries.items[indexes->items[i]];
+        const struct perf_map_entry *entry = &map->entries.items[indexes->items[i]];
         if (address >= entry->start && address < entry->end)
-            return entry->name;
+            return entry;
     }
     return NULL;
+}
+
+const char *perf_map_find(const struct perf_map *map, uint64_t address)
+{
+    const struct perf_map_entry *entry = perf_map_find_entry(map, address);
+    return entry ? entry->name : NULL;
 }
