@@ -23,6 +23,7 @@ enum {
 };
 
 enum {
+    SYS_sched_yield = 124,
     SYS_mmap = 222,
     SYS_mprotect = 226,
     SYS_mremap = 216
@@ -86,6 +87,16 @@ static __always_inline bool is_in_probe_trap(const struct user_registers *regs)
     return instruction == uprobe_brk;
 }
 
+/* Whether the instruction before is one with which a loop waits. Such a loop spends most of its time there.
+ */
+static __always_inline bool has_just_paused(const struct user_registers *regs)
+{
+    const __u32 yield = 0xd503203f, wfe = 0xd503205f, isb = 0xd5033fdf;
+    __u32 previous = 0;
+    bpf_probe_read_user(&previous, sizeof(previous), (void *)regs->pc - sizeof(previous));
+    return previous == yield || previous == wfe || previous == isb;
+}
+
 #else
 
 enum {
@@ -102,6 +113,7 @@ enum {
 };
 
 enum {
+    SYS_sched_yield = 24,
     SYS_mmap = 9,
     SYS_mprotect = 10,
     SYS_mremap = 25
@@ -178,6 +190,16 @@ static __always_inline bool is_in_probe_trap(const struct user_registers *regs)
     bpf_probe_read_user(bytes, sizeof(bytes), (void *)regs->ip - 1);
     return bytes[0] == int3 || bytes[1] == int3 || is_optimized_probe(regs->ip) ||
            is_optimized_probe(regs->ip - LONG_NOP_SIZE);
+}
+
+/* The four bytes before are `pause` in their upper half, or `tpause` or `umwait` with any register. */
+static __always_inline bool has_just_paused(const struct user_registers *regs)
+{
+    const __u32 pause = 0x90f3, tpause = 0xf0ae0f66, umwait = 0xf0ae0ff2, without_register = 0xf8ffffff;
+    __u32 previous = 0;
+    bpf_probe_read_user(&previous, sizeof(previous), (void *)regs->ip - sizeof(previous));
+    return previous >> 16 == pause || (previous & without_register) == tpause ||
+           (previous & without_register) == umwait;
 }
 
 #endif

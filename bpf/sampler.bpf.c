@@ -28,6 +28,14 @@ static __always_inline enum cpu_mode mode_of(const struct bpf_perf_event_data *c
     return current_syscall(regs) >= 0 ? CPU_SYSCALL : CPU_FAULT;
 }
 
+static __always_inline bool is_spinning(enum cpu_mode mode, struct task_struct *task)
+{
+    if (mode == CPU_USER)
+        return has_just_paused(task_registers(task));
+    return mode == CPU_SYSCALL && has_user_stack(task) &&
+           current_syscall(task_registers(task)) == SYS_sched_yield;
+}
+
 SEC("perf_event")
 int on_cpu_clock(struct bpf_perf_event_data *context)
 {
@@ -47,6 +55,7 @@ int on_cpu_clock(struct bpf_perf_event_data *context)
     if (!record)
         return 0;
     record->record.flags = mode;
+    record->is_spinning = is_spinning(mode, task);
     record->sp = has_user_stack(task) && mode != CPU_PROBE ? task_registers(task)->sp : 0;
     record->stack_end = stack_end_on_this_cpu(WALK_OF_SAMPLER);
     record->stack = stack;

@@ -229,7 +229,11 @@ struct sched_record {
 /* SAMPLE, whose flags are its enum cpu_mode, and FAULT. */
 struct sample_record {
     struct record record;
-    __u64 stack, address;
+    __u64 stack;
+    union {
+        __u64 address;     /* FAULT */
+        __u64 is_spinning; /* SAMPLE */
+    };
     __u64 sp;            /* 0 if the thread has none, or is in a probe */
     __u64 surplus_pages; /* FAULT: 0 for a sampled fault; resident.bpf.c explains the others */
     __u64 stack_end;

@@ -294,6 +294,24 @@ TEST(a_byte_in_two_domains_counts_once)
     assert_string_equal(find(s, &report, "add_node")->domain, "arena");
 }
 
+TEST(a_sampled_domain_beside_an_exact_heap)
+{
+    LIVE_TARGET(s, HEAP_EXACT);
+    stack_id cache = stack_of(s, "cache_put<main"), names = stack_of(s, "remember<main");
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
+        release(s, OLD_ENTRY(round));
+        allocate(s, OLD_ENTRY(round), ENTRY, cache);
+        if (round % 64 == 0)
+            EMIT(s, DOMAIN_ALLOC, .heap = {FRESH(round), 128, INTERVAL, names, text_id(s, "small")});
+        if (round % 50 == 0)
+            read_resident(s, 100 * MIB + round * RECORD);
+    }
+    REPORT(report, s);
+    assert_verdict(s, report, "cache_put", "steady");
+    assert_verdict(s, report, "remember", "growing");
+    assert_true(find(s, &report, "cache_put")->bytes.error == 0 && report.bytes.error > 0);
+}
+
 static enum verdict checked(const struct scenario *s, const char *budget)
 {
     GUARD(gate_destroy) struct gate *gate = gate_create();
@@ -341,6 +359,7 @@ int main(void)
         cmocka_unit_test(in_a_sampled_trace_resident_memory_decides),
         cmocka_unit_test(a_line_with_many_callers_is_judged_as_one),
         cmocka_unit_test(a_byte_in_two_domains_counts_once),
+        cmocka_unit_test(a_sampled_domain_beside_an_exact_heap),
         cmocka_unit_test(check_and_diff_go_by_the_verdicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,7 +24,7 @@ REGISTER(views, trial_view);
 TEST(a_view_that_registers_itself_is_offered_found_and_printed)
 {
     AUTO_FREE char *help = report_views_help();
-    assert_contains(help, "summary (the default), heap, trial, steps, ");
+    assert_contains(help, "summary (the default), heap, growth, trial, steps, ");
     assert_null(report_view_find("trail"));
     assert_contains(error_message(), "did you mean 'trial'");
     SCENARIO(s);

@@ -16,6 +16,8 @@ void samples_decode_cpu(const struct decoded_process *process, const struct samp
     event->sample.stack = stack;
     /* A stack that starts in the kernel's trampoline shows a probe that BPF could not see. */
     event->sample.mode = stack == in_probes ? CPU_PROBE : record->record.flags;
+    event->sample.is_spinning = record->is_spinning && !is_ours;
+    event->sample.knows_spinning = true;
     runtimes_label_sample(process, event);
 }
 

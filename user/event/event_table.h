@@ -139,6 +139,7 @@ PAYLOAD(struct {
         uint8_t ending; /* of an end: enum step_ending */
     };
     bool is_pipeline;
+    bool is_run; /* steps of process scope that begin on other threads meanwhile are its parts */
     bool began_earlier;
     bool lacks_counters; /* it was seen by a hook inside the process, which cannot read them */
     bool is_kind_unknown; /* only its unseen begin had that; `kind` is just the function or the probe */
@@ -156,6 +157,7 @@ EVENT(EVENT_STEP_BEGIN, 5, "step_begin", EVENTS_STEPS,
       NUMBER(10, step.context, NO_KEY, DELTA),
       FLAG(11, step.began_earlier, "began_earlier"),
       FLAG(12, step.is_kind_unknown, NO_KEY),
+      FLAG(20, step.is_run, NO_KEY),
       FLAG(13, step.lacks_counters, NO_KEY))
 
 /* If the step's begin was seen, event_line_of_step() gives a fuller line. Only other ends have a source. */
@@ -251,9 +253,12 @@ PAYLOAD(struct {
     stack_id stack;
     string_id pipeline, stage; /* 0 unless a runtime has said which was running */
     uint32_t active_threads;
-    uint8_t mode; /* enum cpu_mode */
+    uint8_t mode;     /* enum cpu_mode */
+    bool is_spinning; /* it has just paused, as a loop does that waits without sleeping, or it yields */
+    bool knows_spinning; /* traces of earlier versions do not */
 } sample)
 
+FORMULA(knows_spinning, event->sample.knows_spinning)
 FORMULA(is_in_pipeline, event->sample.pipeline != 0)
 
 /* It stands for trace_info.sample_period_ns of CPU time, and belongs to the step that is open at its time. */
@@ -262,6 +267,8 @@ EVENT(EVENT_SAMPLE, 11, "sample", EVENTS_SAMPLES,
       STRING(2, sample.pipeline, "pipeline"),
       STRING(3, sample.stage, stage_key),
       NUMBER(4, sample.active_threads, "active_threads", IF(is_in_pipeline)),
+      FLAG(6, sample.is_spinning, "spinning", IF(knows_spinning)),
+      FLAG(7, sample.knows_spinning, NO_KEY),
       STACK(1, sample.stack, "stack"))
 
 PAYLOAD(struct {

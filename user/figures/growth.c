@@ -35,7 +35,10 @@ static void gather_candidates(struct growth_study *study)
             const char *domain =
                 domain_name(results->catalog, results->timelines.domains.items[part->domain].name);
             vector_push(&study->candidates,
-                        (struct candidate){{part->stack, 1, domain}, .domain = part->domain, .own = 1});
+                        (struct candidate){{part->stack, 1, domain},
+                                           .domain = part->domain,
+                                           .is_sampled = growth_is_sampled(study, part->domain),
+                                           .own = 1});
         }
         add_part(&study->candidates.items[place], part);
     }
@@ -87,7 +90,7 @@ static struct figure net_figure(const struct growth_study *study, const struct c
     struct figure figure =
         figure_of(study->report->coverage, rise.bytes * candidate->own * rise.net.likely * scale);
     double doubt = fmax(rise.net.most - rise.net.likely, rise.net.likely - rise.net.least);
-    double sampling = growth_error(study, rise.variance);
+    double sampling = candidate->is_sampled ? growth_error(study, rise.variance) : 0;
     figure.error = hypot(sampling * rise.net.most, fabs(rise.bytes) * doubt) * candidate->own * scale;
     figure.coverage.is_sampled |= figure.error > 0;
     return figure;
@@ -151,6 +154,8 @@ static struct figure_coverage coverage_of_all_domains(const struct results *resu
         coverage.is_measured |= (*domain)->totals.allocations > 0;
         coverage.is_sampled |= (*domain)->totals.allocated_variance > 0;
     }
+    vector_for_each(domain, &results->timelines.domains)
+        coverage.interval = MAX(coverage.interval, domain->interval);
     return coverage;
 }
 
@@ -168,7 +173,8 @@ struct growth_report growth_report_of(const struct results *results)
                                    .has_older_blocks = has_older_blocks(results),
                                    .older_frees = NAN,
                                    .resident_growth = NAN};
-    struct growth_study study = {results, &report};
+    struct growth_study study = {results, &report,
+                                 .is_heap_sampled = coverage_of(results, SIGNAL_HEAP).is_sampled};
     bool has_times = report.coverage.is_measured && growth_choose_times(&study);
     report.bytes = figure_heap_bytes(report.coverage, 0);
     report.bytes_per_s = growth_rate_of_nothing(results);

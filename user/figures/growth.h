@@ -56,7 +56,7 @@ struct growth_report {
     struct time_range time; /* that was judged */
     bool omits_teardown;
     bool has_older_blocks;
-    double older_frees;     /* NAN unless every free was seen */
+    double older_frees;     /* in the domains whose frees were all seen; NAN if the heap is sampled */
     double resident_growth; /* of anonymous memory; NAN without readings */
     /* Growing ones first, and then by `bytes`, largest first. Sites that never kept a block are left out. */
     VECTOR(struct growing_site) sites;

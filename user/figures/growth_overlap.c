@@ -18,6 +18,20 @@ static uint64_t hash_of_callers(const struct catalog *catalog, stack_id id, uint
 }
 
 /*
+ * A header can push the outer block into a larger class. But so can an allocator that passes on only its
+ * larger calls, and then the two sites have different blocks, and different numbers of them.
+ */
+static bool have_same_sizes(const struct candidate *outer, const struct candidate *inner)
+{
+    double blocks = outer->rises[SPAN_WHOLE].blocks;
+    if (inner->least_class > outer->greatest_class)
+        return false;
+    return outer->least_class <= inner->greatest_class ||
+           (outer->least_class <= inner->greatest_class + 4 &&
+            fabs(blocks - inner->rises[SPAN_WHOLE].blocks) <= blocks / 50);
+}
+
+/*
  * An allocator that only passes a call on leaves two blocks of about one size, and the outer one's stack is
  * the inner one's with the allocator's frames on top. Stacks find such twins even if the two domains have
  * sampled different blocks.
@@ -30,8 +44,7 @@ static struct candidate *twin_of(const struct growth_study *study, const struct 
             uint64_t hash = hash_of_callers(study->results->catalog, (*part)->stack, skipped);
             struct candidate *inner = hash ? table_find_pointer(inner_sites, hash) : NULL;
             if (inner && (skipped ? inner->domain != outer->domain : inner->domain > outer->domain) &&
-                inner->least_class <= outer->greatest_class &&
-                outer->least_class <= inner->greatest_class + 4)
+                have_same_sizes(outer, inner))
                 return inner;
         }
     }
@@ -41,9 +54,9 @@ static struct candidate *twin_of(const struct growth_study *study, const struct 
 /* A remainder that is within the errors, or that rounding and headers explain, is nothing. */
 static double own_part(const struct growth_study *study, struct rise outer, struct rise inner)
 {
-    double rest = outer.bytes - inner.bytes;
-    return rest > outer.bytes / 4 + growth_error(study, outer.variance + inner.variance) ? rest / outer.bytes
-                                                                                         : 0;
+    double rest = outer.bytes - inner.bytes, variance = outer.variance + inner.variance;
+    double error = variance > 0 ? growth_error(study, variance) : 0;
+    return rest > outer.bytes / 4 + error ? rest / outer.bytes : 0;
 }
 
 static void add_rise(struct rise *sum, const struct candidate *candidate)

@@ -208,8 +208,7 @@ static struct rise rise_between(const struct timeline_point *start, const struct
 
 void growth_judge_shape(const struct growth_study *study, struct candidate *candidate)
 {
-    const struct figure_coverage *coverage = &study->report->coverage;
-    struct course course = {.interval = coverage->is_sampled ? (double)coverage->interval : 0};
+    struct course course = {.interval = candidate->is_sampled ? (double)study->report->coverage.interval : 0};
     trace_course(study, candidate, &course);
     const struct timeline_point *end = &course.points[study->last];
     for (enum growth_span span = 0; span < SPAN_COUNT; span++)

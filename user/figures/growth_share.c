@@ -217,12 +217,16 @@ static double room_for_growth(const struct growth_study *study, enum growth_span
             mapped,
             3 * fmax(memory_growth(study->results, from + third * length, from + (third + 1) * length).mapped,
                      0));
-    return isnan(whole.resident) ? NAN : fmax(fmax(whole.resident, mapped), 0);
+    double room = fmax(whole.resident, mapped);
+    vector_for_each(candidate, &study->candidates)
+        if (!candidate->is_sampled && candidate->site.verdict != GROWTH_STEADY)
+            room -= fmax(candidate->rises[span].bytes, 0) * candidate->own * candidate->rises[span].net.least;
+    return isnan(whole.resident) ? NAN : fmax(room, 0);
 }
 
-static double own_rise(const struct candidate *candidate, enum growth_span span)
+static double sampled_rise(const struct candidate *candidate, enum growth_span span)
 {
-    return fmax(candidate->rises[span].bytes, 0) * candidate->own;
+    return candidate->is_sampled ? fmax(candidate->rises[span].bytes, 0) * candidate->own : 0;
 }
 
 /* A site that frees nothing, and is small enough for the growth of memory to be its own. */
@@ -230,7 +234,8 @@ static bool could_be_leak(const struct growth_study *study, const struct candida
                           enum growth_span span, double room)
 {
     return !candidate->turns_over &&
-           own_rise(candidate, span) - growth_error(study, candidate->rises[span].variance) <= 1.25 * room;
+           sampled_rise(candidate, span) - growth_error(study, candidate->rises[span].variance) <=
+               1.25 * room;
 }
 
 static void share_memory(struct growth_study *study, enum growth_span span, double room)
@@ -239,8 +244,8 @@ static void share_memory(struct growth_study *study, enum growth_span span, doub
     bool has_larger_keeper = false;
     vector_for_each(candidate, &study->candidates) {
         struct rise *sum = could_be_leak(study, candidate, span, room) ? &leaks : &rest;
-        sum->bytes += own_rise(candidate, span);
-        sum->variance += own_rise(candidate, span) > 0 ? candidate->rises[span].variance : 0;
+        sum->bytes += sampled_rise(candidate, span);
+        sum->variance += sampled_rise(candidate, span) > 0 ? candidate->rises[span].variance : 0;
         has_larger_keeper |= sum == &rest && !candidate->turns_over;
     }
     /* If some site keeps more than memory grew by, the others must explain the growth, and not just fit. */
@@ -251,7 +256,7 @@ static void share_memory(struct growth_study *study, enum growth_span span, doub
     double left = are_leaks ? fmax(room - leaks.bytes, 0) : room;
     double wanted = rest.bytes + (are_leaks ? 0 : leaks.bytes), doubt = are_leaks ? error : 0;
     vector_for_each(candidate, &study->candidates) {
-        double bytes = own_rise(candidate, span);
+        double bytes = sampled_rise(candidate, span);
         if (bytes <= 0 || (are_leaks && could_be_leak(study, candidate, span, room)))
             continue;
         struct net_share *net = &candidate->rises[span].net;
@@ -287,18 +292,17 @@ void growth_share_out(struct growth_study *study)
     struct growth_report *report = study->report;
     struct memory_growth memory = memory_growth(study->results, study->times[0], study->times[study->last]);
     report->resident_growth = memory.resident;
-    report->older_frees = report->coverage.is_sampled ? NAN : 0;
-    for (enum growth_span span = 0; report->has_older_blocks && span < SPAN_COUNT; span++) {
-        if (report->coverage.is_sampled) {
-            share_memory(study, span, room_for_growth(study, span));
-            continue;
-        }
+    report->older_frees = study->is_heap_sampled ? NAN : 0;
+    if (!report->has_older_blocks)
+        return;
+    for (enum growth_span span = 0; span < SPAN_COUNT; span++) {
         for (size_t domain = 0; domain < study->results->timelines.domains.count; domain++) {
-            double count = share_frees(study, (uint8_t)domain, span);
+            double count = growth_is_sampled(study, domain) ? 0 : share_frees(study, (uint8_t)domain, span);
             report->older_frees += span == SPAN_WHOLE ? count : 0;
         }
+        share_memory(study, span, room_for_growth(study, span));
     }
     vector_for_each(candidate, &study->candidates)
-        if (report->has_older_blocks && report->coverage.is_sampled && candidate->is_rising)
+        if (candidate->is_sampled && candidate->is_rising)
             judge_by_memory(study, candidate, memory.resident_now);
 }

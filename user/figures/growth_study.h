@@ -27,6 +27,7 @@ struct candidate {
     VECTOR(const struct site_timeline *) parts;
     uint8_t domain, least_class, greatest_class, holds;
     struct rise rises[SPAN_COUNT];
+    bool is_sampled; /* a domain can be, although the heap is exact */
     bool is_rising;  /* its new blocks pile up to the end */
     bool turns_over; /* blocks that had lasted were seen to be freed */
     double own;      /* the part of its bytes that no other domain counts, from 0 to 1 */
@@ -40,6 +41,7 @@ struct growth_study {
     /* The moments at which timelines are read, and the index of that at which each span starts. */
     uint64_t times[TIMELINE_CUTS + 1];
     size_t last, starts[SPAN_COUNT];
+    bool is_heap_sampled;
     candidate_list candidates;
 };
 
@@ -51,10 +53,16 @@ void growth_remove_overlap(struct growth_study *study);
 /* Fills in each `net`, and the report's `older_frees` and `resident_growth`, and corrects the verdicts. */
 void growth_share_out(struct growth_study *study);
 
+static inline bool growth_is_sampled(const struct growth_study *study, size_t domain)
+{
+    return study->is_heap_sampled || study->results->timelines.domains.items[domain].interval;
+}
+
+/* Of a sum of sampled blocks. */
 static inline double growth_error(const struct growth_study *study, double variance)
 {
     double error = estimate_error(variance, (double)study->report->coverage.interval);
-    return !study->report->coverage.is_sampled ? 0 : isnan(error) ? 1.96 * sqrt(variance) : error;
+    return isnan(error) ? 1.96 * sqrt(variance) : error;
 }
 
 static inline uint64_t growth_length(const struct growth_study *study, enum growth_span span)

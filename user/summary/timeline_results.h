@@ -44,6 +44,7 @@ struct site_timeline {
  */
 struct domain_timeline {
     string_id name;
+    uint64_t interval; /* about the most bytes between its samples; 0 if no block stood for others */
     struct heap_timeline older_frees; /* only `freed` counts */
     double older_by_class[SIZE_CLASSES];
     double older_followed; /* those that are in `older_by_class`, or will be if their address is used again */

@@ -251,6 +251,10 @@ void timelines_allocate(struct timelines *timelines, const struct block_fact *bl
     uint8_t class = size_class(block->size);
     site->least_class = MIN(site->least_class, class);
     site->greatest_class = MAX(site->greatest_class, class);
+    if (block->count > 1) {
+        struct domain_timeline *domain = domain_at(timelines, block->domain);
+        domain->interval = MAX(domain->interval, block->weight - block->size);
+    }
     if (timelines->older_blocks.count)
         note_reuse(timelines, block, class);
     if (block->domain)
