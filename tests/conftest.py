@@ -49,7 +49,7 @@ def kind_of(item):
 def belongs_here(item, expression):
     if item.get_closest_marker("vm_only") or item.get_closest_marker("vm_stress"):
         return harness.IN_VM
-    return not item.get_closest_marker("soak") or "soak" in expression
+    return all(mark in expression for mark in ("soak", "large") if item.get_closest_marker(mark))
 
 
 def pytest_collection_modifyitems(config, items):

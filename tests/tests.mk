@@ -7,7 +7,7 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fra
 
 # Suites that trace real processes. TESTS='tests/e2e/test_x.py -k name' goes to pytest.
 
-.PHONY: test e2e e2e-programs soak interop interop-run interop-tools accuracy
+.PHONY: test e2e e2e-programs soak interop interop-run interop-large interop-tools accuracy
 test:
 	$(Q)$(NEED_ROOT)
 	$(Q)$(SETUP) install build test
@@ -29,6 +29,10 @@ interop:
 
 interop-run: all
 	$(Q)$(PYTEST) -q -n auto $(or $(TESTS),tests/interop)
+
+interop-large: all
+	$(Q)$(NEED_ROOT)
+	$(Q)$(PYTEST) -q -m large $(or $(TESTS),tests/interop)
 
 # Only fills the cache, which the tests otherwise do as they go.
 interop-tools:

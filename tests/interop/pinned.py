@@ -97,6 +97,36 @@ def tensorflow_python():
     return toolchains.virtualenv("tensorflow", HERE / "tensorflow/requirements.txt") / "bin/python"
 
 
+def newest_tensorflow_python():
+    return toolchains.virtualenv("tensorflow-newest", "tensorflow-cpu==2.22.1", "numpy==2.4.6") / "bin/python"
+
+
+def _onnxruntime(version):
+    return (
+        toolchains.virtualenv("onnxruntime", f"onnxruntime=={version}", "onnx==1.24.0", "numpy==2.4.6") / "bin/python"
+    )
+
+
+@_tool
+def onnxruntime_1_20_python():
+    return _onnxruntime("1.20.1")
+
+
+@_tool
+def onnxruntime_1_32_python():
+    return _onnxruntime("1.32.0")
+
+
+@_tool
+def pytorch_python():
+    return toolchains.conda("pytorch", "python=3.11", "pytorch=2.8.0=cpu_generic*") / "bin/python"
+
+
+def pytorch_wheel_python():
+    """With the CUDA libraries that PyPI's wheel needs even on a CPU, this takes 5.5 GB."""
+    return toolchains.virtualenv("pytorch-wheel", "torch==2.16.0", "numpy==2.4.6") / "bin/python"
+
+
 @_tool
 def tensorflow_jars():
     artifacts = ["org.tensorflow:tensorflow-core-api:0.5.0", "com.google.protobuf:protobuf-java:3.19.4"]

@@ -49,6 +49,9 @@ __asm__(".pushsection .text.patched, \"ax\"\n"
         "function with_inner_target\n"
         "  xor %eax, %eax; mov $3, %ecx; 1: add %rdi, %rax; dec %ecx; jnz 1b; ret\n"
         "end with_inner_target\n"
+        "function with_pop\n"
+        "  push %rbp; mov %rsp, %rbp; pop %rbp; {disp32} jmp 1f; 1: lea (%rdi, %rdi, 2), %rax; ret\n"
+        "end with_pop\n"
         "function triple\n"
         "  lea (%rdi, %rdi, 2), %rax; ret\n"
         "end triple\n"
@@ -58,7 +61,7 @@ __asm__(".pushsection .text.patched, \"ax\"\n"
         ".popsection");
 
 typedef uint64_t tripler(uint64_t value);
-tripler with_frame, with_call, with_branch, with_inner_target;
+tripler with_frame, with_call, with_branch, with_inner_target, with_pop;
 extern uint8_t landing_page[COPY_PAGE];
 
 static void aim(uint8_t *end)
@@ -144,6 +147,11 @@ TEST(no_site_lies_where_a_loop_comes_back_to)
     assert_int_equal(CHECK_FUNCTION(with_inner_target), 1 << 0 | 1 << 2);
 }
 
+TEST(a_jump_after_the_frame_is_taken_down_is_a_site)
+{
+    assert_int_equal(CHECK_FUNCTION(with_pop) >> 5, 1);
+}
+
 #endif
 
 int main(void)
@@ -156,6 +164,7 @@ int main(void)
         cmocka_unit_test(a_call_is_a_site_and_still_returns_to_its_function),
         cmocka_unit_test(past_a_branch_both_ways_are_counted_once),
         cmocka_unit_test(no_site_lies_where_a_loop_comes_back_to),
+        cmocka_unit_test(a_jump_after_the_frame_is_taken_down_is_a_site),
 #endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

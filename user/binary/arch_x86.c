@@ -64,6 +64,13 @@ static void note_memory_operand(const ZydisDecodedOperand *operand, struct instr
 {
     const ZydisDecodedOperandMem *memory = &operand->mem;
     instruction->writes_memory |= !!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    if (operand->visibility == ZYDIS_OPERAND_VISIBILITY_EXPLICIT && !memory->index &&
+        !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
+        register_number(memory->base) != NO_REGISTER) {
+        instruction->has_field = true;
+        instruction->field_base = register_number(memory->base);
+        instruction->field_offset = (int32_t)memory->disp.value;
+    }
     if (memory->base == ZYDIS_REGISTER_RIP) {
         instruction->reference = instruction_end(instruction) + (uint64_t)memory->disp.value;
         instruction->reads_reference = memory->type == ZYDIS_MEMOP_TYPE_MEM;

@@ -98,6 +98,20 @@ static bool is_plain(const struct decoded *decoded)
     return false;
 }
 
+/* A function that keeps a frame pointer only to pass the call on takes its frame down before it jumps. */
+static bool pop(struct prologue *prologue, unsigned target)
+{
+    for (unsigned number = 0; prologue->depth && number < HOOK_REGISTERS; number++) {
+        if (prologue->pushed_at[number] != prologue->depth)
+            continue;
+        prologue->holds[target] = (uint8_t)number;
+        prologue->pushed_at[number] = 0;
+        prologue->depth -= 8;
+        return true;
+    }
+    return false;
+}
+
 /* Returns false if the instruction cannot be undone, or may lead elsewhere. */
 static bool step(struct prologue *prologue, const struct decoded *decoded, unsigned nullable)
 {
@@ -115,6 +129,8 @@ static bool step(struct prologue *prologue, const struct decoded *decoded, unsig
             prologue->pushed_at[prologue->holds[first]] = prologue->depth;
         return true;
     }
+    if (mnemonic == ZYDIS_MNEMONIC_POP)
+        return first != UNKNOWN && first != SP && pop(prologue, first);
     if (mnemonic != ZYDIS_MNEMONIC_MOV && mnemonic != ZYDIS_MNEMONIC_LEA)
         prologue->tested =
             mnemonic == ZYDIS_MNEMONIC_TEST && first != UNKNOWN && first == whole_register(second)
@@ -247,7 +263,7 @@ struct hook_sites hook_sites_find(struct binary *binary, const struct symbol *fu
             add_sites(&sites, site, &decoded, size);
         bool goes_on =
             step(&prologue, &decoded, nullable < 0 ? UNKNOWN : hook_argument_register((unsigned)nullable));
-        if (prologue.depth != site.depth)
+        if (prologue.depth > site.depth)
             before_frame = sites.list.count;
         if (!goes_on && !branch_end && is_untouched && is_long_branch(&decoded)) {
             branch_end = site.end;

@@ -48,6 +48,11 @@ struct instruction {
     enum sp_change sp_change;
     int32_t sp_offset;
     bool pushes_fp, pops_fp, clears_register;
+
+    /* On x86-64 only: it reads, or forms the address of, what lies `field_offset` bytes from a register. */
+    bool has_field;
+    uint8_t field_base;
+    int32_t field_offset;
 };
 
 /* A stretch of a file's executable bytes. */

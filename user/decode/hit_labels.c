@@ -31,8 +31,22 @@ static void warn(const struct decoded_process *process, const struct probe *prob
         "The names of some steps of '%.256s' could not be read, so they count as " UNREADABLE
         " and are missing from their own kinds. A pointer on the way to the name was null or invalid, or "
         "its page was not in memory.%s",
-        name, probe->site.group == GROUP_MARKERS || probe->label ? "" : " Check --step-name.");
+        name,
+        probe->has_text_lengths ? " Or this build's layout is not one that heapstep knows."
+        : probe->site.group == GROUP_MARKERS || probe->label ? ""
+                                                             : " Check --step-name.");
     sideband_warn_of_steps(sideband, WARN_STEPS, source, NULL, text);
+}
+
+/* A bit for each text that is not as long as the operand after the two texts says. */
+static unsigned find_wrong_lengths(const struct probe_hit *hit)
+{
+    const size_t count = ARRAY_SIZE(hit->texts), longest = MIN(REPORT_TEXT_SIZE, PROBE_TEXT_SIZE) - 1;
+    unsigned wrong = 0;
+    for (size_t i = 0; i < count; i++)
+        if (hit->texts[i] && strnlen(hit->texts[i], longest) != MIN(hit->values[count + i], longest))
+            wrong |= 1U << i;
+    return wrong;
 }
 
 void hit_labels_read(const struct decoded_process *process, const struct probe *probe,
@@ -56,8 +70,9 @@ void hit_labels_read(const struct decoded_process *process, const struct probe *
             unread |= 1U << i;
         sent += record->text_lengths[i];
     }
+    unread |= probe->has_text_lengths ? find_wrong_lengths(&hit) : 0;
     probe_label(probe, &hit, labels);
-    if (!unread)
+    if (!unread || labels->is_hidden)
         return;
     /* A runtime may make both of a plan's labels from any of its operands. */
     bool is_runtimes_plan = probe->role == ROLE_PLAN && probe->label;

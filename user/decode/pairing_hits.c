@@ -75,15 +75,21 @@ static bool note_marker(const struct hit *hit)
 
 /* Begins */
 
+/* The stack pointer that the function's exits will have. */
+static uint64_t entry_sp(const struct hit *hit)
+{
+    return hit->record->sp + hit->probe->frame_size;
+}
+
 /*
  * A new call may have the same stack pointer as a step that is still open. Either that step has tail-called
  * this function, and is still running, or it was left by a jump and its frame has been used again.
  */
 static void end_replaced_frames(const struct hit *hit, struct context *context)
 {
-    for (size_t i = context->steps.count; i-- > 0 && context->steps.items[i].sp <= hit->record->sp;) {
+    for (size_t i = context->steps.count; i-- > 0 && context->steps.items[i].sp <= entry_sp(hit);) {
         const struct open_step *step = &context->steps.items[i];
-        if (!step->is_function || step->sp != hit->record->sp)
+        if (!step->is_function || step->sp != entry_sp(hit))
             continue;
         if (step->return_address == hit->record->return_address && step->probe != hit->probe)
             return;
@@ -97,17 +103,16 @@ static void warn_of_limit(const struct hit *hit, int limit, const char *what)
                   "%d %s at once, so they were cut; check that each begin has its end.", limit, what);
 }
 
-static void open_step(const struct hit *hit, struct context *context, uint64_t serial)
+static void open_step(const struct hit *hit, const struct probe_labels *labels, struct context *context,
+                      uint64_t serial)
 {
     const struct probe *probe = hit->probe;
-    struct probe_labels labels;
-    hit_labels_read(hit->process, probe, hit->record, &labels);
     struct open_step step = {
         .serial = serial,
-        .sp = hit->record->sp,
+        .sp = entry_sp(hit),
         .return_address = hit->record->return_address,
         .stack_end = hit->place.end,
-        .kind = step_names_kind(names_of(hit), labels.name),
+        .kind = step_names_kind(names_of(hit), labels->name),
         .probe = probe,
         .group = probe->site.group,
         .pair = probe->pair,
@@ -121,7 +126,7 @@ static void open_step(const struct hit *hit, struct context *context, uint64_t s
     event->step.serial = step.serial;
     event->step.context = context->number;
     event->step.kind = step.kind;
-    event->step.id = step_names_id(names_of(hit), labels.detail);
+    event->step.id = step_names_id(names_of(hit), labels->detail);
     event->step.source = source_of(hit);
     event->step.scope = (uint8_t)probe->scope;
     event->step.is_pipeline = probe->is_pipeline;
@@ -129,14 +134,14 @@ static void open_step(const struct hit *hit, struct context *context, uint64_t s
 }
 
 /* A new fiber takes the number of its first step. */
-static void begin_in_new_context(const struct hit *hit)
+static void begin_in_new_context(const struct hit *hit, const struct probe_labels *labels)
 {
     if (contexts_fiber_count(contexts_of(hit)) == MAX_FIBERS) {
         warn_of_limit(hit, MAX_FIBERS, "fibers had steps open");
         pairing_end_fibers(hit->process, hit->record->record.time, ALL_GROUPS, STEP_CUT);
     }
     uint64_t serial = step_names_next_serial(names_of(hit));
-    open_step(hit, contexts_add(contexts_of(hit), &hit->thread->runner, &hit->place, serial), serial);
+    open_step(hit, labels, contexts_add(contexts_of(hit), &hit->thread->runner, &hit->place, serial), serial);
 }
 
 static void begin(const struct hit *hit)
@@ -151,8 +156,11 @@ static void begin(const struct hit *hit)
         note_marker(hit);
     if (found.guess)
         pairing_warn_of_doubt(hit->process, found.guess, WARN_ONLY);
+    struct probe_labels labels;
+    hit_labels_read(hit->process, probe, hit->record, &labels);
     if (!context) {
-        begin_in_new_context(hit);
+        if (!labels.is_hidden)
+            begin_in_new_context(hit, &labels);
         return;
     }
     end_frames_below(hit, context);
@@ -160,7 +168,8 @@ static void begin(const struct hit *hit)
         end_replaced_frames(hit, context);
     if (is_function && context == &thread->runner.own)
         earlier_steps_on_entry(hit->process, &thread->earlier, &hit->record->record, probe);
-    if (probe->is_outermost_only && pairing_context_has_group(context, probe->site.group)) {
+    if (labels.is_hidden ||
+        (probe->is_outermost_only && pairing_context_has_group(context, probe->site.group))) {
         arrive(hit, context);
         return;
     }
@@ -168,7 +177,7 @@ static void begin(const struct hit *hit)
         warn_of_limit(hit, MAX_OPEN_STEPS, "steps were open on one stack");
         pairing_end_groups(hit->process, context, hit->record->record.time, ALL_GROUPS, STEP_CUT);
     }
-    open_step(hit, context, step_names_next_serial(names_of(hit)));
+    open_step(hit, &labels, context, step_names_next_serial(names_of(hit)));
 }
 
 /* Ends */
@@ -293,8 +302,19 @@ static bool is_end_of_outer_marker(const struct hit *hit, struct found_step inne
     return false;
 }
 
+static bool is_hidden_end(const struct hit *hit)
+{
+    if (!hit->probe->label)
+        return false;
+    struct probe_labels labels;
+    hit_labels_read(hit->process, hit->probe, hit->record, &labels);
+    return labels.is_hidden;
+}
+
 static void end_marker(const struct hit *hit)
 {
+    if (is_hidden_end(hit))
+        return;
     struct found_context found = find_context(hit);
     struct context *context = found.context ?: found.guess;
     if (found.guess)
@@ -323,6 +343,8 @@ static void run_plan(const struct hit *hit)
 {
     struct probe_labels labels;
     hit_labels_read(hit->process, hit->probe, hit->record, &labels);
+    if (labels.is_hidden)
+        return;
     struct event *event = process_emit(hit->process, &hit->record->record, EVENT_PLAN);
     event->plan.name = step_names_of_plan(names_of(hit), labels.name);
     event->plan.bucket = step_names_of_plan(names_of(hit), labels.detail);

@@ -1,5 +1,8 @@
 #include "probes/hook_plan.h"
 
+#include "base/text.h"
+#include "binary/layout_clues.h"
+#include "binary/placement.h"
 #include "probes/spec.h"
 
 enum {
@@ -89,6 +92,30 @@ static int plan_hook(struct binary *binary, const struct planned_allocator *allo
     return function->sites.list.count ? 0 : fail(-ENOTSUP, "has no safe site for a hook");
 }
 
+/*
+ * glibc's reallocarray only multiplies, and jumps to realloc. It is so short that all its sites land below
+ * the C library, and with gigabytes of other libraries there, it would keep a whole process from its hooks.
+ */
+static bool is_dispensable(struct binary *binary, const struct symbol *function)
+{
+    if (!text_ends_with(function->name, "reallocarray"))
+        return false;
+    instruction_list list = clues_instructions(binary, function);
+    bool jumps_on = false, does_more = false;
+    vector_for_each(instruction, &list) {
+        bool leaves = instruction->target && instruction->target - function->address >= function->size;
+        const char *name =
+            leaves ? placement_import_jumped_to(binary, &(struct exit_placement){instruction->address})
+                   : NULL;
+        bool is_to_realloc = instruction->flow == FLOW_JUMP && name && strcmp(name, "realloc") == 0;
+        jumps_on |= is_to_realloc;
+        does_more |= (leaves && !is_to_realloc) || instruction->flow == FLOW_CALL ||
+                     instruction->flow == FLOW_INDIRECT_JUMP;
+    }
+    vector_free(&list);
+    return jumps_on && !does_more;
+}
+
 /* heapstep.h passes each argument whole, in a register. Other headers may not. */
 static bool plan_marker(const struct probe *probe, struct hookable_marker *marker)
 {
@@ -135,6 +162,7 @@ void hook_plan_init(struct hook_plan *plan, const struct probe_plan *probes, str
     for (size_t i = 0; !plan->allocator_obstacle && i < probes->allocators.count; i++) {
         struct planned_hook *hook = vector_add(&plan->hooks);
         hook->allocator = &probes->allocators.items[i];
+        hook->is_dispensable = is_dispensable(binary, hook->allocator->symbol);
         if (plan_hook(binary, hook->allocator, &hook->function) < 0)
             plan->allocator_obstacle =
                 xasprintf("%s in %s %s", hook->allocator->symbol->name, binary_path(binary), error_message());

@@ -7,6 +7,7 @@
 struct planned_hook {
     const struct planned_allocator *allocator;
     struct hookable_function function;
+    bool is_dispensable; /* every call that can allocate goes on to another function with a hook */
 };
 
 struct planned_marker {

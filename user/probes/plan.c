@@ -111,6 +111,7 @@ void probe_label(const struct probe *probe, const struct probe_hit *hit, struct 
     format_operand(probe, hit, 0, labels->name);
     format_operand(probe, hit, 1, labels->detail);
     labels->arena_bytes = probe->role == ROLE_PLAN ? hit->values[2] : 0;
+    labels->is_hidden = false;
     if (!labels->name[0])
         copy_text(labels->name, probe->name);
     if (probe->label)

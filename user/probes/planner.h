@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 
+#include "binary/layout_clues.h"
 #include "binary/placement.h"
 #include "probes/probes.h"
 #include "probes/spec.h"
@@ -58,6 +59,15 @@ const struct symbol *planner_function(struct planner *planner, const char *name)
 /* Each call is a step of this kind. Returns the begin probe, or NULL after a warning. */
 struct probe *plan_function_step(struct planner *planner, const struct symbol *function, const char *kind,
                                  const struct step_style *style);
+/* The same, but it begins at this place, where the caller is to give it its operands. */
+struct probe *plan_function_step_from(struct planner *planner, const struct symbol *function,
+                                      const struct inner_placement *place, const char *kind,
+                                      const struct step_style *style);
+/*
+ * For texts whose pointers are in C++ strings or views, with the length this many bytes from the pointer. A
+ * text of any other length is not what it was taken for, and is shown as unreadable.
+ */
+void probe_check_text_lengths(struct probe *begin, int32_t distance);
 void plan_usdt_step(struct planner *planner, const char *provider, const char *begin, const char *end,
                     const char *kind, const struct step_style *style);
 void plan_step_spec(struct planner *planner, const struct step_spec *spec);

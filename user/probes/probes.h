@@ -82,6 +82,7 @@ enum {
 struct probe_labels {
     char name[PROBE_TEXT_SIZE], detail[PROBE_TEXT_SIZE];
     uint64_t arena_bytes;
+    bool is_hidden; /* set by a runtime: this begin, marker's end or plan is to be ignored */
 };
 
 struct probe {
@@ -96,6 +97,8 @@ struct probe {
     enum step_scope scope;
     bool is_outermost_only; /* ignore a begin while a step of the same group is open in its context */
     bool is_pipeline;
+    bool has_text_lengths; /* its third and fourth operands are the lengths that its two texts must have */
+    uint32_t frame_size;   /* of a begin that lies past the prologue: how far the stack has grown by then */
     bool has_kind_in_operand; /* so only a hit of the step's begin can tell its kind */
     /* A runtime's own way from a hit to its labels, or NULL. `context` lives as long as the plan. */
     void (*label)(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);

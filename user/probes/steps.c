@@ -68,6 +68,32 @@ struct probe *plan_function_step(struct planner *planner, const struct symbol *f
     return NULL;
 }
 
+struct probe *plan_function_step_from(struct planner *planner, const struct symbol *function,
+                                      const struct inner_placement *place, const char *kind,
+                                      const struct step_style *style)
+{
+    struct probe *begin = plan_function_step(planner, function, kind, style);
+    if (!begin || !binary_file_offset(planner->binary, place->address, &begin->file_offset))
+        return begin;
+    begin->address = place->address;
+    begin->frame_size = place->frame_size;
+    begin->site.flags = 0;
+    return begin;
+}
+
+void probe_check_text_lengths(struct probe *begin, int32_t distance)
+{
+    begin->has_text_lengths = true;
+    for (size_t i = STEP_NAME; i <= STEP_ID; i++) {
+        struct operand length = begin->site.operands[i];
+        if (!length.load_count)
+            continue;
+        length.is_string = false;
+        length.load_offsets[length.load_count - 1] += distance;
+        begin->site.operands[STEP_ID + 1 + i] = length;
+    }
+}
+
 static struct probe *last_probe(struct planner *planner, size_t from_end)
 {
     return &planner->plan->probes.items[planner->plan->probes.count - from_end];

@@ -25,17 +25,32 @@ struct target {
     uint8_t live[HOOK_PROLOGUE_BYTES]; /* its code as it is now, with breakpoints */
 };
 
+/*
+ * Whether the site is `jmp *SLOT(%rip)`, as a function that only passes a call on is when built without a
+ * PLT. That gives one place to land, which is near. So the choice may be to point it at a slot of ours.
+ */
+static bool jumps_through_slot(const struct hook_sites *sites, const struct hook_site *site)
+{
+    return memcmp(sites->code + site->instruction, "\xff\x25", 2) == 0;
+}
+
+static bool moves_slot(const struct choice *choice)
+{
+    return !choice->site->is_jump_already && choice->offset != choice->site->opcode;
+}
+
 /* Where the jump lands, while there is a breakpoint on each byte of its distance that has a bit here. */
 static uint64_t destination(const struct target *target, const struct choice *choice, unsigned breakpoints)
 {
     uint8_t jump[HOOK_JUMP_SIZE];
-    memcpy(jump, target->hook->function.sites.code + choice->site->opcode, sizeof(jump));
-    jump[choice->offset - choice->site->opcode] = choice->value;
+    unsigned opcode = choice->site->opcode + moves_slot(choice); /* or rather, the byte before the distance */
+    memcpy(jump, target->hook->function.sites.code + opcode, sizeof(jump));
+    jump[choice->offset - opcode] = choice->value;
     for (unsigned i = 0; i < DISTANCE_BYTES; i++)
         jump[1 + i] = breakpoints >> i & 1 ? BREAKPOINT : jump[1 + i];
     int32_t distance;
     memcpy(&distance, jump + 1, sizeof(distance));
-    return target->entry + choice->site->opcode + HOOK_JUMP_SIZE + (uint64_t)(int64_t)distance;
+    return target->entry + opcode + HOOK_JUMP_SIZE + (uint64_t)(int64_t)distance;
 }
 
 static bool place_landing_at(struct drafting *drafting, const struct target *target,
@@ -109,10 +124,26 @@ static bool patch_branch(struct drafting *drafting, const struct target *target,
     return false;
 }
 
+/* The landing comes right after the slot. */
+static bool place_and_patch_slot(struct drafting *drafting, const struct target *target,
+                                 const struct choice *choice)
+{
+    uint64_t slot = destination(target, choice, 0), body = slot + sizeof(body);
+    struct machine_code pointer = {.size = sizeof(body)};
+    memcpy(pointer.bytes, &body, sizeof(body));
+    if (!drafting_place(drafting, slot, pointer) || !place_landing_at(drafting, target, choice, body))
+        return false;
+    vector_push(&drafting->blueprint->patches,
+                patch_of(target, choice->site->instruction, choice->offset, choice->value));
+    return true;
+}
+
 /* The branch comes second, as our own probe may be on it, and must not go before the other way is hooked. */
 static bool place_and_patch(struct drafting *drafting, const struct target *target,
                             const struct choice *choice)
 {
+    if (moves_slot(choice))
+        return place_and_patch_slot(drafting, target, choice);
     unsigned starts = choice->site->inner_starts;
     uint64_t body = place_landing(drafting, target, choice);
     if (!body)
@@ -179,7 +210,7 @@ static int cost_of(const struct drafting *drafting, const struct target *target,
 {
     const struct hook_site *site = choice->site;
     bool is_mapped = free_space_page_use(drafting->space, destination(target, choice, 0)) == PAGE_OF_LANDINGS;
-    return (is_mapped ? 0 : 10000) + (site->branch_end ? 2000 : 0) +
+    return (moves_slot(choice) ? 20000 : 0) + (is_mapped ? 0 : 10000) + (site->branch_end ? 2000 : 0) +
            (is_our_probe(target, site->instruction) ? 1000 : 0) + (site->instruction ? 0 : 12) +
            (site->inner_starts & 1 ? 6 : 0) + (3 << __builtin_popcount(site->inner_starts)) +
            site->instruction;
@@ -199,7 +230,8 @@ static int hook_function(struct drafting *drafting, struct file *file, struct ta
     vector_for_each(site, &sites->list) {
         if (!site->is_jump_already)
             vector_push(&choices, (struct choice){site, site->opcode, HOOK_JUMP_OPCODE});
-        for (unsigned offset = site->end - 2U; site->is_jump_already && offset < site->end; offset++)
+        bool has_distance = site->is_jump_already || (jumps_through_slot(sites, site) && !site->branch_end);
+        for (unsigned offset = site->end - 2U; has_distance && offset < site->end; offset++)
             for (unsigned value = 0; value < 256; value++)
                 if (value != sites->code[offset] && value != BREAKPOINT)
                     vector_push(&choices, (struct choice){site, offset, (uint8_t)value});
@@ -214,7 +246,9 @@ static int hook_function(struct drafting *drafting, struct file *file, struct ta
     for (size_t i = 0; is_read && !is_hooked && i < choices.count; i++)
         is_hooked = try_choice(drafting, target, &choices.items[i]);
     vector_free(&choices);
-    return is_hooked ? 0 : drafting_fail(drafting, target->hook->allocator->symbol->name, file);
+    return is_hooked || target->hook->is_dispensable
+               ? 0
+               : drafting_fail(drafting, target->hook->allocator->symbol->name, file);
 }
 
 /* While only some are patched, no block may go unseen, and no call may look like its own. */

@@ -1,0 +1,21 @@
+"""The time of each costly kind of operator, against the framework's own profiler in the same run."""
+
+import pinned
+import pytest
+from frameworks import record_model
+
+MODELS = {
+    "onnx": (pinned.onnxruntime_1_32_python, ["MatMul", "Tanh", "Softmax"]),
+    "torch": (pinned.pytorch_python, ["aten::linear", "aten::gelu", "aten::layer_norm", "aten::softmax"]),
+    "tensorflow": (pinned.tensorflow_python, ["MatMul", "Tanh", "Softmax"]),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_operator_s_time_is_close_to_the_profiler_s(figure, name):
+    python, kinds = MODELS[name]
+    # With so many rows, even the shortest of these outlasts its probes and its profiler a hundred times.
+    model = record_model(python(), name, via=None, ROWS=32768, RUNS=10, TF_ENABLE_ONEDNN_OPTS=0)
+    ratios = (model.report.step(kind)["wall_ns"] / sum(ns for _, ns in model.profile[kind]) for kind in kinds)
+    worst = max(abs(1 - ratio) for ratio in ratios)
+    figure(f"{name} {model.version}: the worst operator's time against its profiler", 100 * worst, at_most=5, unit="%")
