@@ -9,14 +9,15 @@ from harness import BUILD, ROOT, SYSTEM_PATH, run
 SECTIONS = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", (ROOT / "docs/guide.md").read_text(), re.M))
 # These depend on how fast the programs run, so only tests/accuracy looks for them in the output.
 TIMED_FINDINGS = {
-    "A growing server": [
-        r"LIVE AT THE END .*\n.* \(\d+%\) in .*\n +session_open  growing_server.c:8\n +< handle_request ",
+    "Is it a leak?": [
+        r"GROWING \+.*\n  growing .*\n.*\n +session_open  growing_server.c:9\n +< handle_request ",
+        r"\n  steady .*\n +as many older blocks were freed .*\n +cache_put  growing_server.c:27",
         r"RESIDENT GROWTH FROM .*\n +live heap +\+[\d.]+ [KM]iB",
     ],
     "A slow request": [r'blocked  futex in cache_get  slow_pool.c:\d+  < handle_request, woken by "refresher"'],
 }
 FINDINGS = {
-    "A growing server": ["RESIDENT GROWTH FROM"],
+    "Is it a leak?": ["GROWING", "RESIDENT GROWTH FROM"],
     "A slow request": [r"\n    id: \d+\n"],
     "A Halide pipeline": [
         r"PIPELINE stages: 20 runs",

@@ -40,7 +40,7 @@ def test_the_summary_after_recording():
     assert "\ufffd" not in text and r"\x1b" in text
 
 
-@pytest.mark.parametrize("view", ["summary", "heap", "steps", "slow", "sched", "cpu", "rss", "halide"])
+@pytest.mark.parametrize("view", ["summary", "heap", "growth", "steps", "slow", "sched", "cpu", "rss", "halide"])
 def test_views(view):
     assert r"\x1b" in shown("report", hostile().trace, "--view", view)
 

@@ -88,7 +88,7 @@ TEST(a_full_cache_is_steady_beside_a_leak)
         assert_reported(s, "/growth/older_frees", "4000");
         assert_reported(s, "/growth/sites/0/domain", "\"malloc\"");
         AUTO_FREE char *summary = view_text(s, "summary");
-        assert_contains(summary, "cache_put is steady");
+        assert_contains(summary, "Kept most, but steady: cache_put");
         assert_true(strstr(summary, "GROWING +") < strstr(summary, "LIVE HEAP"));
     }
 }

@@ -1,4 +1,5 @@
 // The guide's server: it answers a made-up request every 5 ms, and forgets to free one session in four.
+// Its cache is full from the start, and each request replaces the oldest entry.
 #include "case.h"
 
 #include <stdio.h>
@@ -14,9 +15,22 @@ SITE static void render_reply(void)
     NO_TAIL();
 }
 
+enum {
+    CACHE_ENTRIES = 2000
+};
+
+static char *cache[CACHE_ENTRIES];
+
+SITE static void cache_put(unsigned id)
+{
+    free(cache[id % CACHE_ENTRIES]);
+    cache[id % CACHE_ENTRIES] = memset(keep(malloc(24000)), 1, 24000);
+}
+
 SITE void handle_request(unsigned id)
 {
     char *session = session_open();
+    cache_put(id);
     if (id % 4 == 0)
         return;
     render_reply();
@@ -27,6 +41,8 @@ SITE void handle_request(unsigned id)
 // Prints its pid, and goes into the background.
 int main(void)
 {
+    for (unsigned id = 0; id < CACHE_ENTRIES; id++)
+        cache_put(id);
     pid_t server = fork();
     if (server)
         return server < 0 || printf("%d\n", server) < 0;

@@ -211,7 +211,7 @@ static const char *const reason_texts[] = {
     [WHY_UNEVEN] = "it rises too unevenly, or for too little of the time",
     [WHY_SLOWING] = "it is slowing, as a cache does when it fills",
     [WHY_MAY_REPLACE] = "the older blocks that were freed may be its own",
-    [WHY_RESIDENT_LAGS] = "resident memory does not grow with it, so it may only replace older blocks",
+    [WHY_RESIDENT_LAGS] = "resident memory does not follow, so it may replace older blocks",
 };
 
 char *growth_evidence(const struct growth_report *report, const struct growing_site *site)

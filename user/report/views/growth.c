@@ -84,12 +84,12 @@ void growth_view_print_brief(struct page *page, size_t most)
     /* The next lines list the sites that kept most. If the first of those is no proven leak, say why. */
     vector_sort(&report.sites, by_kept);
     const struct growing_site *largest = report.sites.items;
-    if (report.sites.count && largest->verdict != GROWTH_GROWING &&
-        largest->kept_bytes.value >= NOTABLE_BYTES)
-        page_paragraph(page, "  %s is %s: %s.",
-                       page_keep(page, stack_function_label(page->results->catalog, largest->stack, 0)),
-                       growth_verdict_names[largest->verdict],
-                       page_keep(page, growth_evidence(&report, largest)));
+    if (!report.sites.count || largest->verdict == GROWTH_GROWING ||
+        largest->kept_bytes.value < NOTABLE_BYTES)
+        return;
+    page_line(page, "  Kept most, but %s: %s%s", growth_verdict_names[largest->verdict],
+              domain_text(page, largest), site_label(page, largest->stack, FIGURES_WIDTH));
+    page_line(page, "    %s", page_keep(page, growth_evidence(&report, largest)));
 }
 
 static void print_site(struct page *page, const struct growth_report *report, const struct growing_site *site)
