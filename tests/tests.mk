@@ -109,6 +109,19 @@ $(FIXTURES)/inlines-gcc.so: tests/binary/inlines.cc
 	@mkdir -p $(@D)
 	$(Q)g++ -O2 -g -fPIC -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro $< -o $@
 
+$(FIXTURES)/embedded.so: $(FIXTURES)/inlines-clang.so
+	$(Q)objcopy --strip-debug $< $@.part
+	$(Q)$(PYTHON) -c 'import lzma, sys; sys.stdout.buffer.write(lzma.compress(sys.stdin.buffer.read()))' <$@.part >$@.xz
+	$(Q)objcopy --strip-all --add-section .gnu_debugdata=$@.xz $< $@
+
+# One file stands for both a binary and its package of split DWARF.
+$(FIXTURES)/split-%.so: tests/binary/inlines.cc
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) -O2 -gdwarf-$* -gsplit-dwarf -ffunction-sections -fPIC -fno-exceptions -c $< -o $(@:.so=.o)
+	$(Q)$(CLANG) $(FIXTURE_LINK) $(@:.so=.o) -o $@ && llvm-dwp $(@:.so=.dwo) -o $@.dwp
+	$(Q)for name in $$(objdump -h $@.dwp | grep -o '\.debug_[a-z_.]*'); do \
+		objcopy --dump-section $$name=$@.part $@.dwp && objcopy --add-section $$name=$@.part $@ || exit; done
+
 # Unit tests: `make unit-NAME` runs tests/unit/test_NAME.c under ASan and UBSan.
 
 UNIT_NAMES := $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
@@ -143,8 +156,8 @@ FUZZ_LIMITS := -timeout=25 -rss_limit_mb=2560 -malloc_limit_mb=2048
 FUZZ_LENGTH := $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=20000 -max_total_time=5)
 
 FUZZ_SEEDS_placement := $(CODE_FIXTURES) $(DWARF_FIXTURES)
-FUZZ_SEEDS_unwind := $(CODE_FIXTURES) $(DWARF_FIXTURES)
-FUZZ_SEEDS_source := $(DWARF_FIXTURES)
+FUZZ_SEEDS_unwind := $(CODE_FIXTURES) $(DWARF_FIXTURES) $(FIXTURES)/go_table.so
+FUZZ_SEEDS_source := $(DWARF_FIXTURES) $(addprefix $(FIXTURES)/,go_table.so split-4.so split-5.so embedded.so)
 FUZZ_SEEDS_trace := $(FUZZ)/every-event.data $(wildcard tests/traces/*.data)
 FUZZ_OPTIONS_trace := -max_len=8192 -close_fd_mask=2
 

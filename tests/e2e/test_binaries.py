@@ -1,6 +1,5 @@
 """user/binary against binutils, on the system's own libraries; and its search for debug files."""
 
-import bisect
 import functools
 import http.server
 import os
@@ -11,36 +10,30 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, SYSTEM_PATH, Workload, record, run
+from harness import Workload, record
+from inspecting import (
+    BARE,
+    FROM_FP,
+    FROM_SP,
+    NONE,
+    OUTERMOST,
+    PLT,
+    SIGNAL,
+    UNSUPPORTED,
+    WHOLE,
+    build,
+    disassembly,
+    frames_at,
+    inspect,
+    rule_finder,
+    tool,
+)
 
 LIBRARIES = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
 LIBC = LIBRARIES / "libc.so.6"
 PROBED = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so"]
-INLINES = ROOT / "tests/binary/inlines.cc"
 ON_MUSL = [Workload("faults.c", *flags, compiler="musl-gcc", name="faults-musl") for flags in ([], ["-static"])]
-NONE, FROM_SP, FROM_FP, PLT, SIGNAL, OUTERMOST, UNSUPPORTED = range(7)
 FP_SAVED = 1
-
-
-def tool(*command, **keywords):
-    return run(*command, env={"PATH": SYSTEM_PATH, "DEBUGINFOD_URLS": "", "LC_ALL": "C"}, **keywords).stdout
-
-
-def inspect(what, file, root="/", server="", **keywords):
-    env = {"DEBUGINFOD_URLS": server, "DEBUGINFOD_CACHE_PATH": Path.cwd() / "cache", "no_proxy": "*"}
-    return run(BUILD / "inspect-binary", what, file, root, env=env, **keywords).stdout.splitlines()
-
-
-def frames_at(file, addresses, **keywords):
-    """For each address, a list of (function, file name, line)."""
-    lines = inspect("frames", file, input="".join(f"{address:x}\n" for address in addresses), **keywords)
-    rows = (line.split("\t")[:-1] for line in lines)
-    return [[(row[i], Path(row[i + 1]).name, int(row[i + 2])) for i in range(0, len(row), 3)] for row in rows]
-
-
-def disassembly(file):
-    text = tool("objdump", "-d", "--no-show-raw-insn", "--dwarf=no-follow-links", "--wide", file)
-    return {int(address, 16): text for address, text in re.findall(r"^ *([0-9a-f]+):\t(.*)$", text, re.M)}
 
 
 def exported_functions(file):
@@ -88,11 +81,6 @@ def readelf_rows(file):
             end = int(lines[0].split("..")[1], 16)
             rows = {int(line[:16], 16): dict(zip(lines[1].split(), line.split(), strict=True)) for line in lines[2:]}
             yield from ((address, row) for address, row in rows.items() if address < end)
-
-
-def rule_finder(file):
-    rows = [tuple(map(int, line.split())) for line in inspect("rules", file)]
-    return lambda address: rows[bisect.bisect(rows, (address + 1,)) - 1][1:]
 
 
 @pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])
@@ -156,27 +144,6 @@ def test_lines_agree_with_addr2line():
     expected = [[int(line) for line in re.findall(r":(\d+)", block)] for block in theirs]
     assert sum(len(lines) > 1 for lines in expected) > 10
     assert [[line for _, _, line in frames] for frames in frames_at(LIBC, addresses)] == expected
-
-
-def build(output, *flags, compiler="g++"):
-    """Returns the address of the innermost inlined call."""
-    output.parent.mkdir(parents=True, exist_ok=True)
-    tool(compiler, "-O2", "-g", "-fPIC", "-shared", "-nostdlib", *flags, "-x", "c++", INLINES, "-o", output)
-    return int(
-        re.search(r"([0-9a-f]+):\t(call|bl)\s.*sink", tool("objdump", "-d", "--no-show-raw-insn", output))[1], 16
-    )
-
-
-def line_of(comment):
-    return 1 + [line.endswith(f"// {comment}") for line in INLINES.read_text().splitlines()].index(True)
-
-
-WHOLE = [
-    ("shop::(anonymous namespace)::Till::ring", "inlines.cc", line_of("ring")),
-    ("shop::Cart<int>::pay", "inlines.cc", line_of("pay")),
-    ("shop::checkout", "inlines.cc", line_of("checkout")),
-]
-BARE = [("shop::checkout", "", 0)]
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang"])
@@ -246,14 +213,6 @@ def test_a_dwz_file_is_found_only_below_the_targets_root(tmp_path):
     assert frames_at(root / "lib.so", [address]) == [WHOLE]
     (confined,) = frames_at("/lib.so", [address], root=root)
     assert [name for name, _, _ in confined] == ["(unnamed)", "(unnamed)", "shop::checkout"]
-
-
-def test_split_dwarf_gives_lines_and_opens_no_dwo_file(tmp_path):
-    address = build(tmp_path / "lib.so", "-gsplit-dwarf")
-    (dwo,) = tmp_path.glob("*.dwo")
-    dwo.unlink()
-    os.mkfifo(dwo)  # opening it would block for good
-    assert frames_at(tmp_path / "lib.so", [address]) == [[("shop::checkout", "inlines.cc", line_of("ring"))]]
 
 
 def test_debuginfod_is_asked_only_when_set_and_only_for_lines(tmp_path):

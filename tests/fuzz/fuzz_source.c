@@ -1,7 +1,10 @@
-/* An ELF file's DWARF: the names, lines and inlined calls of addresses in each function, and the search for
- * steps. */
+/*
+ * An ELF file's DWARF, split DWARF, .gnu_debugdata and Go table: the names, lines and inlined calls of
+ * addresses in each function, and the search for steps.
+ */
 #include "binary/dwarf_functions.h"
 #include "binary/source.h"
+#include "binary/split_unit.h"
 #include "fuzz.h"
 
 enum {
@@ -20,6 +23,27 @@ static void search_for_functions(struct binary *binary)
             FUZZ_CHECK(function->name && function->linked_name && function->own_name);
 }
 
+/* The input is also its own package. As an object file, it may have both kinds of section. */
+static void read_split_unit(struct binary *binary, const uint8_t *data, size_t size)
+{
+    AUTO_FREE Elf64_Ehdr *image = xmemdup(data, size);
+    image->e_type = ET_REL;
+    GUARD(elf_file_close) struct elf_file *package = elf_file_open_memory(image, size, "package");
+    struct debug_info *info = debug_info_open_source(binary);
+    Dwarf_CU *first;
+    Dwarf_Die skeleton;
+    if (package && info && dwarf_get_units(info->dwarf, NULL, &first, NULL, NULL, &skeleton, NULL) == 0 &&
+        skeleton.addr) {
+        struct split_unit *unit = split_unit_read_from(package, info, &skeleton);
+        for (uint64_t address = 0; unit && address < 2 * size; address += ADDRESSES_EACH)
+            for (const struct split_scope *scope = split_unit_scope_at(unit, address); scope;
+                 scope = split_unit_parent(unit, scope))
+                FUZZ_CHECK(*scope->name);
+        split_unit_destroy(unit);
+    }
+    debug_info_close(info);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     unsetenv("DEBUGINFOD_URLS");
@@ -35,5 +59,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     vector_for_each(frame, &frames)
         FUZZ_CHECK(frame->function && (frame->file || !frame->line));
     search_for_functions(binary);
+    read_split_unit(binary, data, size);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* An ELF file's unwind rules: converted for BPF, and run over a stack made of the same bytes. */
+#include "binary/frame_pointer.h"
 #include "binary/unwind_copy.h"
 #include "binary/unwind_rules.h"
 #include "fuzz.h"
@@ -45,6 +46,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         FUZZ_CHECK(i == 0 || memcmp(&row[-1].rule, &row->rule, sizeof(row->rule)) != 0);
         if (i < MAX_STARTS)
             unwind_from(binary, row->address, data, size);
+        if (i < MAX_STARTS && i % 8 == 0)
+            frame_state_in_file(binary, row->address);
     }
     FUZZ_CHECK(rows.count == 0 || vector_last(&rows)->rule.kind == UNWIND_NONE);
     vector_free(&rows);

@@ -1,5 +1,4 @@
 // Allocates from C, and burns CPU time, on each kind of stack that a Go program has.
-// Before each allocation it prints the size, and the Go frames that its own runtime sees.
 package main
 
 /*
@@ -10,27 +9,13 @@ void c_starts_thread(int size);
 import "C"
 
 import (
-	"fmt"
 	"runtime"
 	"syscall"
 	"time"
 )
 
-func printCallers(size int) {
-	addresses := make([]uintptr, 200)
-	frames := runtime.CallersFrames(addresses[:runtime.Callers(2, addresses)])
-	fmt.Print(size)
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		fmt.Printf("\t%s %s:%d", frame.Function, frame.File, frame.Line)
-	}
-	fmt.Println()
-}
-
 //go:noinline
 func allocate(size int) {
-	printCallers(size)
 	C.c_allocate(C.int(size))
 }
 
