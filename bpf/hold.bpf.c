@@ -91,10 +91,9 @@ static __always_inline bool must_leave(const struct park *park, struct task_stru
     const volatile struct attach_in_progress *attach = &park->globals->attach;
     __u64 now = bpf_ktime_get_ns(), parks_end_at = attach->parks_end_at;
     /* The rings have room to spare, so that wait gives way to an attach at once. */
-    bool is_in_the_way =
-        parks_end_at && !park->is_firm &&
-        (park->reason == PARK_FOR_ROOM ||
-         (now > parks_end_at && attach->unblocking_pid != visible_tid(park->globals, task->group_leader)));
+    bool is_in_the_way = parks_end_at && !park->is_firm &&
+                         (park->reason == PARK_FOR_ROOM ||
+                          (now > parks_end_at && attach->unblocking_pid != visible_pid(park->globals, task)));
     return is_in_the_way || (now > holds->lease && !park->needs_no_lease) || now > park->deadline ||
            task->pending.signal.sig[0] & 1UL << (SIGKILL - 1);
 }

@@ -170,12 +170,13 @@ static __always_inline __u64 next_id(struct globals *globals)
     return __sync_fetch_and_add(&globals->next_id, 1);
 }
 
-/* As the tracer sees it; 0 if the task is outside the tracer's pid namespace. */
-static __always_inline __u32 visible_tid(const struct globals *globals, struct task_struct *task)
+/*
+ * Since Linux 6.3, each time that the verifier comes to a direct load of a pointer from a task, it searches
+ * all of the kernel's types, which takes half a millisecond. So code that it passes often, but that seldom
+ * runs, reads pointers with BPF_CORE_READ.
+ */
+static __always_inline __u32 tid_at_level(struct task_struct *task, __u32 level)
 {
-    __u32 level = globals->pid_level;
-    if (level == 0)
-        return task->pid;
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     int number = 0;
     if (BPF_CORE_READ(pid, level) >= level)
@@ -185,9 +186,17 @@ static __always_inline __u32 visible_tid(const struct globals *globals, struct t
     return number;
 }
 
+/* As the tracer sees it; 0 if the task is outside the tracer's pid namespace. */
+static __always_inline __u32 visible_tid(const struct globals *globals, struct task_struct *task)
+{
+    __u32 level = globals->pid_level;
+    return level == 0 ? task->pid : tid_at_level(task, level);
+}
+
 static __always_inline __u32 visible_pid(const struct globals *globals, struct task_struct *task)
 {
-    return globals->pid_level == 0 ? task->tgid : visible_tid(globals, task->group_leader);
+    __u32 level = globals->pid_level;
+    return level == 0 ? task->tgid : tid_at_level(BPF_CORE_READ(task, group_leader), level);
 }
 
 /* NULL if it is not open. */

@@ -34,11 +34,12 @@ __hidden __noinline void text_guard_on_exec(__u32 pid)
 static __always_inline const struct text_guard *find_guard(const struct globals *globals,
                                                            struct task_struct *task, __u64 start, __u64 size)
 {
-    __u32 pid = visible_tid(globals, task->group_leader);
+    struct task_struct *parent = task->real_parent;
+    __u32 pid = visible_pid(globals, task);
     const struct text_guards *guards = bpf_map_lookup_elem(&text_guards, &pid);
     /* A new child has its parent's breakpoints before user space has heard of it, unless it has exec'd. */
-    if (!guards && task->self_exec_id == task->real_parent->self_exec_id) {
-        pid = visible_tid(globals, task->real_parent->group_leader);
+    if (!guards && task->self_exec_id == parent->self_exec_id) {
+        pid = visible_pid(globals, parent);
         guards = bpf_map_lookup_elem(&text_guards, &pid);
     }
     for (int i = 0; guards && i < MAX_GUARDED_FILES; i++)

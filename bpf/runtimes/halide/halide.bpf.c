@@ -106,8 +106,11 @@ static __always_inline bool halide_is_known_layout(__u64 stats)
            halide_func_name(stats, 0) >= HALIDE_LOWEST_ADDRESS;
 }
 
-/* The global layout numbers the Funcs of all pipelines in one series. */
-static __always_inline __u64 halide_pipeline_of(__u64 state, __u32 id)
+/*
+ * The global layout numbers the Funcs of all pipelines in one series. This function and the next are global,
+ * so that the verifier does not check all that follows a call once for each way out of the loop.
+ */
+__noinline __u64 halide_pipeline_of(__u64 state, __u32 id)
 {
     __u64 stats = halide_u64(state + HALIDE_GLOBAL_PIPELINES);
     for (int i = 0; i < HALIDE_MAX_LIST && stats; i++) {
@@ -119,7 +122,7 @@ static __always_inline __u64 halide_pipeline_of(__u64 state, __u32 id)
 }
 
 /* An instance lies on its caller's stack. Nothing tells which one a worker serves, so it gets the newest. */
-static __always_inline __u64 halide_instance_of(__u64 state, __u64 sp)
+__noinline __u64 halide_instance_of(__u64 state, __u64 sp)
 {
     __u64 newest = halide_u64(state + HALIDE_INSTANCE_INSTANCES), instance = newest;
     for (int i = 0; i < HALIDE_MAX_LIST && instance; i++) {
@@ -233,18 +236,24 @@ static long halide_send_func(__u32 index, void *context)
     return 0;
 }
 
-/* In the global layout the figures add up from the process's start, which may lie before the trace's. */
-static __always_inline __u64 halide_earlier_stats(const struct halide_view *view, __u64 name)
+/* Global for the same reason as halide_pipeline_of(). */
+__noinline __u64 halide_pipeline_named(__u64 state, __u64 name)
 {
-    if (view->layout != HALIDE_GLOBAL || view->last_pipeline == name)
-        return 0;
-    __u64 stats = halide_u64(view->state + HALIDE_GLOBAL_PIPELINES);
+    __u64 stats = halide_u64(state + HALIDE_GLOBAL_PIPELINES);
     for (int i = 0; i < HALIDE_MAX_LIST && stats; i++) {
         if (halide_u64(stats + STATS_NAME) == name)
             return stats;
         stats = halide_u64(stats + STATS_NEXT);
     }
     return 0;
+}
+
+/* In the global layout the figures add up from the process's start, which may lie before the trace's. */
+static __always_inline __u64 halide_earlier_stats(const struct halide_view *view, __u64 name)
+{
+    return view->layout != HALIDE_GLOBAL || view->last_pipeline == name
+               ? 0
+               : halide_pipeline_named(view->state, name);
 }
 
 static __always_inline void halide_find_figures(const struct traced *traced, const __u64 *operands,
