@@ -57,6 +57,19 @@ static __always_inline struct unwind_rule rule_on_trust(void)
     return rule;
 }
 
+/* Turns a search of a directory into one of a block's rows. False if that block has not been converted. */
+static __always_inline bool narrow_to_block(struct search *search)
+{
+    __u64 index = search->wanted >> ROW_BLOCK_BITS;
+    const volatile union row_block *entry = array_at(&rule_rows, search->low + index);
+    if (!entry || index >= search->count)
+        return false;
+    union row_block block = {.word = entry->word};
+    search->low = block.first_row;
+    search->count = block.row_count;
+    return block.row_count;
+}
+
 /* Sets walk->rule, and returns whether that will still be right later. */
 __noinline int unwind_find_rule(struct walk *walk, __u64 address)
 {
@@ -72,7 +85,9 @@ __noinline int unwind_find_rule(struct walk *walk, __u64 address)
     if (!mapping || address < mapping->start || address >= mapping->end)
         return false;
 
-    switch ((enum mapping_kind)(mapping->row_count_and_kind & 3)) {
+    search = (struct search){address - mapping->base, mapping->first_row,
+                             mapping->row_count_and_kind >> MAPPING_KIND_BITS};
+    switch ((enum mapping_kind)(mapping->row_count_and_kind & MAPPING_KIND_MASK)) {
     case MAPPING_NO_ROWS:
         return true;
     case MAPPING_FRAME_POINTER:
@@ -81,10 +96,13 @@ __noinline int unwind_find_rule(struct walk *walk, __u64 address)
     case MAPPING_OPAQUE:
         walk->rule.kind = UNWIND_NONE;
         return true;
+    case MAPPING_BLOCKS:
+        if (!narrow_to_block(&search))
+            return false;
+        break;
     case MAPPING_ROWS:
         break;
     }
-    search = (struct search){address - mapping->base, mapping->first_row, mapping->row_count_and_kind >> 2};
     bpf_loop(SEARCH_ROUNDS, search_rows, &search, 0);
     const struct rule_row *row = array_at(&rule_rows, search.low);
     walk->rule = rule_on_trust();

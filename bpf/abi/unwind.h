@@ -5,6 +5,13 @@
  * one of a few thousand distinct *rules*. A process's *layout* lists its executable mappings, and tells for
  * each where its file's rows are.
  *
+ * Blocks. A very large file would take seconds to convert, and more rows than there is room for, though
+ * stacks pass through little of it. So its code is divided into *blocks*, and its mapping points to a
+ * directory with an entry for each, which is empty at first. A stack that reaches an empty block is sent as a
+ * copy. User space unwinds that, converts the blocks that it passes through, and fills in their entries, each
+ * with one store. An entry never changes again, so no layout is replaced and no cached rule goes goes stale.
+ * The blocks that a running process has in memory are converted before it is traced.
+ *
  * Images. An address means something only for as long as the same code is mapped there, and user space hears
  * of an exec or a dlclose some time after it has happened. So each process has an *image*, a number that BPF
  * replaces at that very moment with a larger one that no process has had. A child keeps its parent's. Three
@@ -59,9 +66,24 @@ struct rule_row {
     __u32 address, rule;
 };
 
+/* An entry of a directory, which lies among the rows. The block's rows count from the mapping's base too. */
+union row_block {
+    struct {
+        __u32 first_row, row_count; /* 0 rows: not converted yet */
+    };
+    __u64 word;
+};
+
+enum {
+    ROW_BLOCK_BITS = 14, /* a block has 16 KiB of code */
+    MAPPING_KIND_BITS = 3,
+    MAPPING_KIND_MASK = (1 << MAPPING_KIND_BITS) - 1
+};
+
 enum mapping_kind {
     MAPPING_ROWS,
-    MAPPING_NO_ROWS,       /* not converted yet, or too large: user space unwinds a copy */
+    MAPPING_BLOCKS,        /* its rows are a directory */
+    MAPPING_NO_ROWS,       /* not converted yet, or there was no room: user space unwinds a copy */
     MAPPING_OPAQUE,        /* nobody can unwind it */
     MAPPING_FRAME_POINTER, /* no rows, but it may keep one: a JIT with a perf map, or a file without rules */
 };
@@ -70,7 +92,7 @@ enum mapping_kind {
 struct code_mapping {
     __u64 start, end, base;
     __u32 first_row;
-    __u32 row_count_and_kind; /* the count << 2 | enum mapping_kind */
+    __u32 row_count_and_kind; /* the count << MAPPING_KIND_BITS | enum mapping_kind */
 };
 
 /*
@@ -92,4 +114,5 @@ enum {
 };
 
 _Static_assert(sizeof(struct unwind_rule) == 8, "unwind_rule");
+_Static_assert(sizeof(union row_block) == sizeof(struct rule_row), "row_block");
 _Static_assert(sizeof(struct code_mapping) == 32, "code_mapping");

@@ -78,8 +78,7 @@ static int load_while_converting(struct capture *capture)
     struct files *files = code_files(capture->code);
     AUTO(file_list_release)
     file_list expected = files_open_families(files, options->expected_pids, options->expected_pid_count);
-    vector_for_each(file, &expected)
-        unwind_rows_convert_ahead(files, *file);
+    unwind_rows_convert_ahead(files, &expected);
     TRY(kernel_load(capture->kernel, &options->kernel));
     unwind_rows_await(files);
     return 0;

@@ -127,13 +127,11 @@ static struct code_mapping code_mapping_of(const struct address_space *space, co
 bool address_space_find_rule(const struct address_space *space, const struct mapping *mapping,
                              uint64_t address, struct unwind_rule *rule)
 {
-    struct code_mapping code = code_mapping_of(space, mapping);
-    enum mapping_kind kind = code.row_count_and_kind & 3;
+    if (mapping->file)
+        return unwind_rows_find_rule(space->files, mapping->file, address - mapping->bias, rule);
     /* Generated code may get a perf map at any time, and with that a rule. */
-    *rule = (struct unwind_rule){.kind = mapping->file ? UNWIND_NONE : UNWIND_UNSUPPORTED};
-    if (kind == MAPPING_ROWS)
-        *rule = unwind_tables_find_rule(space->tables, &code, address);
-    return kind != MAPPING_NO_ROWS;
+    *rule = (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
+    return true;
 }
 
 void address_space_publish(struct address_space *space)
@@ -311,6 +309,14 @@ int address_space_refresh(struct address_space *space, bool can_wait)
     return 0;
 }
 
+void address_space_convert_resident(const struct address_space *space)
+{
+    vector_for_each(mapping, address_space_mappings(space))
+        if (mapping->file)
+            unwind_rows_need_resident(space->files, mapping->file, space->tid, mapping->start, mapping->end,
+                                      mapping->bias);
+}
+
 uint64_t address_space_refresh_time(const struct address_space *space)
 {
     return space->refresh_time;
@@ -341,7 +347,7 @@ static const struct mapping *find_in_snapshots(const struct address_space *space
     return NULL;
 }
 
-const struct mapping *address_space_find(struct address_space *space, uint64_t image, uint64_t address)
+static const struct mapping *find_or_refresh(struct address_space *space, uint64_t image, uint64_t address)
 {
     const struct mapping *mapping = find_in_snapshots(space, image, address);
     if ((mapping && (mapping->kind != CODE_GENERATED || space->perf_map)) || !space->tid ||
@@ -351,6 +357,14 @@ const struct mapping *address_space_find(struct address_space *space, uint64_t i
     mapping = find_in_snapshots(space, image, address);
     if (mapping && mapping->file && !space->discovery_time)
         space->discovery_time = bpf_clock_now();
+    return mapping;
+}
+
+const struct mapping *address_space_find(struct address_space *space, uint64_t image, uint64_t address)
+{
+    const struct mapping *mapping = find_or_refresh(space, image, address);
+    if (mapping && mapping->file)
+        unwind_rows_need(space->files, mapping->file, address - mapping->bias);
     return mapping;
 }
 

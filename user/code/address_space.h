@@ -40,6 +40,9 @@ void address_space_inherit(struct address_space *child, const struct address_spa
  * image has changed meanwhile. Unless it `can_wait`, the rows of new files follow later.
  */
 int address_space_refresh(struct address_space *space, bool can_wait);
+/* Gives BPF the rules of the code that the process has in memory, in the files that are converted in blocks.
+ */
+void address_space_convert_resident(const struct address_space *space);
 /* Gives BPF the layout again, after a file's rows have arrived. */
 void address_space_publish(struct address_space *space);
 
@@ -52,7 +55,9 @@ uint64_t address_space_refresh_time(const struct address_space *space);
 /* When a stack last led to a file that nobody had told us of, or 0. It is reported once. */
 uint64_t address_space_take_discovery(struct address_space *space);
 
-/* What was at the address while the process had this image, or NULL. It may read the map again to find out.
+/*
+ * What was at a stack's address while the process had this image, or NULL. It may read the map again to find
+ * out. In a file that is converted in blocks, it gives BPF the rules of that one.
  */
 const struct mapping *address_space_find(struct address_space *space, uint64_t image, uint64_t address);
 /* The rule by which BPF leaves a frame at that address. False if that is not known yet. */

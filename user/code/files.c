@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/worker.h"
 #include "binary/text_movers.h"
@@ -15,7 +16,8 @@
 #include "target/proc.h"
 
 enum {
-    MAX_UNUSED_FILES = 64
+    MAX_UNUSED_FILES = 64,
+    CONVERTER_THREADS = 2
 };
 
 struct files *files_create(const struct kernel *kernel, struct catalog *catalog, struct sideband *sideband)
@@ -24,9 +26,21 @@ struct files *files_create(const struct kernel *kernel, struct catalog *catalog,
     files->kernel = kernel;
     files->catalog = catalog;
     files->sideband = sideband;
-    files->converter = worker_create("converter", 1);
+    files->converter = worker_create("converter", CONVERTER_THREADS);
     files->identity_by_module = TABLE_OF(uint64_t);
     return files;
+}
+
+static void give_back_blocks(const struct files *files, const struct file *file)
+{
+    uint32_t converted = 0;
+    for (uint32_t i = 0; i < file->rows.count; i++) {
+        struct range rows = unwind_tables_block(files->kernel->unwind, file->rows.first + i);
+        converted += rows.count > 0;
+        unwind_tables_give_back_rows(files->kernel->unwind, &rows);
+    }
+    log_debug("stacks passed through %u of the %u blocks of %s", converted, file->rows.count,
+              binary_path(file->binary));
 }
 
 static void close_file(struct files *files, size_t index)
@@ -42,6 +56,8 @@ static void close_file(struct files *files, size_t index)
         free(plan);
     }
     vector_free(&file->plans);
+    if (file->unwinding == MAPPING_BLOCKS)
+        give_back_blocks(files, file);
     if (file->rows.count)
         unwind_tables_give_back_rows(files->kernel->unwind, &file->rows);
     if (file->interpreter)

@@ -21,7 +21,8 @@ struct file {
 
     bool is_converted_or_queued;
     enum mapping_kind unwinding;
-    struct range rows;
+    struct range rows;  /* or its directory of blocks */
+    bool lacks_room;    /* for more blocks */
     uint64_t rows_base; /* the address from which the rows count */
 };
 

@@ -5,11 +5,15 @@
 #include "binary/unwind_rules.h"
 #include "code/files_private.h"
 #include "kernel/unwind_tables.h"
+#include "target/pagemap.h"
 
 enum {
-    LARGEST_AWAITED_CONVERSION = 8 << 20, /* about two seconds' work */
-    MAX_CONVERSIONS_AHEAD =
-        32 /* each holds a few descriptors while it waits, and the programs need some too */
+    LARGEST_WHOLE_CONVERSION = 4 << 20, /* about half a second's work; a larger file is converted in blocks */
+    BLOCK_BYTES = 1 << ROW_BLOCK_BITS,
+    /* As much work again. More of a file than this is in memory because it is locked, or on huge pages. */
+    MOST_RESIDENT_BYTES = 64 << 20,
+    /* Each holds a few descriptors while it waits, and the programs need some too. */
+    MAX_CONVERSIONS_AHEAD = 32
 };
 
 static bool take_rows(struct files *files, size_t count, struct range *rows)
@@ -20,6 +24,20 @@ static bool take_rows(struct files *files, size_t count, struct range *rows)
     return true;
 }
 
+static bool store_rows(struct files *files, const struct file *file, const unwind_rows *rows,
+                       struct range *stored)
+{
+    if (vector_last(rows)->address - file->rows_base > UINT32_MAX || !take_rows(files, rows->count, stored)) {
+        log_debug("no room for %zu unwind rules of %s", rows->count, binary_path(file->binary));
+        return false;
+    }
+    uint32_t index = stored->first;
+    vector_for_each(row, rows)
+        unwind_tables_set_row(files->kernel->unwind, index++, (uint32_t)(row->address - file->rows_base),
+                              row->rule);
+    return true;
+}
+
 static void install_rows(struct files *files, struct file *file, const unwind_rows *rows)
 {
     if (!rows->count) {
@@ -27,16 +45,66 @@ static void install_rows(struct files *files, struct file *file, const unwind_ro
         return;
     }
     file->rows_base = rows->items[0].address;
-    if (vector_last(rows)->address - file->rows_base > UINT32_MAX ||
-        !take_rows(files, rows->count, &file->rows)) {
-        log_debug("no room for the %zu unwind rules of %s", rows->count, binary_path(file->binary));
+    if (store_rows(files, file, rows, &file->rows))
+        file->unwinding = MAPPING_ROWS;
+}
+
+static void install_directory(struct files *files, struct file *file)
+{
+    uint64_t start, end;
+    if (!unwind_rules_code_range(file->binary, &start, &end))
         return;
-    }
-    uint32_t index = file->rows.first;
-    vector_for_each(row, rows)
-        unwind_tables_set_row(files->kernel->unwind, index++, (uint32_t)(row->address - file->rows_base),
-                              row->rule);
-    file->unwinding = MAPPING_ROWS;
+    file->rows_base = start - start % BLOCK_BYTES; /* so that no small page lies in two blocks */
+    if (end - file->rows_base > UINT32_MAX ||
+        !take_rows(files, howmany(end - file->rows_base, BLOCK_BYTES), &file->rows))
+        return;
+    for (uint32_t i = 0; i < file->rows.count; i++)
+        unwind_tables_set_block(files->kernel->unwind, file->rows.first + i, (struct range){0});
+    file->unwinding = MAPPING_BLOCKS;
+}
+
+/* The rows of the block that holds the address, converted now if need be. None if there is no room. */
+static struct range block_at(struct files *files, struct file *file, uint64_t address)
+{
+    uint64_t block = (address - file->rows_base) / BLOCK_BYTES, start = file->rows_base + block * BLOCK_BYTES;
+    if (block >= file->rows.count)
+        return (struct range){0};
+    struct range stored = unwind_tables_block(files->kernel->unwind, file->rows.first + (uint32_t)block);
+    if (stored.count || file->lacks_room)
+        return stored;
+    unwind_rows rows = {0};
+    unwind_rules_convert_part(file->binary, start, start + BLOCK_BYTES, &rows);
+    file->lacks_room = !store_rows(files, file, &rows, &stored);
+    vector_free(&rows);
+    unwind_tables_set_block(files->kernel->unwind, file->rows.first + (uint32_t)block, stored);
+    return stored;
+}
+
+void unwind_rows_need(struct files *files, struct file *file, uint64_t address)
+{
+    if (file->unwinding == MAPPING_BLOCKS)
+        block_at(files, file, address);
+}
+
+void unwind_rows_need_resident(struct files *files, struct file *file, pid_t tid, uint64_t start,
+                               uint64_t end, uint64_t bias)
+{
+    page_list pages = {0};
+    if (file->unwinding == MAPPING_BLOCKS)
+        pagemap_list_present(tid, start, end, &pages);
+    uint64_t page_size = (uint64_t)getpagesize();
+    for (size_t i = 0; pages.count * page_size <= MOST_RESIDENT_BYTES && i < pages.count; i++)
+        for (uint64_t offset = 0; offset < page_size; offset += BLOCK_BYTES)
+            block_at(files, file, pages.items[i] + offset - bias);
+    vector_free(&pages);
+}
+
+bool unwind_rows_find_rule(struct files *files, struct file *file, uint64_t address, struct unwind_rule *rule)
+{
+    struct range rows = file->unwinding == MAPPING_BLOCKS ? block_at(files, file, address) : file->rows;
+    *rule = rows.count ? unwind_tables_find_rule(files->kernel->unwind, rows, address - file->rows_base)
+                       : (struct unwind_rule){.kind = UNWIND_NONE};
+    return rows.count || file->unwinding == MAPPING_OPAQUE;
 }
 
 struct conversion {
@@ -44,6 +112,7 @@ struct conversion {
     struct files *files;
     struct file *file;
     struct binary *binary;
+    bool is_in_blocks;
     unwind_rows rows;
     int result;
 };
@@ -51,26 +120,30 @@ struct conversion {
 static void run_conversion(struct job *job)
 {
     struct conversion *conversion = CONTAINER_OF(job, struct conversion, job);
-    conversion->result = unwind_rules_convert(conversion->binary, &conversion->rows);
+    conversion->is_in_blocks = unwind_rules_source_size(conversion->binary) > LARGEST_WHOLE_CONVERSION;
+    if (conversion->is_in_blocks)
+        unwind_rules_prepare(conversion->binary);
+    else
+        conversion->result = unwind_rules_convert(conversion->binary, &conversion->rows);
 }
 
 static void finish_conversion(struct job *job)
 {
     struct conversion *conversion = CONTAINER_OF(job, struct conversion, job);
     /* There is nowhere to put them if the programs failed to load. */
-    if (conversion->result == 0 && conversion->files->kernel->unwind)
+    bool has_tables = conversion->files->kernel->unwind;
+    if (has_tables && conversion->is_in_blocks) {
+        unwind_rules_adopt(conversion->file->binary, TAKE(conversion->binary));
+        install_directory(conversion->files, conversion->file);
+    } else if (has_tables && conversion->result == 0) {
         install_rows(conversion->files, conversion->file, &conversion->rows);
+    }
     conversion->files->has_new_rows = true;
     conversion->files->conversions--;
     vector_free(&conversion->rows);
     binary_close(conversion->binary);
     file_release(conversion->file);
     free(conversion);
-}
-
-static bool is_worth_awaiting(struct binary *binary)
-{
-    return unwind_rules_source_size(binary) <= LARGEST_AWAITED_CONVERSION;
 }
 
 void unwind_rows_convert(struct files *files, struct file *file, bool can_wait)
@@ -85,7 +158,7 @@ void unwind_rows_convert(struct files *files, struct file *file, bool can_wait)
     files->conversions++;
     struct conversion *conversion = NEW(struct conversion);
     *conversion = (struct conversion){{run_conversion, finish_conversion}, files, file_retain(file), binary};
-    if (can_wait && is_worth_awaiting(binary)) {
+    if (can_wait) {
         run_conversion(&conversion->job);
         finish_conversion(&conversion->job);
     } else {
@@ -93,10 +166,18 @@ void unwind_rows_convert(struct files *files, struct file *file, bool can_wait)
     }
 }
 
-void unwind_rows_convert_ahead(struct files *files, struct file *file)
+static int compare_costs(const void *left, const void *right)
 {
-    if (files->conversions < MAX_CONVERSIONS_AHEAD && is_worth_awaiting(file->binary))
-        unwind_rows_convert(files, file, false);
+    return COMPARE(unwind_rules_source_size((*(struct file *const *)right)->binary),
+                   unwind_rules_source_size((*(struct file *const *)left)->binary));
+}
+
+void unwind_rows_convert_ahead(struct files *files, file_list *list)
+{
+    vector_sort(list, compare_costs);
+    vector_for_each(file, list)
+        if (files->conversions < MAX_CONVERSIONS_AHEAD)
+            unwind_rows_convert(files, *file, false);
 }
 
 void unwind_rows_await(struct files *files)
@@ -117,5 +198,5 @@ bool unwind_rows_collect(struct files *files)
 struct code_mapping unwind_rows_mapping(const struct file *file, uint64_t start, uint64_t end, uint64_t bias)
 {
     return (struct code_mapping){start, end, bias + file->rows_base, file->rows.first,
-                                 file->rows.count << 2 | file->unwinding};
+                                 file->rows.count << MAPPING_KIND_BITS | file->unwinding};
 }

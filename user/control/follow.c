@@ -127,8 +127,10 @@ struct process *follower_prepare(struct follower *follower, pid_t pid, enum arri
     address_space_read_through(process->address_space, tid);
     /* Its unwind rows are in place before its first stack is taken, at the price of a second look later. */
     int result = options->lazy_libraries ? 0 : address_space_refresh(process->address_space, true);
-    if (result == 0 && arrival == ARRIVAL_ADOPTED)
+    if (result == 0 && arrival == ARRIVAL_ADOPTED) {
         probing_plan_ahead(process);
+        address_space_convert_resident(process->address_space);
+    }
     if (result == 0)
         result = hooks_attach_scheduler(services->kernel->hooks);
     if (result == 0)

@@ -75,12 +75,23 @@ void unwind_tables_set_row(struct unwind_tables *tables, uint32_t index, uint32_
     tables->programs->rule_rows[index] = (struct rule_row){address, rule_number(tables, rule)};
 }
 
-struct unwind_rule unwind_tables_find_rule(const struct unwind_tables *tables,
-                                           const struct code_mapping *mapping, uint64_t address)
+void unwind_tables_set_block(struct unwind_tables *tables, uint32_t index, struct range rows)
 {
-    const struct rule_row *row = &tables->programs->rule_rows[mapping->first_row];
-    uint64_t offset = address - mapping->base;
-    for (uint32_t count = mapping->row_count_and_kind >> 2; count > 1; count -= count / 2)
+    union row_block *entry = (union row_block *)&tables->programs->rule_rows[index];
+    __atomic_store_n(&entry->word, (union row_block){{rows.first, rows.count}}.word, __ATOMIC_RELEASE);
+}
+
+struct range unwind_tables_block(const struct unwind_tables *tables, uint32_t index)
+{
+    const union row_block *entry = (const union row_block *)&tables->programs->rule_rows[index];
+    return (struct range){entry->first_row, entry->row_count};
+}
+
+struct unwind_rule unwind_tables_find_rule(const struct unwind_tables *tables, struct range rows,
+                                           uint64_t offset)
+{
+    const struct rule_row *row = &tables->programs->rule_rows[rows.first];
+    for (uint32_t count = rows.count; count > 1; count -= count / 2)
         row += row[count / 2].address <= offset ? count / 2 : 0;
     return row->address <= offset ? tables->programs->rules[row->rule] : (struct unwind_rule){0};
 }

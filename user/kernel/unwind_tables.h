@@ -13,9 +13,13 @@ void unwind_tables_give_back_rows(struct unwind_tables *tables, struct range *ro
 void unwind_tables_set_row(struct unwind_tables *tables, uint32_t index, uint32_t address,
                            struct unwind_rule rule);
 
-/* As BPF would find it. The mapping must have rows. */
-struct unwind_rule unwind_tables_find_rule(const struct unwind_tables *tables,
-                                           const struct code_mapping *mapping, uint64_t address);
+/* The row at that index is an entry of a directory. `rows` are set already, or are none. */
+void unwind_tables_set_block(struct unwind_tables *tables, uint32_t index, struct range rows);
+struct range unwind_tables_block(const struct unwind_tables *tables, uint32_t index);
+
+/* As BPF would find it, among one row or more. */
+struct unwind_rule unwind_tables_find_rule(const struct unwind_tables *tables, struct range rows,
+                                           uint64_t offset);
 
 /* The image that the process in this slot has now. */
 uint64_t unwind_tables_image(const struct unwind_tables *tables, uint32_t slot);
