@@ -142,6 +142,10 @@ __noinline int python_step(struct walk *walk)
             return true;
         if (*sent != reference)
             *sent = reference;
+        /* Linux 6.1 has forgotten the bound by now. */
+        barrier_var(count);
+        if (count >= INTERPRETED_MAX_DEPTH)
+            return true;
         walk->interpreted[count] = word;
         walk->stack.interpreted_depth = count + 1;
         walk->hash = mix(walk->hash ^ word);
