@@ -53,6 +53,9 @@ static char *describe(const struct catalog *catalog, const struct event *event)
         return xasprintf("alloc %" PRIu64 " weighs %" PRIu64, event->heap.address, event->heap.weight);
     if (event->type == EVENT_FREE)
         return xasprintf("free %" PRIu64, event->heap.address);
+    if (event->type == EVENT_STEP_SUSPEND || event->type == EVENT_STEP_RESUME)
+        return xasprintf("%s #%" PRIu64, event->type == EVENT_STEP_RESUME ? "resume" : "suspend",
+                         event->step.serial);
     if (event->type == EVENT_CONTEXT)
         return event->context.number == NO_CONTEXT ? xstrdup("runs none")
                                                    : xasprintf("runs %" PRIu64, event->context.number);

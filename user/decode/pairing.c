@@ -10,6 +10,7 @@ struct pairing *pairing_create(void)
     pairing->threads = TABLE_OF(struct paired_thread *);
     pairing->contexts = contexts_create();
     pairing->given_up = TABLE_OF(char);
+    suspended_steps_init(&pairing->suspended);
     return pairing;
 }
 
@@ -29,6 +30,7 @@ void pairing_destroy(struct pairing *pairing)
     table_free(&pairing->threads);
     contexts_destroy(pairing->contexts);
     table_free(&pairing->given_up);
+    suspended_steps_deinit(&pairing->suspended);
     free(pairing);
 }
 
@@ -62,7 +64,8 @@ struct event *pairing_end_step(const struct decoded_process *process, struct con
     struct event *event = process_emit(process, record, EVENT_STEP_END);
     event->step.serial = step->serial;
     event->step.kind = step->kind;
-    event->step.ending = (uint8_t)ending;
+    /* Whatever ends it, its length is not known. */
+    event->step.ending = (uint8_t)(step->began_earlier && ending != STEP_UNOPENED ? STEP_CUT : ending);
     process->pairing->open_steps--;
     vector_remove(&context->steps, index);
     return event;
@@ -107,6 +110,7 @@ void pairing_end_all(const struct decoded_process *process, uint32_t tid, uint64
         return;
     /* No thread is left to resume a fiber, and after an exec the addresses are another program's. */
     pairing_end_fibers(process, time, ALL_GROUPS, ending);
+    suspended_steps_cut(process, &pairing->suspended, time, ALL_GROUPS);
     contexts_destroy(pairing->contexts);
     pairing->contexts = contexts_create();
     table_free(&pairing->given_up);
@@ -123,6 +127,7 @@ void pairing_drop_group(const struct decoded_process *process, uint64_t time, un
     table_for_each(struct paired_thread *, thread, &process->pairing->threads)
         end_own_steps(process, *thread, time, 1ULL << group, STEP_CUT);
     pairing_end_fibers(process, time, 1ULL << group, STEP_CUT);
+    suspended_steps_cut(process, &process->pairing->suspended, time, 1ULL << group);
     string_id source = process->description.sources->names[group];
     if (source)
         output_emit(process->decoding->output, time, EVENT_STEPS_END, process->description.pid, 0)

@@ -1,21 +1,8 @@
 /* What each hit of a step's probe means. pairing.h explains it. */
-#include "abi/step_reports.h"
-#include "decode/hit_labels.h"
-#include "decode/pairing_state.h"
-#include "decode/step_names.h"
+#include "decode/pairing_hit.h"
 
 enum {
-    MAX_OPEN_STEPS = 1 << 16, /* in one context */
-    MAX_FIBERS = 1 << 18,
     LATEST_ECHO_NS = 1000 * 1000 * 1000
-};
-
-struct hit {
-    const struct decoded_process *process;
-    struct paired_thread *thread;
-    const struct report_record *record;
-    const struct probe *probe;
-    struct place place;
 };
 
 /* An open step. `context` is NULL for none. */
@@ -23,46 +10,6 @@ struct found_step {
     struct context *context;
     size_t index;
 };
-
-static struct step_names *names_of(const struct hit *hit)
-{
-    return hit->process->decoding->step_names;
-}
-
-static struct contexts *contexts_of(const struct hit *hit)
-{
-    return hit->process->pairing->contexts;
-}
-
-static string_id source_of(const struct hit *hit)
-{
-    return hit->process->description.sources->names[hit->probe->site.group];
-}
-
-static void add_counters(const struct hit *hit, struct event *event)
-{
-    event->step.lacks_counters = hit->record->record.flags & REPORT_LACKS_COUNTERS;
-    event->step.page_faults = hit->record->page_faults;
-    event->step.resident_kib = hit->record->resident_pages * (hit->process->decoding->info->page_size / 1024);
-}
-
-static struct found_context find_context(const struct hit *hit)
-{
-    return contexts_find(hit->process, contexts_of(hit), &hit->thread->runner, &hit->place);
-}
-
-static void end_frames_below(const struct hit *hit, struct context *context)
-{
-    pairing_end_frames_below(hit->process, &hit->thread->runner, context, &hit->record->record, &hit->place);
-}
-
-/* The thread is at the hit's place in this context, which may be NULL. */
-static void arrive(const struct hit *hit, struct context *context)
-{
-    contexts_switch(hit->process, &hit->thread->runner, context, &hit->record->record);
-    if (context)
-        end_frames_below(hit, context);
-}
 
 /* Returns whether the thread had already hit either marker of the pair. */
 static bool note_marker(const struct hit *hit)
@@ -74,12 +21,6 @@ static bool note_marker(const struct hit *hit)
 }
 
 /* Begins */
-
-/* The stack pointer that the function's exits will have. */
-static uint64_t entry_sp(const struct hit *hit)
-{
-    return hit->record->sp + hit->probe->frame_size;
-}
 
 /*
  * A new call may have the same stack pointer as a step that is still open. Either that step has tail-called
@@ -95,53 +36,6 @@ static void end_replaced_frames(const struct hit *hit, struct context *context)
             return;
         pairing_give_up(hit->process, context, i, &hit->record->record);
     }
-}
-
-static void warn_of_limit(const struct hit *hit, int limit, const char *what)
-{
-    sideband_warn(hit->process->decoding->sideband, WARN_STEPS,
-                  "%d %s at once, so they were cut; check that each begin has its end.", limit, what);
-}
-
-static void open_step(const struct hit *hit, const struct probe_labels *labels, struct context *context,
-                      uint64_t serial)
-{
-    const struct probe *probe = hit->probe;
-    struct open_step step = {
-        .serial = serial,
-        .sp = entry_sp(hit),
-        .return_address = hit->record->return_address,
-        .stack_end = hit->place.end,
-        .kind = step_names_kind(names_of(hit), labels->name),
-        .probe = probe,
-        .group = probe->site.group,
-        .pair = probe->pair,
-        .is_function = probe->role == ROLE_FUNCTION_BEGIN,
-    };
-    contexts_enter(contexts_of(hit), &hit->thread->runner, context, &hit->place);
-    vector_push(&context->steps, step);
-    hit->process->pairing->open_steps++;
-
-    struct event *event = process_emit(hit->process, &hit->record->record, EVENT_STEP_BEGIN);
-    event->step.serial = step.serial;
-    event->step.context = context->number;
-    event->step.kind = step.kind;
-    event->step.id = step_names_id(names_of(hit), labels->detail);
-    event->step.source = source_of(hit);
-    event->step.scope = (uint8_t)probe->scope;
-    event->step.is_pipeline = probe->is_pipeline;
-    add_counters(hit, event);
-}
-
-/* A new fiber takes the number of its first step. */
-static void begin_in_new_context(const struct hit *hit, const struct probe_labels *labels)
-{
-    if (contexts_fiber_count(contexts_of(hit)) == MAX_FIBERS) {
-        warn_of_limit(hit, MAX_FIBERS, "fibers had steps open");
-        pairing_end_fibers(hit->process, hit->record->record.time, ALL_GROUPS, STEP_CUT);
-    }
-    uint64_t serial = step_names_next_serial(names_of(hit));
-    open_step(hit, labels, contexts_add(contexts_of(hit), &hit->thread->runner, &hit->place, serial), serial);
 }
 
 static void begin(const struct hit *hit)
@@ -160,7 +54,7 @@ static void begin(const struct hit *hit)
     hit_labels_read(hit->process, probe, hit->record, &labels);
     if (!context) {
         if (!labels.is_hidden)
-            begin_in_new_context(hit, &labels);
+            pairing_open_step(hit, &labels, NULL);
         return;
     }
     end_frames_below(hit, context);
@@ -173,11 +67,7 @@ static void begin(const struct hit *hit)
         arrive(hit, context);
         return;
     }
-    if (context->steps.count == MAX_OPEN_STEPS) {
-        warn_of_limit(hit, MAX_OPEN_STEPS, "steps were open on one stack");
-        pairing_end_groups(hit->process, context, hit->record->record.time, ALL_GROUPS, STEP_CUT);
-    }
-    open_step(hit, &labels, context, step_names_next_serial(names_of(hit)));
+    pairing_open_step(hit, &labels, context);
 }
 
 /* Ends */
@@ -363,6 +253,21 @@ static void act_in_context(const struct hit *hit)
     contexts_drop_if_empty(contexts_of(hit), context);
 }
 
+static void give_notice(const struct hit *hit)
+{
+    struct probe_labels labels;
+    hit_labels_read(hit->process, hit->probe, hit->record, &labels);
+    sideband_warn_of_steps(hit->process->decoding->sideband, WARN_STEPS, source_of(hit), NULL, labels.name);
+}
+
+/* A process can make its hooks name any site. */
+static bool is_forged(const struct hit *hit)
+{
+    enum probe_role role = hit->probe->role;
+    return hit->record->record.flags & REPORT_FROM_HOOK && role != ROLE_FRAME_ENTER &&
+           role != ROLE_FRAME_LEAVE && role != ROLE_NOTICE;
+}
+
 /* While a marker's hook takes over, one hit may come from its probe, and then at once from the hook too. */
 static bool is_echo(const struct hit *hit)
 {
@@ -381,8 +286,7 @@ void pairing_on_report(const struct decoded_process *process, const struct repor
                       lookup->probe(lookup, record->site)};
     if (!hit.thread || !hit.probe || process->pairing->dropped_groups >> hit.probe->site.group & 1)
         return;
-    /* A process can make its hooks name any site. */
-    if (hit.probe->site.group == GROUP_MARKERS ? is_echo(&hit) : record->record.flags & REPORT_FROM_HOOK)
+    if (hit.probe->site.group == GROUP_MARKERS ? is_echo(&hit) : is_forged(&hit))
         return;
     uint64_t end = record->values[REPORT_STACK_END];
     hit.place = (struct place){record->sp, end & ~STACK_END_IS_WHOLE, record->values[REPORT_LAST_ADDRESS],
@@ -404,6 +308,13 @@ void pairing_on_report(const struct decoded_process *process, const struct repor
     case ROLE_MARKER_ABORT:
     case ROLE_PLAN:
         act_in_context(&hit);
+        break;
+    case ROLE_FRAME_ENTER:
+    case ROLE_FRAME_LEAVE:
+        pairing_on_frame(&hit);
+        break;
+    case ROLE_NOTICE:
+        give_notice(&hit);
         break;
     case ROLE_NONE:
         break;

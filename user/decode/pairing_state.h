@@ -1,5 +1,5 @@
 /*
- * What pairing.c and pairing_hits.c share: the first keeps the threads and ends steps, and the second gives
+ * What pairing.c shares with the files of pairing_hit.h: it keeps the threads and ends steps, and they give
  * the hits of step probes their meaning. Private to this folder.
  */
 #pragma once
@@ -7,6 +7,7 @@
 #include "decode/contexts.h"
 #include "decode/earlier_steps.h"
 #include "decode/pairing.h"
+#include "decode/suspended_steps.h"
 
 struct probed_marker {
     const struct probe *probe;
@@ -24,7 +25,9 @@ struct paired_thread {
 struct pairing {
     struct table threads; /* tid to struct paired_thread * */
     struct contexts *contexts;
-    size_t open_steps; /* while there are none, an allocation need not look for its thread */
+    size_t open_steps; /* in contexts; while there are none, an allocation need not look for its thread */
+    struct suspended_steps suspended;
+    bool has_cut_frames; /* there were too many of those */
     uint64_t dropped_groups;
     /* Those that have ever been. Nothing tells how long ago a step of theirs began that was not seen to. */
     uint64_t interrupted_groups;

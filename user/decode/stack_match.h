@@ -23,10 +23,12 @@ struct place {
 
 struct open_step {
     uint64_t serial, sp, return_address, stack_end;
+    uint64_t frame; /* of an interpreter, if it is that frame's step; otherwise 0 */
     string_id kind;
     const struct probe *probe; /* only compared, as its file may be closed */
     unsigned group, pair;
     bool is_function;
+    bool began_earlier; /* it was first seen as it was resumed */
 };
 
 /* The open steps on one stack. contexts.c writes all but those. */

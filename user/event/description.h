@@ -8,7 +8,7 @@
 
 enum {
     EVENT_TYPE_LIMIT = 64, /* every type's number is below this */
-    EVENT_MAX_FIELDS = 13
+    EVENT_MAX_FIELDS = 16
 };
 
 /* What `heapstep trace --events` selects by. */

@@ -141,6 +141,7 @@ PAYLOAD(struct {
     bool is_pipeline;
     bool is_run; /* steps of process scope that begin on other threads meanwhile are its parts */
     bool began_earlier;
+    bool suspends; /* it may have EVENT_STEP_SUSPEND */
     bool lacks_counters; /* it was seen by a hook inside the process, which cannot read them */
     bool is_kind_unknown; /* only its unseen begin had that; `kind` is just the function or the probe */
 } step)
@@ -158,6 +159,7 @@ EVENT(EVENT_STEP_BEGIN, 5, "step_begin", EVENTS_STEPS,
       FLAG(11, step.began_earlier, "began_earlier"),
       FLAG(12, step.is_kind_unknown, NO_KEY),
       FLAG(20, step.is_run, NO_KEY),
+      FLAG(14, step.suspends, NO_KEY),
       FLAG(13, step.lacks_counters, NO_KEY))
 
 /* If the step's begin was seen, event_line_of_step() gives a fuller line. Only other ends have a source. */
@@ -170,6 +172,18 @@ EVENT(EVENT_STEP_END, 6, "step_end", EVENTS_STEPS,
       STRING(9, step.source, NO_KEY),
       FLAG(12, step.is_kind_unknown, NO_KEY),
       FLAG(13, step.lacks_counters, NO_KEY))
+
+/*
+ * The step stays open, but leaves its context, and no thread works for it: a coroutine awaits something. Each
+ * step that is open inside it has had such an event just before.
+ */
+EVENT(EVENT_STEP_SUSPEND, 50, "step_suspend", EVENTS_STEPS,
+      NUMBER(1, step.serial, NO_KEY, DELTA))
+
+/* It goes on, on any thread of its process, and nests in the context as if it began there. */
+EVENT(EVENT_STEP_RESUME, 51, "step_resume", EVENTS_STEPS,
+      NUMBER(1, step.serial, NO_KEY, DELTA),
+      NUMBER(10, step.context, NO_KEY, DELTA))
 
 PAYLOAD(struct {
     uint64_t number;

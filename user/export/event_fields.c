@@ -73,11 +73,12 @@ struct event_line event_line_of_step(const struct event_stream *stream, const st
         only_if(step->has_states, duration("on_cpu_ns", step->times.on_cpu)),
         only_if(step->has_states, duration("runnable_ns", step->times.runnable)),
         only_if(step->has_states, duration("blocked_ns", step->times.blocked)),
+        duration("queued_ns", step->times.queued),
         only_if(step->has_heap, number("allocations", (uint64_t)llround(step->allocations))),
         only_if(step->has_heap, number("allocated_bytes", step->allocated_bytes)),
         only_if(step->has_counters, number("page_faults", step->page_faults)),
         {"ending", FIELD_ENUM, .text = step_ending_names[step->ending]});
-    line.time = step->end;
+    line.time = stream->now;
     line.pid = step->thread->pid;
     line.tid = step->thread->tid;
     line.by = (struct attribution){step->thread, step->kind, step->serial};

@@ -128,6 +128,7 @@ static void add_times(json_object *row, bool measured, const struct times *times
     add_number(row, "on_cpu_ns", measured, times->on_cpu);
     add_number(row, "runnable_ns", measured, times->runnable);
     add_number(row, "blocked_ns", measured, times->blocked);
+    add_number(row, "queued_ns", measured, times->queued);
     add_number(row, "unknown_ns", measured, times->unknown);
 }
 

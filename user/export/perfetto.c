@@ -199,6 +199,7 @@ static int on_step(struct observer *self, const struct tracked_step *step)
                 figure("on_cpu_ns", step->has_states, step->times.on_cpu),
                 figure("runnable_ns", step->has_states, step->times.runnable),
                 figure("blocked_ns", step->has_states, step->times.blocked),
+                figure("queued_ns", step->may_suspend, step->times.queued),
                 figure("page_faults", step->has_counters, step->page_faults),
                 figure("allocations", step->has_heap, (uint64_t)llround(step->allocations)),
                 figure("allocated_bytes", step->has_heap, step->allocated_bytes),

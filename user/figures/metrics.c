@@ -21,6 +21,7 @@ const struct metric step_metrics[] = {
     {"runnable_ns", METRIC_RUNNABLE, UNIT_NS, SIGNAL_SCHED},
     {"blocked_ns", METRIC_BLOCKED, UNIT_NS, SIGNAL_SCHED},
     {"stopped_ns", METRIC_STOPPED, UNIT_NS, SIGNAL_SCHED},
+    {"queued_ns", METRIC_QUEUED, UNIT_NS, SIGNAL_STEPS},
     {"p50_ns", METRIC_P50, UNIT_NS, SIGNAL_STEPS},
     {"p90_ns", METRIC_P90, UNIT_NS, SIGNAL_STEPS},
     {"p99_ns", METRIC_P99, UNIT_NS, SIGNAL_STEPS},
@@ -88,6 +89,8 @@ static struct figure partial_figure(const struct metric *metric, const struct re
         return figure_of(coverage, (double)kind->times.blocked);
     case METRIC_STOPPED:
         return figure_of(coverage, (double)kind->times.stopped);
+    case METRIC_QUEUED:
+        return figure_of(coverage, (double)kind->times.queued);
     case METRIC_P50:
         return figure_percentile(coverage, &kind->durations, 50);
     case METRIC_P90:

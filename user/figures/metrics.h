@@ -22,6 +22,7 @@ enum metric_id {
     METRIC_RUNNABLE,
     METRIC_BLOCKED,
     METRIC_STOPPED,
+    METRIC_QUEUED,
     METRIC_P50,
     METRIC_P90,
     METRIC_P99,

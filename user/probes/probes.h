@@ -66,6 +66,10 @@ enum probe_role {
     ROLE_MARKER_END,   /* ends the context's innermost marker step of the same group and `pair` */
     ROLE_MARKER_ABORT, /* ends all of the context's marker steps of the same group, abnormally */
     ROLE_PLAN,         /* operands: name, bucket, arena bytes */
+    ROLE_FRAME_ENTER,  /* these two are of an interpreter's frame; see abi/frame_steps.h */
+    ROLE_FRAME_LEAVE,
+    ROLE_NOTICE, /* the group's steps are incomplete, and the name in its labels is a sentence that says why
+                  */
 };
 
 /* An ACTION_REPORT hit. */

@@ -91,7 +91,7 @@ enum slow_cause evidence_main_cause(const struct evidence *evidence, const struc
 {
     static const struct evidence none;
     if (!step->has_states)
-        return CAUSE_UNKNOWN;
+        return step->times.queued > times_wall(&step->times) / 2 ? CAUSE_QUEUED : CAUSE_UNKNOWN;
     evidence = evidence ?: &none;
     const struct times *times = &step->times;
     uint64_t fault_cpu = fault_cpu_time(evidence, step);
@@ -102,6 +102,7 @@ enum slow_cause evidence_main_cause(const struct evidence *evidence, const struc
         [CAUSE_BLOCKED] = times->blocked - times->stopped - fault_wait,
         [CAUSE_FAULTS] = fault_cpu + fault_wait,
         [CAUSE_STOPPED] = times->stopped,
+        [CAUSE_QUEUED] = times->queued,
     };
     enum slow_cause main_cause = CAUSE_ON_CPU;
     for (int cause = 0; cause < CAUSE_UNKNOWN; cause++)

@@ -117,6 +117,7 @@ enum slow_cause {
     CAUSE_BLOCKED,
     CAUSE_FAULTS,
     CAUSE_STOPPED,
+    CAUSE_QUEUED,  /* it was suspended */
     CAUSE_UNKNOWN, /* no scheduler events */
     CAUSE_COUNT
 };

@@ -4,8 +4,9 @@
 #include "summary/evidence.h"
 
 const char *const slow_cause_names[CAUSE_COUNT] = {
-    [CAUSE_ON_CPU] = "on CPU", [CAUSE_RUNNABLE] = "runnable", [CAUSE_BLOCKED] = "blocked",
-    [CAUSE_FAULTS] = "faults", [CAUSE_STOPPED] = "stopped",   [CAUSE_UNKNOWN] = "unknown",
+    [CAUSE_ON_CPU] = "on CPU",   [CAUSE_RUNNABLE] = "runnable", [CAUSE_BLOCKED] = "blocked",
+    [CAUSE_FAULTS] = "faults",   [CAUSE_STOPPED] = "stopped",   [CAUSE_QUEUED] = "awaiting",
+    [CAUSE_UNKNOWN] = "unknown",
 };
 
 static uint64_t level_threshold(int level)

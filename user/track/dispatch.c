@@ -128,6 +128,17 @@ static bool on_step_end(struct dispatcher *self, const struct event *event)
     return open_steps_end(self->parts.steps, known_thread_of(self, event), event, &self->by);
 }
 
+static bool on_step_suspend(struct dispatcher *self, const struct event *event)
+{
+    return open_steps_suspend(self->parts.steps, running(self, live_thread_of(self, event)), event,
+                              &self->by);
+}
+
+static bool on_step_resume(struct dispatcher *self, const struct event *event)
+{
+    return open_steps_resume(self->parts.steps, running(self, live_thread_of(self, event)), event, &self->by);
+}
+
 /* It may come from a sleeping thread's stack, so it does not show that its thread runs. */
 static bool on_context(struct dispatcher *self, const struct event *event)
 {
@@ -486,6 +497,10 @@ static inline bool route(struct dispatcher *self, const struct event *event)
         return for_thread(self, event, on_step_begin);
     case EVENT_STEP_END:
         return for_thread(self, event, on_step_end);
+    case EVENT_STEP_SUSPEND:
+        return for_thread(self, event, on_step_suspend);
+    case EVENT_STEP_RESUME:
+        return for_thread(self, event, on_step_resume);
     case EVENT_CONTEXT:
         return for_thread(self, event, on_context);
     case EVENT_SWITCH_OUT:

@@ -21,13 +21,15 @@ struct step_context {
 /* An open step. open_steps.c owns it; live_heap.c counts its allocations, and dispatch.c its faults. */
 struct step_entry {
     struct tracked_step view;
-    struct thread_entry *thread; /* that opened it */
-    struct step_context *context;
+    struct thread_entry *thread;  /* that opened it */
+    struct step_context *context; /* NULL while it is suspended */
+    uint64_t suspended_at;
     struct step_entry *outer, *inner;               /* in its context */
     struct step_entry *shared_outer, *shared_inner; /* among its process's steps of process scope */
     bool is_shared;                                 /* it has process scope */
     struct times clock_reading;                     /* `view.times` has all the time before that */
     uint64_t page_faults_at_begin, departures_at_begin, sampled_faults;
+    uint64_t passed_faults; /* those of `sampled_faults` that an outer step has been given */
     uint32_t resident_kib_at_begin;
     bool lacked_counters;
     /* If its kind is unknown: what it goes by should it never end, and its source. Otherwise 0. */
@@ -69,6 +71,7 @@ struct process_entry {
     uint32_t context_count; /* besides its threads' own */
     /* open_steps.c */
     struct step_entry *shared_step; /* the innermost of process scope */
+    uint32_t suspended_count;
     /* live_heap.c */
     struct heap_layer *heaps[MAX_DOMAINS]; /* the top layer in each domain, or NULL */
 };

@@ -144,6 +144,9 @@ struct observer {
 
     /* A step has ended. Inner steps come first. Those still open at the end come too, as STEP_CUT. */
     int (*step)(struct observer *self, const struct tracked_step *step);
+    /* This thread works for the step again, which has been suspended `since` then. */
+    int (*step_resumed)(struct observer *self, const struct tracked_step *step,
+                        const struct tracked_thread *thread, uint64_t since);
 
     /* Unless every scheduler event is traced, only waits come as spans. */
     int (*span)(struct observer *self, const struct span_fact *span);

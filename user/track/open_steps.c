@@ -118,6 +118,20 @@ static void set_kind(const struct open_steps *steps, struct step_entry *step, st
     step->view.number = ++kind->begun;
 }
 
+/* A coroutine takes turns with others on its thread, so it has a line of its own unless another awaits it. */
+static void place_step(struct step_entry *step, bool suspends)
+{
+    const struct tracked_step *outer = step->context->innermost ? &step->context->innermost->view : NULL;
+    struct tracked_step *view = &step->view;
+    if (suspends && !(outer && outer->may_suspend)) {
+        view->context = view->serial;
+    } else {
+        view->context = outer ? outer->context : step->context->number;
+        view->depth = outer ? outer->depth + 1 : 0;
+    }
+    view->may_suspend = suspends || (outer && outer->may_suspend);
+}
+
 bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
                       struct attribution *by)
 {
@@ -127,16 +141,14 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
         return false;
     struct step_entry *step = *place = take_entry(steps);
     step->context = step_contexts_enter(steps->contexts, thread, event->step.context);
-    const struct step_entry *outer = step->context->innermost;
     step->view = (struct tracked_step){.slot = step->view.slot,
                                        .serial = event->step.serial,
                                        .kind = steps->environment->no_step,
                                        .thread = &thread->view,
-                                       .context = step->context->number,
                                        .id = event->step.id,
-                                       .depth = outer ? outer->view.depth + 1 : 0,
                                        .began_earlier = event->step.began_earlier,
                                        .begin = steps->environment->stream.now};
+    place_step(step, event->step.suspends);
     step->last_resort_name = event->step.is_kind_unknown ? event->step.kind : 0;
     step->source = event->step.source;
     if (!step->last_resort_name)
@@ -153,12 +165,68 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
     step->page_faults_at_begin = event->step.page_faults;
     step->lacked_counters = event->step.lacks_counters;
     step->departures_at_begin = step->context->departures;
-    step->sampled_faults = 0;
+    step->sampled_faults = step->passed_faults = 0;
     step->resident_kib_at_begin = (uint32_t)event->step.resident_kib;
     link_step(step);
     *by = (struct attribution){&thread->view, step->view.kind, step->view.serial};
     return step->view.selected;
 }
+
+/* Suspending */
+
+static void stop_queueing(struct step_entry *step, uint64_t time)
+{
+    step->view.times.queued += time - step->suspended_at;
+    step->thread->process->suspended_count--;
+}
+
+/* The step that it lay in went on meanwhile, and has had its faults too. */
+static void leave_context(const struct open_steps *steps, struct step_entry *step)
+{
+    if (step->outer)
+        step->outer->sampled_faults += step->sampled_faults - step->passed_faults;
+    step->passed_faults = step->sampled_faults;
+    unlink_step(step);
+    step_contexts_drop_if_empty(steps->contexts, step->context);
+    step->context = NULL;
+    set_outer(step, NULL);
+}
+
+bool open_steps_suspend(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
+                        struct attribution *by)
+{
+    struct step_entry *step = open_steps_find(steps, thread, event->step.serial);
+    if (!step || !step->context)
+        return false;
+    step->suspended_at = steps->environment->stream.now;
+    charge_threads(steps, step);
+    step_contexts_add_time(step, step->suspended_at);
+    leave_context(steps, step);
+    step->thread->process->suspended_count++;
+    *by = (struct attribution){&thread->view, step->view.kind, step->view.serial};
+    return step->view.selected;
+}
+
+bool open_steps_resume(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
+                       struct attribution *by)
+{
+    struct step_entry *step = table_find_pointer(&steps->by_serial, event->step.serial);
+    if (!step || step->context || step->thread->process != thread->process)
+        return false;
+    stop_queueing(step, steps->environment->stream.now);
+    step->context = step_contexts_enter(steps->contexts, thread, event->step.context);
+    charge_threads(steps, step);
+    step->clock_reading = thread->clock.total;
+    /* No count of departures is this high, so the thread's count of faults is not taken for the step's. */
+    step->departures_at_begin = UINT64_MAX;
+    link_step(step);
+    NOTIFY_IF(steps->environment, step->view.selected, step_resumed, &step->view, &thread->view,
+              step->suspended_at);
+    *by = (struct attribution){&thread->view, step->view.kind, step->view.serial};
+    return step->view.selected;
+}
+
+/* Ending */
 
 static uint64_t traced_time_of(const struct open_steps *steps, const struct thread_entry *thread)
 {
@@ -177,10 +245,16 @@ static void name_hung_step(const struct open_steps *steps, struct step_entry *st
 static void end_step(struct open_steps *steps, struct step_entry *step, enum step_ending ending)
 {
     struct tracked_step *view = &step->view;
-    charge_threads(steps, step);
     view->ending = ending;
     view->end = steps->environment->stream.now;
-    step_contexts_add_time(step, view->end);
+    if (step->context) {
+        charge_threads(steps, step);
+        step_contexts_add_time(step, view->end);
+    } else {
+        /* That a coroutine was dropped may show only much later, so it ends where it last ran. */
+        view->end = ending == STEP_ABNORMAL ? step->suspended_at : view->end;
+        stop_queueing(step, view->end);
+    }
     if (step->last_resort_name && !view->is_unopened)
         name_hung_step(steps, step);
     const struct process_coverage *coverage = &step->thread->process->view.coverage;
@@ -189,10 +263,8 @@ static void end_step(struct open_steps *steps, struct step_entry *step, enum ste
         coverage_has_heap(coverage) || (coverage->allocator && coverage->heap.ended_at > view->begin);
     view->has_states = steps->states->coverage->sched.precision == PRECISION_EXACT && !view->times.unknown;
     NOTIFY_IF(steps->environment, view->selected, step, view);
-    if (step->outer)
-        step->outer->sampled_faults += step->sampled_faults;
-    unlink_step(step);
-    step_contexts_drop_if_empty(steps->contexts, step->context);
+    if (step->context)
+        leave_context(steps, step);
     thread_entry_release(step->thread);
     table_remove(&steps->by_serial, view->serial);
     vector_push(&steps->unused, step);
@@ -219,7 +291,7 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
     if (!step)
         return false;
     /* An end without counters was inferred, and not seen by a probe. */
-    if (thread && thread == step->context->thread &&
+    if (step->context && thread == step->context->thread &&
         (event->step.page_faults || event->step.resident_kib || event->step.lacks_counters)) {
         thread_states_seen_running(steps->states, thread);
         read_counters(steps, step, event);
@@ -264,6 +336,26 @@ void open_steps_end_own(struct open_steps *steps, struct thread_entry *thread, e
     step_contexts_switch(steps->contexts, thread, OWN_CONTEXT);
 }
 
+static int latest_first(const void *left, const void *right)
+{
+    return COMPARE((*(struct step_entry *const *)right)->view.serial,
+                   (*(struct step_entry *const *)left)->view.serial);
+}
+
+static void cut_suspended(struct open_steps *steps, const struct process_entry *process)
+{
+    if (process && !process->suspended_count)
+        return;
+    VECTOR(struct step_entry *) suspended = {0};
+    table_for_each(struct step_entry *, step, &steps->by_serial)
+        if (!(*step)->context && (!process || (*step)->thread->process == process))
+            vector_push(&suspended, *step);
+    vector_sort(&suspended, latest_first);
+    vector_for_each(step, &suspended)
+        end_step(steps, *step, STEP_CUT);
+    vector_free(&suspended);
+}
+
 void open_steps_end_others(struct open_steps *steps, const struct process_entry *process,
                            enum step_ending ending)
 {
@@ -276,4 +368,5 @@ void open_steps_end_others(struct open_steps *steps, const struct process_entry 
         }
     }
     vector_free(&contexts);
+    cut_suspended(steps, process);
 }

@@ -3,7 +3,8 @@
  * folder.
  *
  * A step opens inside the innermost step of its context. Steps usually end innermost first, but may end in
- * any order and on any thread.
+ * any order and on any thread. One that is suspended is in no context, and its time counts as queued, until a
+ * thread resumes it inside the innermost step of its own.
  */
 #pragma once
 
@@ -27,12 +28,18 @@ bool open_steps_end(struct open_steps *steps, struct thread_entry *thread, const
 bool open_steps_end_unopened(struct open_steps *steps, const struct thread_entry *thread,
                              const struct event *event, struct attribution *by);
 
+/* These two return and attribute likewise. */
+bool open_steps_suspend(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
+                        struct attribution *by);
+bool open_steps_resume(struct open_steps *steps, struct thread_entry *thread, const struct event *event,
+                       struct attribution *by);
+
 /* The thread now runs the context of this number. */
 void open_steps_switch(struct open_steps *steps, struct thread_entry *thread, uint64_t number);
 
 /* Ends those of the thread's own context, innermost first, and has the thread run that context. */
 void open_steps_end_own(struct open_steps *steps, struct thread_entry *thread, enum step_ending ending);
-/* Ends those of the other contexts of a process or, with NULL, of every process. */
+/* Ends those of the other contexts, and cuts the suspended ones, of a process or, with NULL, of every one. */
 void open_steps_end_others(struct open_steps *steps, const struct process_entry *process,
                            enum step_ending ending);
 /* Returns NULL if it has ended. It is most often the innermost step of `thread`, which may be NULL. */

@@ -12,13 +12,13 @@ enum {
 struct times {
     uint64_t on_cpu, runnable, blocked;
     uint64_t stopped; /* the part of `blocked` that was WAIT_STOPPED */
-    uint64_t
-        unknown; /* after EVENT_SCHED_END, until it next shows; otherwise the first three are the whole */
+    uint64_t unknown; /* after EVENT_SCHED_END, until it next shows */
+    uint64_t queued;  /* of a step: it was suspended, so no thread worked for it. This is always known. */
 };
 
 static inline uint64_t times_wall(const struct times *times)
 {
-    return times->on_cpu + times->runnable + times->blocked + times->unknown;
+    return times->on_cpu + times->runnable + times->blocked + times->unknown + times->queued;
 }
 
 /* The member of `struct times` under which a stretch of time counts. */
@@ -59,6 +59,7 @@ static inline void times_add(struct times *sum, const struct times *times)
     sum->blocked += times->blocked;
     sum->stopped += times->stopped;
     sum->unknown += times->unknown;
+    sum->queued += times->queued;
 }
 
 /* A part that would be negative is 0. */
@@ -70,5 +71,6 @@ static inline struct times times_subtract(const struct times *times, const struc
         saturating_subtract(times->blocked, taken->blocked),
         saturating_subtract(times->stopped, taken->stopped),
         saturating_subtract(times->unknown, taken->unknown),
+        saturating_subtract(times->queued, taken->queued),
     };
 }

@@ -75,12 +75,13 @@ struct tracked_step {
     uint64_t number; /* among the steps of its kind, from 1, whatever the filter */
     const struct tracked_kind *kind;
     const struct tracked_thread *thread; /* that opened it */
-    const struct tracked_step *outer;    /* the open step that it lies in, or NULL */
-    uint64_t context;                    /* its number, or OWN_CONTEXT */
+    const struct tracked_step *outer;    /* the open step that it lies in just now, or NULL */
+    uint64_t context; /* its number, or OWN_CONTEXT; steps that suspend overlap, so each has a number too */
     string_id id;
     uint32_t depth; /* 0 for an outermost step of its context */
     bool selected;
     bool began_earlier; /* `begin` is only when it was first seen */
+    bool may_suspend;   /* it or a step that it began in can be suspended, as a coroutine can */
     uint64_t begin;
     double allocations;
     uint64_t allocated_bytes, peak_bytes, live_bytes; /* of its own blocks */

@@ -53,6 +53,7 @@ const CAUSES = [
   ["on_cpu_ns", "on-cpu", "on CPU"],
   ["runnable_ns", "runnable", "waiting for a CPU"],
   ["blocked_ns", "blocked", "blocked"],
+  ["queued_ns", "awaiting", "awaiting"],
   ["unknown_ns", "untraced", "scheduler not traced"],
 ];
 
@@ -113,6 +114,7 @@ function drawTables() {
   ];
   drawTable($("#steps table"), steps, data.steps);
   drawTable($("#threads table"), threads, data.threads);
+  $(".key.awaiting").hidden = !data.steps.some((step) => step.queued_ns);
   $(".key.untraced").hidden = !data.threads.some((thread) => thread.unknown_ns);
   if (!data.steps.some((step) => step.count))
     $("#steps").append(element("p", { className: "note" }, "No step ran. Name one with --step FUNCTION."));

@@ -60,6 +60,7 @@ static json_object *slow_step_object(const struct results *results, const struct
     JSON_ADD(object, "wall_ns", JSON_COUNT(step->end - step->begin));
     struct figure_coverage sched = coverage_of_step(results, SIGNAL_SCHED, step);
     json_add_times(object, sched, &step->times);
+    JSON_ADD(object, "queued_ns", JSON_COUNT(step->times.queued));
     JSON_ADD(object, "throttled_ns",
              JSON_IF(sched.is_measured, JSON_COUNT(step->evidence ? step->evidence->throttled : 0)));
     JSON_ADD(object, "page_faults", JSON_IF(step->has_counters, JSON_COUNT(step->page_faults)));

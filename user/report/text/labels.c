@@ -41,9 +41,15 @@ const char *label_shares(struct page *page, struct figure_coverage sched, const 
                        label_figure(page, UNIT_PERCENT, shares.blocked));
 }
 
+const char *label_awaiting(struct page *page, const struct times *times)
+{
+    return page_format(page, "\t%s", PERCENT(times->queued, times_wall(times) - times->unknown));
+}
+
 const char *label_times(struct page *page, const struct times *times)
 {
-    return page_format(page, "%s on CPU, %s runnable, %s blocked%s", DURATION(times->on_cpu),
+    return page_format(page, "%s on CPU, %s runnable, %s blocked%s%s", DURATION(times->on_cpu),
                        DURATION(times->runnable), DURATION(times->blocked),
+                       times->queued ? page_format(page, ", %s awaiting", DURATION(times->queued)) : "",
                        times->unknown ? page_format(page, ", %s not traced", DURATION(times->unknown)) : "");
 }

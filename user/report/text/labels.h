@@ -16,3 +16,5 @@ const char *label_figure(struct page *page, enum figure_unit unit, struct figure
 const char *label_shares(struct page *page, struct figure_coverage sched, const struct times *times);
 /* The same three as durations, in a phrase. */
 const char *label_times(struct page *page, const struct times *times);
+/* One more cell, with its tab, for a table in which some step has been suspended. */
+const char *label_awaiting(struct page *page, const struct times *times);

@@ -79,6 +79,8 @@ static const char *reason_text(struct page *page, const struct step *step)
                            clue ? " in " : "", clue ? site_label(page, clue->stack, SIZE_MAX) : "");
     case CAUSE_STOPPED:
         return stopped_text(page);
+    case CAUSE_QUEUED:
+        return "suspended, until what it awaited was done";
     case CAUSE_ON_CPU:
     case CAUSE_UNKNOWN:
     case CAUSE_COUNT:
@@ -225,16 +227,17 @@ static void print_slowest(struct page *page, const struct step_kind *kind, uint6
     vector_for_each(step, &steps)
         has_ids |= (*step)->id != 0;
     page_blank(page);
-    struct grid *grid = grid_open(page, "lrrrrrlll",
-                                  has_ids ? "\tSTEP\tWALL\tON CPU\tRUNNABLE\tBLOCKED\tCAUSE\tID\tWHY"
-                                          : "\tSTEP\tWALL\tON CPU\tRUNNABLE\tBLOCKED\tCAUSE\tWHY");
+    bool awaits = kind->times.queued;
+    struct grid *grid = grid_open(page, awaits ? "lrrrrrrlll" : "lrrrrrlll",
+                                  page_format(page, "\tSTEP\tWALL\tON CPU\tRUNNABLE\tBLOCKED%s\tCAUSE%s\tWHY",
+                                              awaits ? "\tAWAITING" : "", has_ids ? "\tID" : ""));
     for (size_t i = 0; i < MIN(steps.count, most); i++) {
         const struct step *step = steps.items[i];
-        grid_row(grid, "\t#%ju\t%s\t%s\t%s\t%s%s%s", (uintmax_t)step->number,
-                 DURATION(times_wall(&step->times)),
-                 label_shares(page, coverage_of_step(page->results, SIGNAL_SCHED, step), &step->times),
-                 slow_cause_names[step->cause], has_ids ? page_string(page, step->id, 32) : "",
-                 has_ids ? "\t" : "", reason_text(page, step));
+        grid_row(
+            grid, "\t#%ju\t%s\t%s%s\t%s\t%s%s%s", (uintmax_t)step->number, DURATION(times_wall(&step->times)),
+            label_shares(page, coverage_of_step(page->results, SIGNAL_SCHED, step), &step->times),
+            awaits ? label_awaiting(page, &step->times) : "", slow_cause_names[step->cause],
+            has_ids ? page_string(page, step->id, 32) : "", has_ids ? "\t" : "", reason_text(page, step));
     }
     grid_close(grid);
     vector_free(&steps);

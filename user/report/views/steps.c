@@ -15,7 +15,7 @@ static const char *percentile_cell(struct page *page, const struct step_kind *ki
     return page_format(page, "%s", FIGURE(UNIT_NS, figure_step_percentile(page->results, kind, percent)));
 }
 
-static void add_step_row(struct page *page, struct grid *grid, const struct step_kind *kind)
+static void add_step_row(struct page *page, struct grid *grid, const struct step_kind *kind, bool awaits)
 {
     const struct results *results = page->results;
     struct figure_coverage steps = coverage_of_kind(results, SIGNAL_STEPS, kind),
@@ -26,8 +26,11 @@ static void add_step_row(struct page *page, struct grid *grid, const struct step
     const char *shares = kind->index
                              ? label_shares(page, coverage_of_kind(results, SIGNAL_SCHED, kind), &kind->times)
                              : "-\t-\t-";
-    grid_row(grid, "%s\t%s\t%s\t%s\t%s\t%s\t%s", label_kind(page, kind, MAX(page->width, 94) - 78), count,
-             percentile_cell(page, kind, 50), percentile_cell(page, kind, 99), shares,
+    if (awaits)
+        shares = page_format(page, "%s%s", shares, kind->count ? label_awaiting(page, &kind->times) : "\t-");
+    size_t used = awaits ? 88 : 78;
+    grid_row(grid, "%s\t%s\t%s\t%s\t%s\t%s\t%s", label_kind(page, kind, MAX(page->width, used + 16) - used),
+             count, percentile_cell(page, kind, 50), percentile_cell(page, kind, 99), shares,
              label_figure(page, UNIT_BYTES, figure_allocated_bytes(heap, &kind->heap)),
              label_figure(page, UNIT_BYTES, figure_live_bytes(heap, &kind->heap)));
 }
@@ -62,16 +65,21 @@ void steps_view_print_table(struct page *page, size_t most)
 {
     kind_list kinds = kinds_by_wall(page->results);
     page_blank(page);
+    bool awaits = false;
+    vector_for_each(kind, &kinds)
+        awaits |= (*kind)->times.queued != 0;
     struct grid *grid =
-        grid_open(page, "lrrrrrrrr", "STEP\tCOUNT\tP50\tP99\tON CPU\tRUNNABLE\tBLOCKED\tALLOCATED\tLIVE");
+        grid_open(page, awaits ? "lrrrrrrrrr" : "lrrrrrrrr",
+                  page_format(page, "STEP\tCOUNT\tP50\tP99\tON CPU\tRUNNABLE\tBLOCKED%s\tALLOCATED\tLIVE",
+                              awaits ? "\tAWAITING" : ""));
     size_t count = 0;
     vector_for_each(kind, &kinds)
         if ((*kind)->index && count++ < most)
-            add_step_row(page, grid, *kind);
+            add_step_row(page, grid, *kind, awaits);
     if (count > most)
         grid_row(grid, "(%s more)", COUNT(count - most));
     if (page->results->kinds.items[0]->selected)
-        add_step_row(page, grid, page->results->kinds.items[0]);
+        add_step_row(page, grid, page->results->kinds.items[0], awaits);
     grid_close(grid);
     vector_free(&kinds);
     page_print_footnotes(page);
