@@ -21,9 +21,9 @@ def waiting(*command):
         Path(f"/tmp/perf-{target.pid}.map").unlink(missing_ok=True)
 
 
-def trace(target, count, via="uprobes"):
+def trace(target, count):
     """The sites of the program's buffers, and the warnings about stacks."""
-    recording = attach(target.pid, ["--heap", "exact", "--heap-via", via])
+    recording = attach(target.pid, ["--heap", "exact", "--heap-via", "uprobes"])
     target.send()
     target.wait_for("done\n")
     report = recording.stop().report
@@ -36,9 +36,12 @@ def test_node_with_a_perf_map_has_javascript_frames_on_allocations():
     with waiting(toolchain("node"), *NODE_OPTIONS, "--no-turbo-inlining", WORKLOADS / "jit/buffers.js") as target:
         sites, advice = trace(target, 5000)
     assert not advice
+    # A stack is cut if it leads to a page of code so new that the memory map has not been read since.
+    assert not all(site["truncated"] for site in sites)
     for site in sites:
         own = re.findall(r":[~^+*]?(\w*) \S*buffers\.js", "\n".join(site["stack"]))
-        assert (own, site["stack"][-1], site["truncated"]) == (["makeBuffer", "serve", ""], "_start", False), site
+        assert own == ["makeBuffer", "serve", ""][: len(own) if site["truncated"] else None], site
+        assert site["truncated"] == (site["stack"][-1] != "_start"), site
 
 
 def test_node_without_one_gets_advice():
@@ -59,4 +62,5 @@ def test_a_jvm_is_followed_only_if_it_keeps_frame_pointers(sign):
     for site in sites:
         own = re.findall(r"Buffers\.(\w+)", "\n".join(site["stack"]))
         assert (own, site["truncated"]) == ((["makeBuffer", "serve"], False) if sign == "+" else ([], True)), site
-    assert ["-XX:+PreserveFramePointer" in text for text in advice] == ([] if sign == "+" else [True])
+    # With frame pointers too there is advice, if a method that was compiled after the map has allocated.
+    assert all("-XX:+PreserveFramePointer" in text for text in advice) and (advice or sign == "+")

@@ -259,18 +259,14 @@ static bool find_perf_map(struct address_space *space, const struct snapshot *sn
     return false;
 }
 
-/* Only a process with generated code is searched. */
 static void find_jit(struct address_space *space, const struct snapshot *snapshot)
 {
     const struct snapshot *latest = latest_snapshot(space);
     if (latest && latest->image == snapshot->image && space->jit.runtime)
         return;
-    bool has_generated = false;
-    vector_for_each(mapping, &snapshot->mappings)
-        has_generated |= mapping->kind == CODE_GENERATED;
     const struct jit_runtime *runtime = NULL;
     vector_for_each(mapping, &snapshot->mappings)
-        if (has_generated && mapping->file && !runtime && !file_is_system_runtime(mapping->file))
+        if (mapping->file && !runtime && !file_is_system_runtime(mapping->file))
             runtime = jit_runtime_in(mapping->file);
     space->jit = runtime ? jit_of_process(runtime, space->tid) : (struct jit){0};
 }

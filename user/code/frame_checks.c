@@ -62,12 +62,17 @@ static enum caller_verdict judge_in_file(struct frame_checks *checks, const stru
     return is_interrupted ? CALLER_MAY_BE_SKIPPED : CALLER_IS_SURE;
 }
 
-/* False if the function's bounds are not known, or its code can no longer be read. */
-static bool find_generated_state(struct frame_checks *checks, uint64_t address, enum frame_state *result)
+static const struct perf_map_entry *find_generated(const struct frame_checks *checks, uint64_t address)
 {
     struct perf_map *map = address_space_perf_map(checks->address_space);
     perf_map_update(map);
-    const struct perf_map_entry *function = perf_map_find_entry(map, address);
+    return perf_map_find_entry(map, address);
+}
+
+/* False if the function's bounds are not known, or its code can no longer be read. */
+static bool find_generated_state(struct frame_checks *checks, uint64_t address, enum frame_state *result)
+{
+    const struct perf_map_entry *function = find_generated(checks, address);
     if (!function || function->end - function->start > MAX_GENERATED_BYTES)
         return false;
     uint64_t key = hash_mix(hash_mix(address) + (uintptr_t)function->name);
@@ -93,6 +98,10 @@ static enum caller_verdict judge_generated(struct frame_checks *checks, const st
             advise(checks, jit->runtime);
         return CALLER_IS_UNKNOWN;
     }
+    if (jit && jit->runtime->leaves_out_names && !is_interrupted && !checks->has_advised &&
+        !perf_map_find(address_space_perf_map(checks->address_space), address) &&
+        !find_generated(checks, address))
+        advise(checks, jit->runtime);
     /* The runtimes that we know have a frame at every call, though they make some in ways of their own. */
     if (jit && !is_interrupted)
         return CALLER_IS_SURE;

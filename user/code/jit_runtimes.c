@@ -11,9 +11,13 @@ static const struct jit_runtime runtimes[] = {
     {.name = "Java",
      .library = "libjvm.so",
      .frame_pointer_option = "-XX:+PreserveFramePointer",
-     .advice =
-         "start the JVM with -XX:+PreserveFramePointer, and once it is warm run `jcmd PID Compiler.perfmap`"},
-    {.name = ".NET", .library = "libcoreclr.so", .advice = "start it with DOTNET_PerfMapEnabled=1"},
+     .advice = "start the JVM with -XX:+PreserveFramePointer, and run `jcmd PID Compiler.perfmap` just "
+               "before tracing",
+     .leaves_out_names = true},
+    {.name = ".NET",
+     .library = "libcoreclr.so",
+     .advice = "start it with DOTNET_PerfMapEnabled=1, and for precompiled code also DOTNET_ReadyToRun=0",
+     .leaves_out_names = true},
 };
 
 const struct jit_runtime *jit_runtime_in(const struct file *file)

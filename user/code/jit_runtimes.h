@@ -9,7 +9,8 @@ struct jit_runtime {
     /* Without this among its options, its code uses the frame pointer for other things. NULL if it never
      * does. */
     const char *frame_pointer_option;
-    const char *advice; /* completes "To see them, ..." */
+    const char *advice;    /* completes "To see them, ..." */
+    bool leaves_out_names; /* its perf map may lack whole functions, unless that advice is followed */
     /* A function of its own that stands for any interpreted one, and the option that tells those apart. */
     const char *interpreter, *interpreter_option;
 };
