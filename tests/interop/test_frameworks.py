@@ -17,6 +17,10 @@ def counts(model):
     return {step["kind"]: step["count"] for step in model.report["steps"] if step["count"]}
 
 
+def abnormal(model):
+    return {step["kind"]: step["abnormal"] for step in model.report["steps"] if step["abnormal"]}
+
+
 def profiled_nodes(model, kinds):
     return Counter((kind, name) for kind in kinds for name, _ in model.profile[kind])
 
@@ -62,6 +66,7 @@ def test_onnx_runtime(python, via, launched):
     assert traced_nodes(model, types) == profiled_nodes(model, types)
     assert counts(model)["session.run"] == counts(model)["Gather"] == model.runs + 1
     check_all_inside(model, types, {"session.run"})
+    assert not abnormal(model)
     # The first run learns the pattern. In it, an operator's input and output are the only tensors at once.
     (plan,) = model.report["plans"]
     assert (plan["name"], plan["arena_bytes"], plan["runs"]) == ("memory pattern", 2 * model.tensor_bytes, model.runs)
@@ -85,7 +90,7 @@ def test_pytorch(python, via):
     runs = {"torch.inference_mode": model.runs, "torch.no_grad": 1, "torch backward": 1, "TorchScript run": 1}
     assert counts(model) == operators | runs
     check_all_inside(model, {"aten::softmax", "aten::convolution", "aten::gelu_backward"}, runs)
-    assert {step["kind"]: step["abnormal"] for step in model.report["steps"] if step["abnormal"]} == {"aten::mm": 1}
+    assert abnormal(model) == {"aten::mm": 1}
     assert any("common operators" in warning for warning in model.report["quality"]["warnings"])
     check_domain(model, "pytorch", via, more_bytes=model.gradient_bytes)
 
@@ -111,6 +116,7 @@ def test_tensorflow(python, via, onednn, tmp_path):
     runs = {"tf.function serve": model.runs, "tf.function compiled": 1, "tf.Session.run": 1, "tf eager call": 2}
     assert {kind: count for kind, count in counts(model).items() if kind not in kernels | thunks} == runs | dict(eager)
     check_all_inside(model, kernels | set(eager), runs)
+    assert not abnormal(model)
     check_domain(model, "tensorflow", via)
     if not onednn:
         check_timeline(model, python(), tmp_path)

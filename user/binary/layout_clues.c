@@ -1,7 +1,7 @@
 #include "binary/layout_clues.h"
 
 #include "binary/function_body.h"
-#include "binary/private.h"
+#include "binary/plt.h"
 
 instruction_list clues_instructions(struct binary *binary, const struct symbol *function)
 {
@@ -49,6 +49,14 @@ uint64_t clues_first_callee(struct binary *binary, const struct symbol *function
     }
     vector_free(&list);
     return callee;
+}
+
+const char *clues_import_called(struct binary *binary, const struct instruction *call)
+{
+    if (call->flow != FLOW_CALL)
+        return NULL;
+    return call->reads_reference ? plt_slot_name(binary, call->reference)
+                                 : plt_stub_name(binary, call->target);
 }
 
 /* The one register that it sets, or NO_REGISTER. */
@@ -109,4 +117,43 @@ bool clues_array_element(struct binary *binary, const struct symbol *function, s
     AUTO(function_body_free) struct function_body body = {0};
     return is_found && function_body_explore(binary, function, &body) == 0 &&
            body.first_jump_target > clue->place.address;
+}
+
+static bool leads_to_stack_failure(struct binary *binary, const struct instruction *branch)
+{
+    const uint64_t longest_call = 6;
+    AUTO_CODE struct code code = code_read(binary, branch->target, branch->target + longest_call);
+    struct instruction call;
+    if (branch->flow != FLOW_BRANCH || !code_decode(&code, branch->target, &call))
+        return false;
+    const char *name = clues_import_called(binary, &call);
+    return name && strcmp(name, "__stack_chk_fail") == 0;
+}
+
+static bool find_stack_check(struct binary *binary, const instruction_list *list, uint64_t exit,
+                             struct inner_placement *place)
+{
+    size_t index = 0;
+    while (index < list->count && list->items[index].address != exit)
+        index++;
+    if (index == list->count || list->items[index].flow != FLOW_RETURN)
+        return false;
+    *place = (struct inner_placement){0};
+    while (index > 0 && list->items[--index].flow == FLOW_NEXT && list->items[index].sp_change == SP_ADDED)
+        place->frame_size += (uint32_t)list->items[index].sp_offset;
+    const struct instruction *check = &list->items[index];
+    place->address = check->address;
+    vector_for_each(jump, list)
+        if (jump->target > check->address && jump->target <= exit)
+            return false;
+    return check->is_emulated && leads_to_stack_failure(binary, check);
+}
+
+bool clues_stack_check(struct binary *binary, const struct symbol *function, uint64_t exit,
+                       struct inner_placement *place)
+{
+    instruction_list list = clues_instructions(binary, function);
+    bool is_found = find_stack_check(binary, &list, exit, place);
+    vector_free(&list);
+    return is_found;
 }

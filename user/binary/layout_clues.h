@@ -16,6 +16,8 @@ bool clues_lowest_field(struct binary *binary, const struct symbol *function, un
                         int32_t *offset);
 /* The target of the function's first direct call, or of a jump out of it that comes before any; or 0. */
 uint64_t clues_first_callee(struct binary *binary, const struct symbol *function);
+/* The name of the function that this instruction calls through the loader's tables; or NULL. */
+const char *clues_import_called(struct binary *binary, const struct instruction *call);
 
 /* An instruction that the kernel emulates, and that a call passes at most once. */
 struct inner_placement {
@@ -31,3 +33,8 @@ struct element_clue {
 };
 
 bool clues_array_element(struct binary *binary, const struct symbol *function, struct element_clue *clue);
+
+/* The check of the stack protector that every call passes just before the return at `exit`, if there is one.
+ */
+bool clues_stack_check(struct binary *binary, const struct symbol *function, uint64_t exit,
+                       struct inner_placement *place);

@@ -76,7 +76,7 @@ static bool is_ended_by(const struct open_step *step, const struct hit *hit)
 {
     if (step->group != hit->probe->site.group || step->is_function != (hit->probe->role != ROLE_MARKER_END))
         return false;
-    return step->pair == hit->probe->pair && (!step->is_function || step->sp == hit->record->sp);
+    return step->pair == hit->probe->pair && (!step->is_function || step->sp == entry_sp(hit));
 }
 
 static struct found_step find_step_in(const struct hit *hit, struct context *context)
@@ -110,7 +110,7 @@ static struct context *context_of_call(const struct hit *hit)
     struct runner *runner = &hit->thread->runner;
     struct context *context =
         find_step_in(hit, &runner->own).context ?: find_step_in(hit, runner->running).context;
-    size_t next = contexts_first_fiber_above(contexts_of(hit), hit->record->sp);
+    size_t next = contexts_first_fiber_above(contexts_of(hit), entry_sp(hit));
     while (!context && next < contexts_fiber_count(contexts_of(hit)))
         context = find_step_in(hit, contexts_fiber_at(contexts_of(hit), next++)).context;
     return context;
@@ -134,7 +134,7 @@ static void end_stray_call(const struct hit *hit)
     struct found_step step = is_on_fiber ? find_call_on_other_threads(hit) : (struct found_step){0};
     if (step.context) {
         end_step(hit, step);
-    } else if (pairing_has_given_up(hit->process->pairing, hit->record->sp, hit->probe)) {
+    } else if (pairing_has_given_up(hit->process->pairing, entry_sp(hit), hit->probe)) {
         sideband_warn_of_steps(
             hit->process->decoding->sideband, WARN_WRONG_STEPS, source_of(hit), NULL,
             "A step returned after it had been taken for abandoned. Its fiber could not be told from "

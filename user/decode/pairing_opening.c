@@ -39,6 +39,7 @@ static struct event *open_step(const struct hit *hit, const struct probe_labels 
     event->step.source = source_of(hit);
     event->step.scope = (uint8_t)probe->scope;
     event->step.is_pipeline = probe->is_pipeline;
+    event->step.is_run = probe->is_run;
     add_counters(hit, event);
     return event;
 }

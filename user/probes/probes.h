@@ -100,9 +100,9 @@ struct probe {
     unsigned pair; /* tells a group's marker pairs apart, and its functions within a file */
     enum step_scope scope;
     bool is_outermost_only; /* ignore a begin while a step of the same group is open in its context */
-    bool is_pipeline;
+    bool is_pipeline, is_run;
     bool has_text_lengths; /* its third and fourth operands are the lengths that its two texts must have */
-    uint32_t frame_size;   /* of a begin that lies past the prologue: how far the stack has grown by then */
+    uint32_t frame_size; /* for one inside a function's frame: how far the stack has grown since the entry */
     bool has_kind_in_operand; /* so only a hit of the step's begin can tell its kind */
     /* A runtime's own way from a hit to its labels, or NULL. `context` lives as long as the plan. */
     void (*label)(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);

@@ -12,6 +12,10 @@ struct step_style {
     struct expression skip_if; /* a begin is ignored when this is not 0 */
     enum step_scope scope;
     bool is_outermost_only;
+    bool is_run; /* steps of process scope that begin on other threads meanwhile are its parts */
+    /* The kernel single-steps a return. So for a step that is hit often, end at the stack protector's check.
+     */
+    bool ends_cheaply;
 };
 
 static inline bool step_style_gives_kinds(const struct step_style *style)

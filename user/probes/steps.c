@@ -13,6 +13,7 @@ static void style_begin(struct probe *probe, const struct step_style *style)
     probe->scope = style->scope;
     probe->has_kind_in_operand = step_style_gives_kinds(style);
     probe->is_outermost_only = style->is_outermost_only;
+    probe->is_run = style->is_run;
     probe->site.skip_if = probe->site.operands[STEP_SKIP_IF];
     probe->site.operands[STEP_SKIP_IF] = (struct operand){0};
 }
@@ -25,13 +26,18 @@ static int add_exits(struct planner *planner, const struct symbol *function, con
     int result = placement_find_exits(planner->binary, function, &exits);
     for (size_t i = 0; i < exits.count && result >= 0; i++) {
         const struct exit_placement *exit = &exits.items[i];
-        struct probe *probe = planner_add(planner, exit->address, ACTION_REPORT, kind);
+        struct inner_placement check;
+        bool is_early =
+            style->ends_cheaply && clues_stack_check(planner->binary, function, exit->address, &check);
+        struct probe *probe =
+            planner_add(planner, is_early ? check.address : exit->address, ACTION_REPORT, kind);
         if (!probe) {
             result = -EINVAL;
             break;
         }
         probe->role = exit->is_tail_jump ? ROLE_FUNCTION_TAIL_JUMP : ROLE_FUNCTION_END;
-        probe->site.flags = exit->is_emulated ? 0 : SITE_STEPPED;
+        probe->site.flags = exit->is_emulated || is_early ? 0 : SITE_STEPPED;
+        probe->frame_size = is_early ? check.frame_size : 0;
         probe->pair = pair;
         probe->has_kind_in_operand = step_style_gives_kinds(style);
     }

@@ -62,7 +62,8 @@ static bool plan_kernels(struct planner *planner, const struct vtable *kernel_st
     struct element_clue kernel;
     if (!clues_array_element(planner->binary, function, &kernel))
         return false;
-    const struct step_style style = {.name = EXPRESSION_TEXT(0, 0), .scope = STEP_SCOPE_PROCESS};
+    const struct step_style style = {
+        .name = EXPRESSION_TEXT(0, 0), .scope = STEP_SCOPE_PROCESS, .ends_cheaply = true};
     struct probe *begin = plan_function_step_from(planner, function, &kernel.place, "ONNX operator", &style);
     if (begin) {
         begin->site.operands[0] = text_from(kernel.element, kernel.offsets[0], kernel.offsets[1], 0);
@@ -152,7 +153,8 @@ static void plan(struct planner *planner)
 
     const struct symbol *run = function_at(planner, users[0], "onnxruntime::InferenceSession::Run");
     if (run)
-        plan_function_step(planner, run, "session.run", &(struct step_style){.scope = STEP_SCOPE_PROCESS});
+        plan_function_step(planner, run, "session.run",
+                           &(struct step_style){.scope = STEP_SCOPE_PROCESS, .is_run = true});
     else
         note_unknown(planner, "runs");
     if (!plan_kernels(planner, &vtables[CLASS_KERNEL_STEP]))

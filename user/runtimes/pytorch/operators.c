@@ -30,8 +30,8 @@ static const char *const chosen[] = {
     "sum", "mean", "var", "max", "min", "amax", "argmax", "topk", "sort", "cumsum", "nonzero",
     "linalg_vector_norm", "multinomial",
     /* Moving data */
-    "cat", "stack", "index", "index_select", "index_put_", "gather", "scatter", "scatter_add", "copy_",
-    "clone", "_to_copy", "fill_", "repeat", "constant_pad_nd", "normal_", "uniform_",
+    "cat", "stack", "index", "index_select", "index_put_", "gather", "scatter_add", "copy_", "clone",
+    "_to_copy", "fill_", "repeat", "constant_pad_nd", "normal_", "uniform_",
     /* Training */
     "cross_entropy_loss", "mse_loss", "convolution_backward", "embedding_dense_backward",
     "native_layer_norm_backward", "native_batch_norm_backward", "threshold_backward", "gelu_backward",
@@ -49,8 +49,8 @@ size_t pytorch_operator_count(void)
  */
 static bool is_overload(const char *text, size_t length)
 {
-    static const char *const words[] = {"correction", "data",  "dim",   "dtype",   "grad", "input",
-                                        "int",        "other", "out",   "padding", "self", "src",
+    static const char *const words[] = {"correction", "data",  "dim",   "dimname", "dtype",   "grad", "input",
+                                        "int",        "names", "other", "out",     "padding", "self", "src",
                                         "stable",     "unary", "value", "values",  "vec"};
     const char *underscore = memchr(text, '_', length);
     size_t first = underscore ? (size_t)(underscore - text) : length;

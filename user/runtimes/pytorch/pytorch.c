@@ -5,7 +5,6 @@
  * to be registered by code of ours in the process, and would go on being called if heapstep were killed. So
  * the probes go on the operators' own exported entries, which needs no knowledge of any layout either.
  */
-#include "binary/plt.h"
 #include "probes/allocator_catalog.h"
 #include "runtimes/pytorch/operators.h"
 #include "runtimes/runtime.h"
@@ -100,10 +99,7 @@ static void make_mode_step(struct planner *planner, const struct mode *mode)
 
 static bool calls(struct binary *binary, const struct instruction *call, const char *name)
 {
-    if (call->flow != FLOW_CALL || !call->is_probeable)
-        return false;
-    const char *callee =
-        call->reads_reference ? plt_slot_name(binary, call->reference) : plt_stub_name(binary, call->target);
+    const char *callee = call->is_probeable ? clues_import_called(binary, call) : NULL;
     return callee && strcmp(callee, name) == 0;
 }
 

@@ -101,7 +101,8 @@ static void plan_kernels(struct planner *planner, const struct symbol *function)
     }
     const struct step_style style = {.name = text_at(1, name + VIEW_SIZE + WORD),
                                      .id = text_at(1, name + WORD),
-                                     .scope = STEP_SCOPE_PROCESS};
+                                     .scope = STEP_SCOPE_PROCESS,
+                                     .ends_cheaply = true};
     struct probe *begin = plan_function_step(planner, function, "TensorFlow operator", &style);
     if (begin) {
         begin->label = label_kernel;
@@ -144,7 +145,7 @@ static void plan_runs(struct planner *planner)
                     "RKN3tsl6thread17ThreadPoolOptionsE");
     if (session)
         plan_function_step(planner, session, "tf.Session.run",
-                           &(struct step_style){.scope = STEP_SCOPE_PROCESS});
+                           &(struct step_style){.scope = STEP_SCOPE_PROCESS, .is_run = true});
 
     const struct symbol *run = find_method(
         planner, "_ZN10tensorflow19KernelAndDeviceFunc3RunE",
@@ -156,7 +157,8 @@ static void plan_runs(struct planner *planner)
         note_unknown(planner, "runs");
         return;
     }
-    const struct step_style style = {.name = text_at(THIS_AFTER_RESULT, name), .scope = STEP_SCOPE_PROCESS};
+    const struct step_style style = {
+        .name = text_at(THIS_AFTER_RESULT, name), .scope = STEP_SCOPE_PROCESS, .is_run = true};
     struct probe *begin = plan_function_step(planner, run, "tf.function", &style);
     if (begin) {
         begin->label = label_function;
@@ -176,7 +178,8 @@ static void label_thunk(__attribute__((unused)) const struct probe *probe, const
 static bool plan_thunk(struct planner *planner, const char *symbol, int32_t name)
 {
     const struct symbol *function = planner_function(planner, symbol);
-    const struct step_style style = {.name = text_at(THIS_AFTER_RESULT, name), .scope = STEP_SCOPE_PROCESS};
+    const struct step_style style = {
+        .name = text_at(THIS_AFTER_RESULT, name), .scope = STEP_SCOPE_PROCESS, .ends_cheaply = true};
     struct probe *begin = function ? plan_function_step(planner, function, "XLA operator", &style) : NULL;
     if (begin) {
         begin->label = label_thunk;
