@@ -29,6 +29,7 @@ void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, 
     struct culprit who = {span->other_name, span->other_pid, span->other_tid, span->other_is_traced};
     if (span->state == THREAD_BLOCKED) {
         add_clue(evidence, CLUE_WAIT, (struct clue){length, span->stack, who, span->reason, span->cause});
+        evidence->futex_wait += span->reason == WAIT_FUTEX ? length : 0;
         evidence->fault_wait += span->reason == WAIT_PAGE_FAULT ? length : 0;
     } else if (span->throttled) {
         evidence->throttled += length;
@@ -41,6 +42,7 @@ void evidence_add_sample(struct evidence *evidence, const struct event *event, c
 {
     struct stack stack = catalog_stack(catalog, event->sample.stack);
     evidence->samples++;
+    evidence->spinning_samples += event->sample.is_spinning;
     evidence->fault_samples += event->sample.mode == CPU_FAULT;
     /* Names may not have been looked up yet, so the call into the innermost function identifies it. */
     location_id call = stack.depth ? stack.locations[stack.depth > 1] : 0;
@@ -56,6 +58,8 @@ void evidence_merge(struct evidence *outer, const struct evidence *inner)
 {
     outer->samples += inner->samples;
     outer->fault_samples += inner->fault_samples;
+    outer->spinning_samples += inner->spinning_samples;
+    outer->futex_wait += inner->futex_wait;
     outer->fault_wait += inner->fault_wait;
     outer->throttled += inner->throttled;
     for (int type = 0; type < CLUE_TYPE_COUNT; type++)
@@ -67,6 +71,7 @@ void evidence_merge(struct evidence *outer, const struct evidence *inner)
 void evidence_clear(struct evidence *evidence)
 {
     evidence->samples = evidence->fault_samples = evidence->fault_wait = evidence->throttled = 0;
+    evidence->spinning_samples = evidence->futex_wait = 0;
     for (int type = 0; type < CLUE_TYPE_COUNT; type++)
         for (size_t i = 0; i < CLUES_PER_TYPE && evidence->clues[type][i].amount; i++)
             evidence->clues[type][i] = (struct clue){0};
@@ -87,6 +92,25 @@ static uint64_t fault_cpu_time(const struct evidence *evidence, const struct tra
     return MIN((uint64_t)(on_cpu * share), step->times.on_cpu);
 }
 
+/* One or two samples may meet a brief spin on a lock, so they count for nothing. */
+static double spinning_share(const struct evidence *evidence)
+{
+    return evidence->spinning_samples > 2 ? (double)evidence->spinning_samples / (double)evidence->samples
+                                          : 0;
+}
+
+/* Pools are joined through a futex. Workers that only spin meanwhile are waiting too, and for something else.
+ */
+uint64_t evidence_wait_for_workers(const struct evidence *evidence, const struct tracked_step *step)
+{
+    if (!evidence || !step->has_states)
+        return 0;
+    double working = (double)effort_total(step->team.at_most) * (1 - spinning_share(evidence));
+    uint64_t most = MIN(evidence->futex_wait,
+                        saturating_subtract(step->times.blocked, step->times.stopped + evidence->fault_wait));
+    return working < (double)most ? (uint64_t)working : most;
+}
+
 enum slow_cause evidence_main_cause(const struct evidence *evidence, const struct tracked_step *step)
 {
     static const struct evidence none;
@@ -96,10 +120,14 @@ enum slow_cause evidence_main_cause(const struct evidence *evidence, const struc
     const struct times *times = &step->times;
     uint64_t fault_cpu = fault_cpu_time(evidence, step);
     uint64_t fault_wait = MIN(evidence->fault_wait, times->blocked - times->stopped);
+    uint64_t for_workers = evidence_wait_for_workers(evidence, step), computing = times->on_cpu - fault_cpu;
+    uint64_t spinning = MIN((uint64_t)((double)computing * spinning_share(evidence)), computing);
     const uint64_t parts[CAUSE_UNKNOWN] = {
-        [CAUSE_ON_CPU] = times->on_cpu - fault_cpu,
+        [CAUSE_ON_CPU] = computing - spinning,
+        [CAUSE_SPINNING] = spinning,
+        [CAUSE_WORKERS] = for_workers,
         [CAUSE_RUNNABLE] = times->runnable,
-        [CAUSE_BLOCKED] = times->blocked - times->stopped - fault_wait,
+        [CAUSE_BLOCKED] = times->blocked - times->stopped - fault_wait - for_workers,
         [CAUSE_FAULTS] = fault_cpu + fault_wait,
         [CAUSE_STOPPED] = times->stopped,
         [CAUSE_QUEUED] = times->queued,

@@ -20,3 +20,5 @@ void evidence_clear(struct evidence *evidence);
 
 /* The step has ended. `evidence` may be NULL. */
 enum slow_cause evidence_main_cause(const struct evidence *evidence, const struct tracked_step *step);
+/* The part of its time blocked in which it was waiting for its workers to do its work. */
+uint64_t evidence_wait_for_workers(const struct evidence *evidence, const struct tracked_step *step);

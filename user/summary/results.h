@@ -118,6 +118,8 @@ enum slow_cause {
     CAUSE_FAULTS,
     CAUSE_STOPPED,
     CAUSE_QUEUED,  /* it was suspended */
+    CAUSE_WORKERS, /* its thread waited while other threads did its work */
+    CAUSE_SPINNING,
     CAUSE_UNKNOWN, /* no scheduler events */
     CAUSE_COUNT
 };
@@ -157,6 +159,7 @@ struct clue {
 struct evidence {
     struct clue clues[CLUE_TYPE_COUNT][CLUES_PER_TYPE];
     uint64_t samples, fault_samples, fault_wait, throttled;
+    uint64_t spinning_samples, futex_wait;
 };
 
 /* One of the slowest steps of its kind. Times and faults include nested steps; allocations do not. */
@@ -168,6 +171,7 @@ struct step {
     enum step_ending ending;
     uint64_t begin, end;
     struct times times;
+    struct teamwork team;
     bool has_counters, has_heap; /* `page_faults` and `allocated_bytes` were measured */
     uint64_t page_faults, allocated_bytes;
     enum slow_cause cause;
@@ -209,7 +213,9 @@ struct step_kind {
     uint64_t with_heap, with_any_heap;    /* of `count`, as in struct tracked_step */
     struct times times;
     struct distribution durations;
-    uint64_t page_faults, samples;
+    struct teamwork team;
+    uint64_t waited_for_workers; /* a part of `times.blocked` */
+    uint64_t page_faults, samples, spinning_samples;
     int64_t resident_growth_kib;
     struct heap_totals heap;
     VECTOR(struct step) slowest[CAUSE_COUNT];       /* slowest first */
@@ -307,6 +313,7 @@ struct results {
     VECTOR(struct step_kind *) kinds;   /* likewise */
     VECTOR(struct plan) plans;
     uint64_t samples, samples_by_mode[CPU_PROBE + 1];
+    bool knows_spinning;            /* the samples say whether they were */
     struct site_list cpu_sites;     /* count: samples; amount: CPU time */
     struct site_list off_cpu_sites; /* count: waits; amount: time blocked; detail: enum wait_reason */
     struct site_list fault_sites;   /* count: faults; amount: the bytes made resident */

@@ -6,7 +6,7 @@
 const char *const slow_cause_names[CAUSE_COUNT] = {
     [CAUSE_ON_CPU] = "on CPU",   [CAUSE_RUNNABLE] = "runnable", [CAUSE_BLOCKED] = "blocked",
     [CAUSE_FAULTS] = "faults",   [CAUSE_STOPPED] = "stopped",   [CAUSE_QUEUED] = "awaiting",
-    [CAUSE_UNKNOWN] = "unknown",
+    [CAUSE_WORKERS] = "workers", [CAUSE_SPINNING] = "spinning", [CAUSE_UNKNOWN] = "unknown",
 };
 
 static uint64_t level_threshold(int level)
@@ -48,6 +48,7 @@ void slow_rank(struct step_kind *kind, const struct thread *thread, const struct
         .begin = step->begin,
         .end = step->end,
         .times = step->times,
+        .team = step->team,
         .has_counters = step->has_counters,
         .has_heap = step->has_heap,
         .page_faults = step->page_faults,

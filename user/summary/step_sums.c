@@ -12,6 +12,8 @@ enum {
 /* What the steps inside an open step have already added to its kind, being of that kind too. */
 struct recursion {
     struct times times;
+    struct effort workers, at_most;
+    uint64_t waited_for_workers;
     uint64_t page_faults;
     int64_t resident_growth_kib;
 };
@@ -127,8 +129,12 @@ void step_sums_add_sample(struct step_sums *sums, const struct work_fact *work)
     if (work->step && work->step->thread == work->by.thread)
         slot_of(sums, work->step)->last_seen =
             (struct whereabouts){work->event->time, work->event->sample.stack};
-    if (work->selected)
-        kind_of(sums, work->by.kind)->samples++;
+    sums->results->knows_spinning |= work->event->sample.knows_spinning;
+    if (!work->selected)
+        return;
+    struct step_kind *kind = kind_of(sums, work->by.kind);
+    kind->samples++;
+    kind->spinning_samples += work->event->sample.is_spinning;
 }
 
 void step_sums_add_fault(struct step_sums *sums, const struct work_fact *work)
@@ -141,7 +147,7 @@ void step_sums_add_fault(struct step_sums *sums, const struct work_fact *work)
 
 /* Tells the nearest enclosing step of the same kind what it must not add again. */
 static void count_recursion(struct step_sums *sums, const struct tracked_step *step,
-                            const struct recursion *counted)
+                            const struct recursion *counted, uint64_t waited_for_workers)
 {
     const struct tracked_step *outer = step->outer;
     for (int reach = RECURSION_REACH; outer && outer->kind != step->kind; reach--)
@@ -150,8 +156,23 @@ static void count_recursion(struct step_sums *sums, const struct tracked_step *s
         return;
     struct recursion *sum = &slot_of(sums, outer)->counted;
     times_add(&sum->times, &step->times);
+    effort_add(&sum->workers, step->team.workers);
+    effort_add(&sum->at_most, step->team.at_most);
+    sum->waited_for_workers += MAX(waited_for_workers, counted->waited_for_workers);
     sum->page_faults += MAX(step->page_faults, counted->page_faults);
     sum->resident_growth_kib += step->has_counters ? step->resident_growth_kib : counted->resident_growth_kib;
+}
+
+static void add_teamwork(struct teamwork *sum, const struct teamwork *team, const struct recursion *counted)
+{
+    sum->self += team->self;
+    effort_add(&sum->workers, effort_subtract(team->workers, counted->workers));
+    effort_add(&sum->at_most, effort_subtract(team->at_most, counted->at_most));
+    sum->busy += team->busy;
+    sum->span += team->span;
+    sum->cpus = MAX(sum->cpus, team->cpus);
+    sum->has_workers |= team->has_workers;
+    sum->self_is_least |= team->self_is_least;
 }
 
 static void add_to_kind(struct step_kind *kind, const struct tracked_step *step,
@@ -201,7 +222,10 @@ void step_sums_end_step(struct step_sums *sums, const struct tracked_step *step)
     } else if (step->selected) {
         struct step_kind *kind = kind_of(sums, step->kind);
         add_to_kind(kind, step, &counted);
-        count_recursion(sums, step, &counted);
+        add_teamwork(&kind->team, &step->team, &counted);
+        uint64_t waited = evidence_wait_for_workers(evidence, step);
+        kind->waited_for_workers += saturating_subtract(waited, counted.waited_for_workers);
+        count_recursion(sums, step, &counted, waited);
         slow_rank(kind, thread_sums_of(sums->results, step->thread), step, evidence);
     }
     if (evidence)

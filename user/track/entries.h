@@ -18,6 +18,26 @@ struct step_context {
     uint64_t departures;         /* how often a thread has left it for another */
 };
 
+/* teamwork.h explains these three. */
+struct step_teaming {
+    bool is_run, is_part;
+    bool is_in_run, is_in_part; /* it is one, or lies inside one in its context */
+    uint64_t self_reading, busy_reading, settled_at;
+    struct effort passed_workers, passed_at_most; /* to an outer step, so far */
+};
+
+struct counted_clock {
+    uint64_t total, since, rate;
+};
+
+struct process_team {
+    struct effort of_pool, of_parts; /* not yet handed out */
+    uint32_t runs, parts;            /* that are open */
+    struct counted_clock with_parts, busy;
+    uint64_t cpus_seen[16];
+    uint32_t cpus;
+};
+
 /* An open step. open_steps.c owns it; live_heap.c counts its allocations, and dispatch.c its faults. */
 struct step_entry {
     struct tracked_step view;
@@ -30,6 +50,7 @@ struct step_entry {
     struct times clock_reading;                     /* `view.times` has all the time before that */
     uint64_t page_faults_at_begin, departures_at_begin, sampled_faults;
     uint64_t passed_faults; /* those of `sampled_faults` that an outer step has been given */
+    struct step_teaming teaming;
     uint32_t resident_kib_at_begin;
     bool lacked_counters;
     /* If its kind is unknown: what it goes by should it never end, and its source. Otherwise 0. */
@@ -60,6 +81,8 @@ struct thread_entry {
     struct step_context *context; /* that it runs; NULL for one that is in no step */
     /* thread_states.c */
     struct thread_clock clock;
+    /* teamwork.c */
+    bool is_busy;
 };
 
 struct process_entry {
@@ -72,6 +95,8 @@ struct process_entry {
     /* open_steps.c */
     struct step_entry *shared_step; /* the innermost of process scope */
     uint32_t suspended_count;
+    /* teamwork.c */
+    struct process_team team;
     /* live_heap.c */
     struct heap_layer *heaps[MAX_DOMAINS]; /* the top layer in each domain, or NULL */
 };

@@ -2,6 +2,7 @@
 
 #include "track/step_contexts.h"
 #include "track/task_table.h"
+#include "track/teamwork.h"
 
 const char *const step_ending_names[STEP_UNOPENED + 1] = {
     [STEP_RETURNED] = "returned", [STEP_ABNORMAL] = "abnormal", [STEP_TAIL_JUMP] = "tail jump",
@@ -90,6 +91,13 @@ static void link_step(struct step_entry *step)
     process->shared_step = step;
 }
 
+static void join_context(const struct open_steps *steps, struct step_entry *step)
+{
+    teamwork_prepare(step);
+    link_step(step);
+    teamwork_join(step, steps->environment->stream.now);
+}
+
 /* Steps may end in any order, so the step may be in the middle of its lists. */
 static void unlink_step(const struct step_entry *step)
 {
@@ -160,6 +168,7 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
     thread_entry_retain(thread);
     step->thread = thread;
     step->is_shared = event->step.scope == STEP_SCOPE_PROCESS;
+    step->teaming = (struct step_teaming){.is_run = event->step.is_run && step->is_shared};
     charge_threads(steps, step);
     step->clock_reading = thread->clock.total;
     step->page_faults_at_begin = event->step.page_faults;
@@ -167,7 +176,7 @@ bool open_steps_begin(struct open_steps *steps, struct thread_entry *thread, con
     step->departures_at_begin = step->context->departures;
     step->sampled_faults = step->passed_faults = 0;
     step->resident_kib_at_begin = (uint32_t)event->step.resident_kib;
-    link_step(step);
+    join_context(steps, step);
     *by = (struct attribution){&thread->view, step->view.kind, step->view.serial};
     return step->view.selected;
 }
@@ -186,6 +195,7 @@ static void leave_context(const struct open_steps *steps, struct step_entry *ste
     if (step->outer)
         step->outer->sampled_faults += step->sampled_faults - step->passed_faults;
     step->passed_faults = step->sampled_faults;
+    teamwork_leave(step, steps->environment->stream.now);
     unlink_step(step);
     step_contexts_drop_if_empty(steps->contexts, step->context);
     step->context = NULL;
@@ -219,7 +229,7 @@ bool open_steps_resume(struct open_steps *steps, struct thread_entry *thread, co
     step->clock_reading = thread->clock.total;
     /* No count of departures is this high, so the thread's count of faults is not taken for the step's. */
     step->departures_at_begin = UINT64_MAX;
-    link_step(step);
+    join_context(steps, step);
     NOTIFY_IF(steps->environment, step->view.selected, step_resumed, &step->view, &thread->view,
               step->suspended_at);
     *by = (struct attribution){&thread->view, step->view.kind, step->view.serial};
@@ -250,6 +260,7 @@ static void end_step(struct open_steps *steps, struct step_entry *step, enum ste
     if (step->context) {
         charge_threads(steps, step);
         step_contexts_add_time(step, view->end);
+        teamwork_settle(step, view->end);
     } else {
         /* That a coroutine was dropped may show only much later, so it ends where it last ran. */
         view->end = ending == STEP_ABNORMAL ? step->suspended_at : view->end;

@@ -1,5 +1,7 @@
 #include "track/task_lifecycle.h"
 
+#include "track/teamwork.h"
+
 /* Exits */
 
 void task_lifecycle_exit_thread(const struct task_lifecycle *lifecycle, struct thread_entry *thread)
@@ -8,6 +10,7 @@ void task_lifecycle_exit_thread(const struct task_lifecycle *lifecycle, struct t
         return;
     thread_states_end_span(lifecycle->states, thread);
     open_steps_end_own(lifecycle->steps, thread, STEP_ABNORMAL);
+    teamwork_set_busy(thread, false, lifecycle->environment->stream.now);
     live_heap_on_thread_exit(lifecycle->heap, thread);
     task_table_retire_thread(lifecycle->tasks, thread);
     NOTIFY(lifecycle->environment, thread_changed, &thread->view);

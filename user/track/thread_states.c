@@ -1,6 +1,7 @@
 #include "track/thread_states.h"
 
 #include "base/clock.h"
+#include "track/teamwork.h"
 
 static uint64_t now_of(const struct thread_states *states)
 {
@@ -16,6 +17,7 @@ void thread_states_start(const struct thread_states *states, struct thread_entry
 {
     thread->clock.span.state = THREAD_RUNNING;
     thread->clock.span.begin = thread->clock.charged_until = now_of(states);
+    teamwork_set_busy(thread, true, now_of(states));
 }
 
 void thread_states_set_first_state(const struct thread_states *states, struct thread_entry *thread,
@@ -23,6 +25,7 @@ void thread_states_set_first_state(const struct thread_states *states, struct th
 {
     if (sees_every_switch(states) && state <= THREAD_BLOCKED)
         thread->clock.span.state = state;
+    teamwork_set_busy(thread, thread->clock.span.state != THREAD_BLOCKED, now_of(states));
 }
 
 /* It is put down as blocked, since any event of the thread's ends that state. */
@@ -30,6 +33,7 @@ void thread_states_forget(const struct thread_states *states, struct thread_entr
 {
     thread_states_charge_time(states, thread);
     thread->clock.is_unknown = true;
+    teamwork_set_busy(thread, false, now_of(states));
     thread->clock.span = (struct span_fact){.state = THREAD_BLOCKED, .begin = now_of(states)};
 }
 
@@ -60,6 +64,7 @@ void thread_states_charge_time(const struct thread_states *states, struct thread
     clock->charged_until = now;
     enum time_state state = time_state_of(thread);
     times_add_in_state(&clock->total, state, now - from);
+    teamwork_add_time(thread, state, now - from);
     if (!is_work_selected(environment, thread))
         return;
     struct time_fact fact = {&thread->view, now - MAX(from, environment->since), state, clock->span.reason,
@@ -112,6 +117,7 @@ static struct span_fact *enter(const struct thread_states *states, struct thread
     thread->clock.is_unknown = false;
     span->begin = now_of(states);
     span->state = state;
+    teamwork_set_busy(thread, state != THREAD_BLOCKED, now_of(states));
     span->cpu = cpu;
     span->reason = WAIT_OTHER;
     span->stack = span->other_name = span->other_tid = span->other_pid = 0;
@@ -153,6 +159,7 @@ void thread_states_switch_out(const struct thread_states *states, struct thread_
 {
     expect_state(states, thread, THREAD_RUNNING);
     thread->clock.has_switched = true;
+    teamwork_note_cpu(thread->process, event->sched.cpu);
     if (thread->clock.span.state == THREAD_RUNNING)
         thread->clock.span.cpu = event->sched.cpu;
     /* A wait that was found after it had been drawn must not be reported with its first weight too. */
@@ -193,6 +200,7 @@ void thread_states_switch_in(const struct thread_states *states, struct thread_e
     struct span_fact *span = &thread->clock.span;
     expect_state(states, thread, THREAD_RUNNABLE);
     thread->clock.has_switched = true;
+    teamwork_note_cpu(thread->process, event->sched.cpu);
     if (span->state == THREAD_RUNNABLE) {
         /* Whoever preempted the thread is to blame for its wait; failing that, whoever made way for it. */
         if (!span->other_name) {

@@ -10,6 +10,7 @@
 #include "event/event.h"
 #include "track/coverage.h"
 #include "track/filter.h"
+#include "track/teamwork_sums.h"
 #include "track/times.h"
 
 struct event_stream {
@@ -97,6 +98,7 @@ struct tracked_step {
     bool has_sampled_faults; /* then, or if other contexts ran on its thread, `page_faults` is an estimate */
     bool is_unopened;        /* it ends as STEP_CUT, but has finished, and its kind counts it as `unopened` */
     struct times times;
+    struct teamwork team;
     uint64_t page_faults;
     int64_t resident_growth_kib;
 };

@@ -1,6 +1,7 @@
 #include "report/json/steps.h"
 
 #include "figures/metrics.h"
+#include "figures/teamwork.h"
 #include "report/json/values.h"
 #include "summary/slow.h"
 
@@ -47,6 +48,42 @@ static json_object *clue_object(const struct results *results, enum clue_type ty
     return object;
 }
 
+static void add_teamwork_of_step(json_object *object, const struct results *results, const struct step *step)
+{
+    const struct teamwork *team = &step->team;
+    bool has_states = coverage_of_step(results, SIGNAL_SCHED, step).is_measured;
+    bool has_workers = has_states && team->has_workers;
+    JSON_ADD(object, "self_ns", JSON_COUNT(team->self));
+    JSON_ADD(object, "worker_cpu_ns", JSON_IF(has_workers, JSON_COUNT(team->workers.on_cpu)));
+    JSON_ADD(object, "worker_runnable_ns", JSON_IF(has_workers, JSON_COUNT(team->workers.runnable)));
+    JSON_ADD(object, "shared_worker_cpu_ns",
+             JSON_IF(has_workers, JSON_COUNT(effort_subtract(team->at_most, team->workers).on_cpu)));
+    JSON_ADD(object, "busy_threads",
+             JSON_IF(has_states && team->span, json_decimal((double)team->busy / (double)team->span)));
+    JSON_ADD(object, "cpus", JSON_IF(has_states && team->cpus, JSON_COUNT(team->cpus)));
+    JSON_ADD(
+        object, "spinning_samples",
+        JSON_IF(results->knows_spinning, JSON_COUNT(step->evidence ? step->evidence->spinning_samples : 0)));
+}
+
+static void add_teamwork_of_kind(json_object *object, const struct results *results,
+                                 const struct step_kind *kind, struct figure total_self)
+{
+    struct teamwork_figures team = teamwork_of_kind(results, kind, total_self);
+    AUTO_FREE char *causes = kind->index ? teamwork_causes(results, kind) : NULL;
+    json_add_figure(object, "self_ns", team.self);
+    JSON_ADD(object, "self_is_least", JSON_FLAG(kind->team.self_is_least));
+    JSON_ADD(object, "self_percent", json_decimal(team.self_share.value));
+    json_add_figure(object, "worker_cpu_ns", team.worker_cpu);
+    json_add_figure(object, "worker_runnable_ns", team.worker_runnable);
+    json_add_figure(object, "shared_worker_cpu_ns", team.shared_worker_cpu);
+    JSON_ADD(object, "busy_threads", json_decimal(team.busy_threads.value));
+    JSON_ADD(object, "cpus",
+             JSON_IF(figure_is_known(team.busy_threads) && kind->team.cpus, JSON_COUNT(kind->team.cpus)));
+    json_add_figure(object, "spinning_ns", team.spinning);
+    JSON_ADD(object, "causes", JSON_IF(causes, json_text(causes)));
+}
+
 static json_object *slow_step_object(const struct results *results, const struct step *step)
 {
     json_object *object = json_object_new_object();
@@ -64,6 +101,7 @@ static json_object *slow_step_object(const struct results *results, const struct
     JSON_ADD(object, "throttled_ns",
              JSON_IF(sched.is_measured, JSON_COUNT(step->evidence ? step->evidence->throttled : 0)));
     JSON_ADD(object, "page_faults", JSON_IF(step->has_counters, JSON_COUNT(step->page_faults)));
+    add_teamwork_of_step(object, results, step);
     for (int type = 0; type < CLUE_TYPE_COUNT; type++) {
         json_object *clues = json_object_new_array();
         for (size_t i = 0; step->evidence && i < CLUES_PER_TYPE && step->evidence->clues[type][i].amount; i++)
@@ -73,7 +111,8 @@ static json_object *slow_step_object(const struct results *results, const struct
     return object;
 }
 
-static json_object *kind_object(const struct results *results, const struct step_kind *kind)
+static json_object *kind_object(const struct results *results, const struct step_kind *kind,
+                                struct figure total_self)
 {
     json_object *object = json_object_new_object();
     JSON_ADD(object, "kind", json_text(kind->name));
@@ -88,6 +127,7 @@ static json_object *kind_object(const struct results *results, const struct step
     json_add_figure(object, "unopened", figure_of(steps, (double)kind->unopened));
     json_add_figure(object, "slow", figure_of(steps, (double)slow.count));
     JSON_ADD(object, "slow_threshold_ns", JSON_IF(kind->count, JSON_COUNT(slow.threshold)));
+    add_teamwork_of_kind(object, results, kind, total_self);
     json_add_partial(object, steps);
     json_add_partial(object, coverage_of_kind(results, SIGNAL_SCHED, kind));
     json_add_partial(object, coverage_of_kind(results, SIGNAL_HEAP, kind));
@@ -124,9 +164,10 @@ static void put_open_steps(struct json_stream *stream, const struct results *res
 static void put_steps(struct json_stream *stream, const struct results *results)
 {
     kind_list kinds = kinds_by_wall(results);
+    struct figure total_self = teamwork_total_self(results);
     json_stream_open(stream, "steps", '[');
     vector_for_each(kind, &kinds)
-        json_stream_put(stream, NULL, kind_object(results, *kind));
+        json_stream_put(stream, NULL, kind_object(results, *kind, total_self));
     json_stream_close(stream, ']');
     json_stream_open(stream, "slow_steps", '[');
     vector_for_each(kind, &kinds) {

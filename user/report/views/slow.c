@@ -6,6 +6,7 @@
 #include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
+#include "report/views/teamwork.h"
 #include "summary/slow.h"
 
 typedef VECTOR(const struct step *) step_list;
@@ -69,7 +70,18 @@ static const char *reason_text(struct page *page, const struct step *step)
         if (step->evidence && step->evidence->throttled > step->times.runnable / 2)
             return page_format(page, "its cgroup was throttled for %s", DURATION(step->evidence->throttled));
         clue = first_clue(step, CLUE_RIVAL);
-        return clue ? rival_text(page, clue) : "waited for a CPU";
+        return teamwork_view_crowded(page, step, clue ? rival_text(page, clue) : "waited for a CPU");
+    case CAUSE_WORKERS:
+        return teamwork_view_crowded(
+            page, step,
+            cpu ? page_format(page, "they ran %s", site_cpu_label(page, cpu->stack, SIZE_MAX))
+                : "waited for its workers");
+    case CAUSE_SPINNING:
+        return teamwork_view_crowded(
+            page, step,
+            page_format(page, "%s of %s samples; hottest is %s", COUNT(step->evidence->spinning_samples),
+                        COUNT(step->evidence->samples),
+                        site_cpu_label(page, step->evidence->clues[CLUE_CPU][0].stack, SIZE_MAX)));
     case CAUSE_BLOCKED:
         clue = first_clue(step, CLUE_WAIT);
         return clue ? wait_text(page, clue, SIZE_MAX) : "blocked";
@@ -216,6 +228,7 @@ static void print_step(struct page *page, const struct step *step)
                   step->has_counters ? COUNT(step->page_faults) : "-",
                   ESTIMATE(figure_heap_bytes(coverage_of_step(page->results, SIGNAL_HEAP, step),
                                              (double)step->allocated_bytes)));
+    teamwork_view_print_step(page, step);
     if (step->evidence)
         print_evidence(page, step);
 }
@@ -252,6 +265,7 @@ static void print_kind(struct page *page, const struct step_kind *kind)
                  DURATION(distribution_percentile(durations, 90)),
                  DURATION(distribution_percentile(durations, 99)), DURATION(durations->max),
                  label_part(page, coverage_of_kind(page->results, SIGNAL_STEPS, kind)));
+    teamwork_view_print_kind(page, kind);
     if (!slow_view_print_causes(page, kind, false))
         page_line(page, "None stands out by taking %s or more. The slowest:", DURATION(slow.threshold));
     uint64_t least = slow.count ? slow.threshold : durations->max - durations->max / 2;

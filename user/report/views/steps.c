@@ -9,6 +9,11 @@
 #include "report/text/sites.h"
 #include "report/view.h"
 #include "report/views/slow.h"
+#include "report/views/teamwork.h"
+
+enum {
+    CAUSES_SHOWN = 2
+};
 
 static const char *percentile_cell(struct page *page, const struct step_kind *kind, double percent)
 {
@@ -83,6 +88,7 @@ void steps_view_print_table(struct page *page, size_t most)
     grid_close(grid);
     vector_free(&kinds);
     page_print_footnotes(page);
+    teamwork_view_print_causes(page, MIN(most, (size_t)CAUSES_SHOWN));
     print_caveats(page);
 }
 
@@ -133,6 +139,7 @@ static void print_kind(struct page *page, const struct step_kind *kind)
               percentile_cell(page, kind, 99), percentile_cell(page, kind, 100));
     if (coverage_of_kind(page->results, SIGNAL_SCHED, kind).is_measured)
         page_line(page, "  %s", label_times(page, &kind->times));
+    teamwork_view_print_kind(page, kind);
     if (kind->has_counters)
         page_line(page, "  %s%s page fault%s; resident %s", kind->has_sampled_faults ? "~" : "",
                   COUNT(kind->page_faults), PLURAL(kind->page_faults),
@@ -189,6 +196,7 @@ static void print_view(struct page *page)
     steps_view_print_table(page, SIZE_MAX);
     slow_view_print_open(page, page->top);
     kind_list kinds = kinds_by_wall(page->results);
+    teamwork_view_print_table(page);
     if (kinds.count > 2)
         print_totals(page, &kinds);
     print_plans(page);
