@@ -1,5 +1,6 @@
 /* Each traced thread's waits: leaving the CPU, being woken, and getting the CPU back. */
 #include "hold.bpf.h"
+#include "runtime.bpf.h"
 #include "unwind.bpf.h"
 #include "wait_sampling.bpf.h"
 #include "waker.bpf.h"
@@ -173,6 +174,27 @@ static __always_inline bool wants_stack(const struct traced *traced, struct task
            has_user_stack(task);
 }
 
+/* The address of the interpreter's lock that the current task waits for, or 0. */
+static __always_inline __u64 awaited_lock(const struct traced *traced, struct task_struct *task)
+{
+    const struct user_registers *regs = task_registers(task);
+    return current_syscall(regs) == SYS_futex && has_user_stack(task)
+               ? runtimes_find_lock(traced->thread->slot, first_syscall_argument(regs))
+               : 0;
+}
+
+static __always_inline void describe_lock(struct sched_record *record, const struct traced *traced,
+                                          __u64 lock)
+{
+    struct walk *walk = array_at(&cpu_walks, WALK_OF_SCHED);
+    record->syscall = SYSCALL_GIL;
+    record->holder_stack = record->holder_tid = 0;
+    if (!walk || traced->process->inherited.flags & PROCESS_NO_WAIT_STACKS)
+        return;
+    record->holder_tid = unwind_lock_holder(walk, lock, traced->thread->tid, traced->thread->slot);
+    record->holder_stack = walk->stack.reference;
+}
+
 /* Chooses the weight of a wait in which the thread blocks, and has it watched if it may not be drawn. */
 static __always_inline __u32 weigh_and_watch(const struct traced *traced, struct task_struct *task,
                                              __u32 state)
@@ -186,7 +208,7 @@ static __always_inline __u32 weigh_and_watch(const struct traced *traced, struct
     bool has_stopped = is_stopped(task, state);
     watched->patience_us = patience_us;
     watched->flags = flags_of_wait(task, has_stopped);
-    watched->syscall = current_syscall(regs);
+    watched->syscall = awaited_lock(traced, task) ? SYSCALL_GIL : current_syscall(regs);
     watched->sp = wants_stack(traced, task, has_stopped) ? regs->sp : 0;
     watched->ip = REGS_IP(regs);
     watched->fp = REGS_FP(regs);
@@ -233,6 +255,9 @@ static __always_inline void switch_out(const struct traced *traced, struct task_
     record->stack_end = stack_end_on_this_cpu(WALK_OF_SCHED);
     if (state != TASK_RUNNING)
         describe_wait(record, task, has_stopped);
+    __u64 lock = state != TASK_RUNNING && !has_stopped ? awaited_lock(traced, task) : 0;
+    if (lock)
+        describe_lock(record, traced, lock);
     record_submit(traced, RING_SCHED, record);
     wait_cost_end(traced, began, hook_ns(traced));
 }

@@ -409,6 +409,17 @@ static __always_inline void send_once(struct walk *walk, struct globals *globals
     }
 }
 
+static __always_inline void begin_stack(struct walk *walk, const struct process_state *process, __u32 tid,
+                                        __u32 slot)
+{
+    __u64 image = process->inherited.image;
+    walk->hash = mix(mix(process->serial) + image) + process->hooks.stack_salt;
+    walk->stack.image = image;
+    walk->stack.record = (struct record){.tid = tid, .slot = slot, .type = RECORD_STACK};
+    walk->stack.depth = walk->stack.interpreted_depth = walk->stack.lacks_interpreted = 0;
+    walk->stack.code_salt = mix(process->serial);
+}
+
 __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 slot)
 {
     if (!walk)
@@ -422,23 +433,36 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     const struct user_registers *regs = task_registers(task);
-    __u64 image = process->inherited.image;
 
     walk_begin(walk, task, layout_of(process), start);
     walk->is_for_sending = true;
     walk->end = 0;
-    walk->hash = mix(mix(process->serial) + image) + process->hooks.stack_salt;
-    walk->stack.image = image;
-    walk->stack.record = (struct record){.tid = tid, .slot = slot, .type = RECORD_STACK};
+    begin_stack(walk, process, tid, slot);
 
     struct walk *argument = walk;
     bpf_loop(STACK_MAX_DEPTH / STEPS_PER_ROUND + 1, take_steps, &argument, 0);
     walk->end = walk->end ?: walk->sp | (walk->status == WALK_WHOLE ? STACK_END_IS_WHOLE : 0);
-    walk->stack.interpreted_depth = walk->stack.lacks_interpreted = 0;
-    walk->stack.code_salt = mix(process->serial);
     runtimes_on_stack(walk, slot);
     if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, globals, regs, start))
         send_once(walk, globals);
     walk->given_reference = 0;
     return 0;
+}
+
+__noinline __u32 unwind_lock_holder(struct walk *walk, __u64 lock, __u32 tid, __u32 slot)
+{
+    if (!walk)
+        return 0;
+    walk->stack.reference = 0;
+    struct globals *globals = array_at(&global_state, 0);
+    if (!globals)
+        return 0;
+    const struct process_state *process = array_at(&processes, slot);
+    if (!process)
+        return 0;
+    begin_stack(walk, process, tid, slot);
+    __u32 holder = runtimes_find_holder(walk, slot, lock);
+    if (holder && walk->stack.interpreted_depth)
+        send_once(walk, globals);
+    return holder;
 }

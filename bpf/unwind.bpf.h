@@ -46,6 +46,10 @@ enum walk_start {
 /* Unwinds the current thread, sends the stack if it is new, and leaves its reference in walk->stack. */
 int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 slot);
 
+/* The same for the thread that holds an interpreter's lock, but without native frames. Returns its id, or 0.
+ */
+__u32 unwind_lock_holder(struct walk *walk, __u64 lock, __u32 tid, __u32 slot);
+
 static __always_inline __u64 stack_of_current(const struct traced *traced, struct walk *walk,
                                               enum walk_start start)
 {

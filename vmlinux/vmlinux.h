@@ -319,7 +319,12 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
+struct list_head {
+    struct list_head *next;
+};
+
 struct signal_struct {
+    struct list_head thread_head;
     int nr_threads;
     unsigned int flags;
     struct task_struct *group_exec_task;
@@ -383,6 +388,7 @@ struct task_struct {
     struct restart_block restart_block;
     struct task_struct *group_leader, *real_parent;
     struct signal_struct *signal;
+    struct list_head thread_node;
     struct pid *thread_pid;
     struct mm_struct *mm;
     struct files_struct *files;

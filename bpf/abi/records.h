@@ -207,6 +207,9 @@ enum sched_flags {
     SCHED_BY_TIMEOUT = 1 << 7,   /* WAKE */
 };
 
+/* It stands for a futex call that waits for an interpreter's global lock. */
+#define SYSCALL_GIL (-2)
+
 struct sched_record {
     struct record record;
     __u64 stack;
@@ -217,13 +220,17 @@ struct sched_record {
     };
     __u32 other_tid;
     __u16 cpu;
-    __s16 syscall;   /* -1 outside one */
-    __u32 file_mode; /* of its first argument, if that is an open descriptor */
+    __s16 syscall; /* -1 outside one, or SYSCALL_GIL */
+    union {
+        __u32 file_mode;  /* of its first argument, if that is an open descriptor */
+        __u32 holder_tid; /* SYSCALL_GIL: 0 if that is not known */
+    };
     __u32 other_pid;
     char other_name[TASK_NAME_SIZE];
     /* SWITCH_OUT; see wait_sampling.h. */
     __u32 weight;
-    __u32 waited_us; /* 0 unless user space found the wait, this long after it began */
+    __u32 waited_us;    /* 0 unless user space found the wait, this long after it began */
+    __u64 holder_stack; /* SYSCALL_GIL: or 0 */
 };
 
 /* SAMPLE, whose flags are its enum cpu_mode, and FAULT. */
@@ -324,4 +331,4 @@ _Static_assert(MAX_DOMAINS << RECORD_DOMAIN_SHIFT <= 256, "the flags of a record
 _Static_assert(sizeof(struct record) == 16, "record");
 _Static_assert(sizeof(struct task_record) == 64, "task_record");
 _Static_assert(sizeof(struct report_record) == 112, "report_record");
-_Static_assert(sizeof(struct sched_record) == 80, "sched_record");
+_Static_assert(sizeof(struct sched_record) == 88, "sched_record");

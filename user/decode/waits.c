@@ -30,6 +30,8 @@ static enum wait_reason reason_of(const struct sched_record *record)
     switch (record->syscall) {
     case -1:
         return WAIT_PAGE_FAULT;
+    case SYSCALL_GIL:
+        return WAIT_GIL;
     case SYS_futex:
     case SYS_futex_wait:
     case SYS_futex_waitv:
@@ -138,6 +140,9 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
     uint8_t left_out = SLEEPER_NOT_DRAWN | (has_begun_step ? 0 : SLEEPER_ALREADY_SENT);
     if (type == EVENT_SWITCH_OUT && record->record.flags & left_out)
         return;
+    bool has_holder = is_blocked && record->syscall == SYSCALL_GIL && record->holder_tid;
+    stack_id holder_stack =
+        has_holder && record->holder_stack ? process_stack(process, record->holder_stack) : 0;
     __auto_type sched = &process_emit(process, &record->record, type)->sched;
     sched->cpu = record->cpu;
     sched->stack = record->record.flags & SCHED_STOPPED ? 0 : stack;
@@ -156,6 +161,8 @@ void waits_on_record(const struct decoded_process *process, const struct sched_r
         sched->state = is_blocked ? THREAD_BLOCKED : THREAD_RUNNABLE;
         sched->weight = record->weight == process->decoding->info->sched_period ? 0 : record->weight;
         sched->waited_us = record->waited_us;
+        sched->holder_tid = has_holder ? record->holder_tid : 0;
+        sched->holder_stack = holder_stack;
     }
     if (is_blocked)
         sched->reason = (uint8_t)reason_of(record);

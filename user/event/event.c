@@ -20,12 +20,19 @@ const char *const heap_mode_names[] = {
 };
 
 const char *const wait_reason_names[] = {
-    [WAIT_OTHER] = "other",     [WAIT_FUTEX] = "futex",
-    [WAIT_DISK] = "disk",       [WAIT_NETWORK] = "network",
-    [WAIT_SLEEP] = "sleep",     [WAIT_PIPE] = "pipe",
-    [WAIT_POLL] = "poll",       [WAIT_CHILD] = "child",
-    [WAIT_STOPPED] = "stopped", [WAIT_PAGE_FAULT] = "page fault",
-    [WAIT_LOCK] = "lock",       NULL,
+    [WAIT_OTHER] = "other",
+    [WAIT_FUTEX] = "futex",
+    [WAIT_DISK] = "disk",
+    [WAIT_NETWORK] = "network",
+    [WAIT_SLEEP] = "sleep",
+    [WAIT_PIPE] = "pipe",
+    [WAIT_POLL] = "poll",
+    [WAIT_CHILD] = "child",
+    [WAIT_STOPPED] = "stopped",
+    [WAIT_PAGE_FAULT] = "page fault",
+    [WAIT_LOCK] = "lock",
+    [WAIT_GIL] = "GIL",
+    NULL,
 };
 
 const char *const wake_cause_names[] = {

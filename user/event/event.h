@@ -76,6 +76,7 @@ enum wait_reason {
     WAIT_STOPPED = 8, /* by a signal, a debugger, a freezer, or heapstep's own hold */
     WAIT_PAGE_FAULT = 9,
     WAIT_LOCK = 10, /* a file lock, or a System V semaphore */
+    WAIT_GIL = 11,  /* an interpreter's global lock */
 };
 
 /* What ended a wait. An interrupt borrows whichever task is on its CPU, and that task is not to blame. */

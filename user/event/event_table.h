@@ -216,6 +216,9 @@ PAYLOAD(struct {
     stack_id stack;       /* where it blocked */
     uint32_t weight;      /* the waits that this one stands for; 0 if trace_info.sched_period tells that */
     uint32_t waited_us;   /* unless 0, it blocked this long ago, and this replaces any event from then */
+    /* WAIT_GIL: who held it as the wait began, and its interpreter's frames then. Each is 0 if not known. */
+    uint32_t holder_tid;
+    stack_id holder_stack;
     uint8_t state;        /* enum thread_state */
     uint8_t reason;       /* enum wait_reason */
     bool throttled;       /* its cgroup ran out of CPU quota while it was runnable */
@@ -227,6 +230,7 @@ PAYLOAD(struct {
 
 FORMULA(has_other_tid, event->sched.other_tid != 0)
 FORMULA(has_other_pid, event->sched.other_pid != 0)
+FORMULA(has_holder, event->sched.holder_tid != 0)
 FORMULA(is_blocked, event->sched.state == THREAD_BLOCKED)
 
 /* The other task is the one that got the CPU. */
@@ -240,6 +244,8 @@ EVENT(EVENT_SWITCH_OUT, 8, "switch_out", EVENTS_SCHED,
       FLAG(9, sched.other_is_traced, "other_traced"),
       NUMBER(11, sched.weight, NO_KEY),
       NUMBER(12, sched.waited_us, NO_KEY),
+      NUMBER(14, sched.holder_tid, "holder_tid", IF(has_holder)),
+      STACK(15, sched.holder_stack, "holder_stack", IF(has_holder)),
       STACK(4, sched.stack, "stack", IF(is_blocked)))
 
 /* The other task is the waker. A wake-up that reaches a thread before it has gone to sleep means nothing. */

@@ -5,7 +5,7 @@
 #include "event/event.h"
 
 enum {
-    WAIT_REASON_COUNT = WAIT_LOCK + 1
+    WAIT_REASON_COUNT = WAIT_GIL + 1
 };
 
 /* Unless every scheduler event was traced, only the sum, which is the wall time, has a meaning. */

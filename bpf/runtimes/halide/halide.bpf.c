@@ -356,3 +356,13 @@ __noinline int halide_on_stack(struct walk *walk, __u32 slot)
 {
     return 0;
 }
+
+__noinline __u64 halide_find_lock(__u32 slot, __u64 futex)
+{
+    return 0;
+}
+
+__noinline __u32 halide_find_holder(struct walk *walk, __u32 slot, __u64 lock)
+{
+    return 0;
+}

@@ -1,27 +1,6 @@
 /* Adds a thread's Python frames to its stack. Everything is read from outside, so nothing can go wrong in it.
  */
-#include "runtime.bpf.h"
-
-#include "runtimes/python/frames.h"
-
-struct python_memory {
-    __u8 bytes[PYTHON_LOAD_ROOM];
-};
-
-PYTHON_INLINE const __u8 *python_load(struct python_memory *memory, __u64 address, __u8 size)
-{
-    return bpf_probe_read_user(memory->bytes, size, (void *)address) == 0 ? memory->bytes : 0;
-}
-
-/* It lies in the room that the unwinder leaves for an interpreter. */
-struct python_walk {
-    struct python_layout layout;
-    struct python_search search;
-    struct python_frame frame;
-    struct python_memory memory;
-};
-
-_Static_assert(sizeof(struct python_walk) <= INTERPRETER_ROOM, "python_walk");
+#include "runtimes/python/python.bpf.h"
 
 enum {
     KNOWN_THREADS = 1 << 12
@@ -29,11 +8,6 @@ enum {
 
 /* The state that each thread had last, by its id. It is checked at each use, so any entry may be wrong. */
 SHARED_ARRAY(python_threads, __u64, KNOWN_THREADS);
-
-static __always_inline struct python_walk *python_of(struct walk *walk)
-{
-    return (struct python_walk *)walk->interpreter_room;
-}
 
 __noinline int python_search_step(struct walk *walk)
 {
@@ -154,33 +128,17 @@ __noinline int python_step(struct walk *walk)
     return !frame->previous;
 }
 
-static long take_steps(__u32 round, struct walk **walk)
-{
-    return python_step(*walk) != 0;
-}
-
 __noinline int python_on_stack(struct walk *walk, __u32 slot)
 {
     if (!walk)
         return 0;
-    const struct process_state *process = array_at(&processes, slot);
-    if (!process)
-        return 0;
-    const struct python_layout *layout = (const void *)&process->inherited.runtimes[BPF_RUNTIME_python];
-    if (!layout->minor)
+    const struct python_layout *layout = python_layout_of(slot);
+    if (!layout)
         return 0;
     struct python_walk *python = python_of(walk);
     python->layout = *layout;
     python->search.frame = find_own_frame(walk);
-    if (!python->search.frame)
-        return 0;
-    walk->stack.interpreter = python->layout.loop;
-    struct walk *argument = walk;
-    /* Each frame may have a shim. */
-    bpf_loop(2 * INTERPRETED_MAX_DEPTH + 1, take_steps, &argument, 0);
-    if (python->search.frame)
-        walk->status = walk->status == WALK_WHOLE ? WALK_SHORT : walk->status;
-    walk->stack.lacks_interpreted = python->search.frame != 0;
+    python_add_frames(walk);
     return 0;
 }
 

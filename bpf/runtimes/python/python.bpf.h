@@ -1,0 +1,62 @@
+/* What the BPF files of this folder share. */
+#pragma once
+
+#include "runtime.bpf.h"
+
+#include "runtimes/python/frames.h"
+
+struct python_memory {
+    __u8 bytes[PYTHON_LOAD_ROOM];
+};
+
+PYTHON_INLINE const __u8 *python_load(struct python_memory *memory, __u64 address, __u8 size)
+{
+    return bpf_probe_read_user(memory->bytes, size, (void *)address) == 0 ? memory->bytes : 0;
+}
+
+/* It lies in the room that the unwinder leaves for an interpreter. */
+struct python_walk {
+    struct python_layout layout;
+    struct python_search search;
+    struct python_frame frame;
+    struct python_memory memory;
+};
+
+_Static_assert(sizeof(struct python_walk) <= INTERPRETER_ROOM, "python_walk");
+
+static __always_inline struct python_walk *python_of(struct walk *walk)
+{
+    return (struct python_walk *)walk->interpreter_room;
+}
+
+/* NULL if the process has no CPython that we know. */
+static __always_inline const struct python_layout *python_layout_of(__u32 slot)
+{
+    const struct process_state *process = array_at(&processes, slot);
+    if (!process)
+        return 0;
+    const struct python_layout *layout = (const void *)&process->inherited.runtimes[BPF_RUNTIME_python];
+    return layout->minor ? layout : 0;
+}
+
+int python_step(struct walk *walk);
+
+static long take_steps(__u32 round, struct walk **walk)
+{
+    return python_step(*walk) != 0;
+}
+
+/* Adds the frame at the python_walk's `search.frame`, if there is one, and all its callers. */
+static __always_inline void python_add_frames(struct walk *walk)
+{
+    struct python_walk *python = python_of(walk);
+    if (!python->search.frame)
+        return;
+    walk->stack.interpreter = python->layout.loop;
+    struct walk *argument = walk;
+    /* Each frame may have a shim. */
+    bpf_loop(2 * INTERPRETED_MAX_DEPTH + 1, take_steps, &argument, 0);
+    if (python->search.frame)
+        walk->status = walk->status == WALK_WHOLE ? WALK_SHORT : walk->status;
+    walk->stack.lacks_interpreted = python->search.frame != 0;
+}
