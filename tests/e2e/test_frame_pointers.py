@@ -41,7 +41,17 @@ def test_that_needs_no_symbols():
 def test_what_the_instructions_show_agrees_with_the_compilers_rules(tmp_path, compiler):
     """The same code with and without frame pointers lies side by side, with and without symbols."""
     for name, flag in (("text", "-fno-omit-frame-pointer"), ("table", "-fomit-frame-pointer")):
-        tool(compiler, "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT}/user", flag, "-c", ROOT / f"user/base/{name}.c")
+        tool(
+            compiler,
+            "-O2",
+            "-fstack-protector-all",
+            "-fPIC",
+            "-D_GNU_SOURCE",
+            f"-I{ROOT}/user",
+            flag,
+            "-c",
+            ROOT / f"user/base/{name}.c",
+        )
     for flags in ([], ["-s", "-Wl,--version-script=hidden"]):
         (tmp_path / "hidden").write_text("{ local: *; };")
         library = tmp_path / "lib.so"

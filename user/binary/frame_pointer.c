@@ -75,13 +75,17 @@ struct flow_result {
     bool has_switch;      /* an indirect jump inside a frame, which may lead to what is not reached */
 };
 
-static struct flow_result follow_from_entry(const struct code *code, uint64_t address)
+/*
+ * Without bounds it takes the first way to the address, and keeps to the first frame. The rest would mostly
+ * be other functions, and this runs while the rings wait to be read.
+ */
+static struct flow_result follow_from_entry(const struct code *code, uint64_t address, bool is_bounded)
 {
     struct flow_result result = {PHASE_UNREACHED};
     AUTO_FREE uint8_t *phases = xcalloc(code->end - code->start + 1, 1);
     visits pending = {0};
     vector_push(&pending, (struct visit){code->start, PHASE_OUTSIDE});
-    while (pending.count) {
+    while (pending.count && (is_bounded || !result.instruction)) {
         struct visit visit = pending.items[--pending.count];
         struct instruction instruction;
         if (visit.address - code->start >= code->end - code->start)
@@ -97,38 +101,52 @@ static struct flow_result follow_from_entry(const struct code *code, uint64_t ad
             result.instruction = visit.address;
         }
         result.has_switch |= instruction.flow == FLOW_INDIRECT_JUMP && *known == PHASE_LINKED;
-        add_successors(&pending, &instruction, phase_after(&instruction, *known));
+        enum phase next = phase_after(&instruction, *known);
+        if (is_bounded || next == PHASE_PUSHED || next == PHASE_LINKED)
+            add_successors(&pending, &instruction, next);
     }
     vector_free(&pending);
     return result;
 }
 
-/* What the ways out of a function are like, if it is in a frame at the first instruction. */
-struct ways_out {
-    bool some_fit, some_do_not;
+/*
+ * What the ways out of a function are like, if it is in a frame at the first instruction. Later values
+ * outweigh earlier ones. One that fits is proof, while one that does not may only have run past a call that
+ * never returns.
+ */
+enum way_out {
+    WAY_OUT_NONE,
+    WAY_OUT_BY_JUMP, /* a switch, a cold part, or the tail call of a function without a frame */
+    WAY_OUT_DOES_NOT_FIT,
+    WAY_OUT_FITS
 };
 
-static struct ways_out follow_to_exits(const struct code *code, uint64_t start)
+static enum way_out follow_to_exit(const struct code *code, uint64_t start)
 {
-    struct ways_out ways = {0};
+    enum way_out way = WAY_OUT_NONE;
     AUTO_FREE bool *seen = xcalloc(code->end - code->start + 1, sizeof(*seen));
     visits pending = {0};
     vector_push(&pending, (struct visit){start, PHASE_LINKED});
-    for (size_t next = 0; next < MIN(pending.count, (size_t)MAX_STEPS_AHEAD) && !ways.some_do_not; next++) {
+    for (size_t next = 0; next < MIN(pending.count, (size_t)MAX_STEPS_AHEAD) && way < WAY_OUT_FITS; next++) {
         struct visit visit = pending.items[next];
         struct instruction instruction;
         if (!code_decode(code, visit.address, &instruction) || seen[visit.address - code->start])
             continue;
         seen[visit.address - code->start] = true;
         enum phase phase = phase_after(&instruction, visit.phase);
-        bool is_over = phase == PHASE_OUTSIDE && instruction.flow != FLOW_NEXT;
-        ways.some_fit |= is_over;
-        ways.some_do_not |= phase == PHASE_CONFUSED || (instruction.flow == FLOW_RETURN && !is_over);
-        if (!is_over)
+        if (phase == PHASE_OUTSIDE && instruction.flow != FLOW_NEXT)
+            way = WAY_OUT_FITS;
+        else if (phase == PHASE_CONFUSED || instruction.flow == FLOW_RETURN)
+            way = WAY_OUT_DOES_NOT_FIT;
+        else if (instruction.flow == FLOW_INDIRECT_JUMP ||
+                 (instruction.flow == FLOW_JUMP &&
+                  instruction.target - code->start >= code->end - code->start))
+            way = MAX(way, WAY_OUT_BY_JUMP);
+        if (phase != PHASE_CONFUSED)
             add_successors(&pending, &instruction, phase);
     }
     vector_free(&pending);
-    return ways;
+    return way;
 }
 
 /*
@@ -148,28 +166,54 @@ static uint64_t sweep_to(const struct code *code, uint64_t address)
     return 0;
 }
 
+static bool is_prologue(const struct code *code, uint64_t address)
+{
+    const uint8_t *bytes = code->bytes + (address - code->start);
+    /* gcc aligns a stack by pushing a copy of the return address, with "push -8(%REGISTER)", before this. */
+    if (bytes[0] != PUSH_FP_OPCODE || (address - code->start >= 3 && bytes[-3] == 0xff && bytes[-1] == 0xf8))
+        return false;
+    struct instruction instruction;
+    enum phase phase = PHASE_OUTSIDE;
+    for (int i = 0; i < LONGEST_PROLOGUE && phase != PHASE_LINKED; i++) {
+        if (!code_decode(code, address, &instruction) || instruction.flow != FLOW_NEXT)
+            return false;
+        phase = phase_after(&instruction, phase);
+        address = instruction_end(&instruction);
+    }
+    return phase == PHASE_LINKED;
+}
+
+/* The code from the last prologue before the address. It is empty if there is none. */
+static struct code from_last_prologue(const struct code *code, uint64_t address)
+{
+    for (uint64_t start = address; address < code->end && start-- > code->start;)
+        if (is_prologue(code, start))
+            return (struct code){code->architecture, start, code->end, code->bytes + (start - code->start)};
+    return (struct code){code->architecture};
+}
+
 /* Without bounds, a call that never returns seems to go on into the next function. Its exits give that away.
  */
-static enum frame_state state_at(const struct code *code, uint64_t address, bool is_bounded)
+static enum frame_state state_at(const struct code *code, struct flow_result flow, uint64_t address,
+                                 bool is_bounded)
 {
-    struct flow_result flow = follow_from_entry(code, address);
     switch (flow.phase) {
     case PHASE_OUTSIDE:
     case PHASE_PUSHED:
         return FRAME_UNLINKED;
-    case PHASE_LINKED:
-        return is_bounded || !follow_to_exits(code, flow.instruction).some_do_not ? FRAME_LINKED
-                                                                                  : FRAME_UNKNOWN;
+    case PHASE_LINKED: {
+        enum way_out way = is_bounded ? WAY_OUT_FITS : follow_to_exit(code, flow.instruction);
+        return way == WAY_OUT_FITS || way == WAY_OUT_NONE ? FRAME_LINKED : FRAME_UNKNOWN;
+    }
     case PHASE_CONFUSED:
         return FRAME_UNKNOWN;
     case PHASE_UNREACHED:
         break;
     }
     uint64_t instruction = flow.has_switch ? sweep_to(code, address) : 0;
-    struct ways_out ways = instruction ? follow_to_exits(code, instruction) : (struct ways_out){0};
+    enum way_out way = instruction ? follow_to_exit(code, instruction) : WAY_OUT_DOES_NOT_FIT;
     /* The loop of an interpreter or a server may have no way out, so its bounds must do. */
-    bool is_shown = ways.some_fit || (instruction && is_bounded);
-    return is_shown && !ways.some_do_not ? FRAME_LINKED : FRAME_UNKNOWN;
+    return way == WAY_OUT_FITS || (way != WAY_OUT_DOES_NOT_FIT && is_bounded) ? FRAME_LINKED : FRAME_UNKNOWN;
 }
 
 /* Whether it is just about to set the frame pointer, or to return with it as it is. */
@@ -190,25 +234,14 @@ enum frame_state frame_state_in_code(const struct code *function, uint64_t addre
 {
     if (function->architecture != &architecture_x86 || function->end - function->start > MAX_FOLLOWED_BYTES)
         return FRAME_UNKNOWN;
-    enum frame_state state = state_at(function, address, true);
-    return state == FRAME_UNKNOWN && is_at_edge_of_frame(function, address) ? FRAME_UNLINKED : state;
-}
-
-static bool is_prologue(const struct code *code, uint64_t address)
-{
-    const uint8_t *bytes = code->bytes + (address - code->start);
-    /* gcc aligns a stack by pushing a copy of the return address, with "push -8(%REGISTER)", before this. */
-    if (bytes[0] != PUSH_FP_OPCODE || (address - code->start >= 3 && bytes[-3] == 0xff && bytes[-1] == 0xf8))
-        return false;
-    struct instruction instruction;
-    enum phase phase = PHASE_OUTSIDE;
-    for (int i = 0; i < LONGEST_PROLOGUE && phase != PHASE_LINKED; i++) {
-        if (!code_decode(code, address, &instruction) || instruction.flow != FLOW_NEXT)
-            return false;
-        phase = phase_after(&instruction, phase);
-        address = instruction_end(&instruction);
+    struct flow_result flow = follow_from_entry(function, address, true);
+    enum frame_state state = state_at(function, flow, address, true);
+    /* A switch may come before any frame, and only some of its cases then make one. */
+    if (state == FRAME_UNKNOWN && flow.phase == PHASE_UNREACHED) {
+        const struct code rest = from_last_prologue(function, address);
+        state = state_at(&rest, follow_from_entry(&rest, address, false), address, false);
     }
-    return phase == PHASE_LINKED;
+    return state == FRAME_UNKNOWN && is_at_edge_of_frame(function, address) ? FRAME_UNLINKED : state;
 }
 
 enum frame_state frame_state_in_file(struct binary *binary, uint64_t address)
@@ -223,11 +256,6 @@ enum frame_state frame_state_in_file(struct binary *binary, uint64_t address)
     }
     uint64_t first = address - MIN(address - segment->p_vaddr, (uint64_t)SEARCHED_BYTES);
     AUTO_CODE struct code around = code_read(binary, first, address + SEARCHED_BYTES);
-    for (uint64_t start = address; address < around.end && start-- > first;) {
-        if (is_prologue(&around, start)) {
-            const struct code rest = {around.architecture, start, around.end, around.bytes + (start - first)};
-            return state_at(&rest, address, false);
-        }
-    }
-    return FRAME_UNKNOWN;
+    const struct code rest = from_last_prologue(&around, address);
+    return state_at(&rest, follow_from_entry(&rest, address, false), address, false);
 }

@@ -8,6 +8,8 @@
 enum {
     WORD_BYTES = 8,
     HEADER_BYTES = 72,
+    PAGE_BYTES = 4096,
+    MAX_RECORD_BYTES = 256,
     MAX_SEARCHED_BYTES = 64 << 20,
     RELOCATIONS_AT_ONCE = 4096
 };
@@ -55,7 +57,10 @@ static const struct format format_of_go_1_18 = {38, 40, 20, 12, 16}, format_of_g
 
 struct go_table {
     const struct format *format;
-    uint8_t *contents;
+    struct binary *binary;
+    uint64_t address, size;
+    uint8_t *contents; /* has room for all, but only pages that were needed have been read, and take memory */
+    bool *has_page;
     struct bytes parts[PART_COUNT];
     uint64_t text, data_base;
     size_t function_count;
@@ -64,8 +69,10 @@ struct go_table {
 
 void go_table_destroy(struct go_table *table)
 {
-    if (table)
-        free(table->contents);
+    if (!table)
+        return;
+    free(table->contents);
+    free(table->has_page);
     free(table);
 }
 
@@ -73,6 +80,28 @@ static uint32_t number_at(struct bytes bytes, uint64_t offset, size_t size)
 {
     bytes_skip(&bytes, offset);
     return (uint32_t)bytes_take_number(&bytes, size);
+}
+
+/* Those bytes of a part, or as many as it has. */
+static struct bytes fetch(const struct go_table *table, enum part part, uint64_t offset, uint64_t size)
+{
+    struct bytes rest = table->parts[part];
+    bytes_skip(&rest, offset);
+    struct bytes wanted = {rest.start, rest.start + MIN(size, (uint64_t)(rest.end - rest.start))};
+    for (uint64_t page = (uint64_t)(wanted.start - table->contents) / PAGE_BYTES;
+         page * PAGE_BYTES < (uint64_t)(wanted.end - table->contents); page++) {
+        uint64_t at = page * PAGE_BYTES;
+        if (!table->has_page[page])
+            binary_read(table->binary, table->address + at, table->contents + at,
+                        MIN(table->size - at, (uint64_t)PAGE_BYTES));
+        table->has_page[page] = true;
+    }
+    return wanted;
+}
+
+static uint32_t fetch_number(const struct go_table *table, enum part part, uint64_t offset)
+{
+    return number_at(fetch(table, part, offset, sizeof(uint32_t)), 0, sizeof(uint32_t));
 }
 
 /* Leaves the table empty unless `module` is a moduledata. */
@@ -94,7 +123,10 @@ static void load_module(struct binary *binary, const uint64_t *module, struct go
         header.word_bytes != WORD_BYTES || header.function_count >= MIN(last[1] / 8, (uint64_t)MAX_SYMBOLS))
         return;
     table->contents = xcalloc(size + 1, 1); /* so that every string ends */
-    size = binary_read(binary, start, table->contents, size);
+    table->has_page = xcalloc(size / PAGE_BYTES + 1, sizeof(bool));
+    table->binary = binary;
+    table->address = start;
+    table->size = size;
     for (size_t i = 0; i < PART_COUNT; i++) {
         struct bytes part = {table->contents, table->contents + size};
         bytes_skip(&part, slices[3 * i] - start);
@@ -158,25 +190,30 @@ size_t go_function_count(struct binary *binary)
 }
 
 /* NULL unless a string starts there. */
-static const char *string_at(struct bytes strings, uint64_t offset)
+static const char *fetch_string(const struct go_table *table, enum part part, uint64_t offset)
 {
-    bool is_start =
-        offset < (uint64_t)(strings.end - strings.start) && (!offset || !strings.start[offset - 1]);
-    return is_start && strings.start[offset] ? (const char *)strings.start + offset : NULL;
+    if (offset && number_at(fetch(table, part, offset - 1, 1), 0, 1))
+        return NULL;
+    for (size_t size = 64; size <= MAX_SYMBOL_NAME_BYTES; size *= 4) {
+        struct bytes text = fetch(table, part, offset, size);
+        if (memchr(text.start, 0, (size_t)(text.end - text.start)))
+            return *text.start ? (const char *)text.start : NULL;
+    }
+    return NULL;
 }
 
 static uint64_t start_of(const struct go_table *table, size_t index)
 {
-    return table->text + number_at(table->parts[PART_FUNCTIONS], index * 8, 4);
+    return table->text + fetch_number(table, PART_FUNCTIONS, index * 8);
 }
 
 bool go_function_by_index(struct binary *binary, size_t index, struct go_function *function)
 {
     const struct go_table *table = binary->go_table;
-    struct bytes record = table->parts[PART_FUNCTIONS];
-    bytes_skip(&record, number_at(record, index * 8 + 4, 4));
+    struct bytes record =
+        fetch(table, PART_FUNCTIONS, fetch_number(table, PART_FUNCTIONS, index * 8 + 4), MAX_RECORD_BYTES);
     uint32_t flags = number_at(record, table->format->record_bytes - 3, 1);
-    *function = (struct go_function){string_at(table->parts[PART_NAMES], number_at(record, RECORD_NAME, 4)),
+    *function = (struct go_function){fetch_string(table, PART_NAMES, number_at(record, RECORD_NAME, 4)),
                                      start_of(table, index),
                                      start_of(table, index + 1),
                                      flags & FLAG_TOP_FRAME,
@@ -184,7 +221,8 @@ bool go_function_by_index(struct binary *binary, size_t index, struct go_functio
                                      binary,
                                      record};
     /* Go's own linker lists C functions too, but says nothing more of them than their symbols do. */
-    return function->name && function->start < function->end && number_at(record, RECORD_FRAME_SIZES, 4);
+    return function->name && function->end - function->start - 1 < MAX_FUNCTION_BYTES &&
+           number_at(record, RECORD_FRAME_SIZES, 4);
 }
 
 bool go_function_at(struct binary *binary, uint64_t address, struct go_function *function)
@@ -203,10 +241,10 @@ bool go_function_at(struct binary *binary, uint64_t address, struct go_function 
 static struct go_values values_of(const struct go_function *function, uint64_t field)
 {
     const struct go_table *table = function->binary->go_table;
-    struct go_values values = {function->start, function->start, -1, table->parts[PART_VALUES],
-                               table->address_unit};
-    bytes_skip(&values.rest, number_at(function->record, field, 4) ?: UINT64_MAX);
-    return values;
+    /* Their length is not given. Most steps take two bytes, and cover several bytes of code. */
+    struct bytes steps = fetch(table, PART_VALUES, number_at(function->record, field, 4) ?: UINT64_MAX,
+                               2 * (function->end - function->start) + 64);
+    return (struct go_values){function->start, function->start, -1, steps, table->address_unit};
 }
 
 struct go_values go_function_frame_sizes(const struct go_function *function)
@@ -254,7 +292,7 @@ static bool find_inlined_call(const struct go_function *function, uint64_t addre
     struct bytes call = {bytes,
                          bytes + binary_read(function->binary, calls + (uint64_t)index * format->call_bytes,
                                              bytes, format->call_bytes)};
-    const char *name = string_at(table->parts[PART_NAMES], number_at(call, format->call_name, 4));
+    const char *name = fetch_string(table, PART_NAMES, number_at(call, format->call_name, 4));
     uint64_t site = function->start + number_at(call, format->call_address, 4);
     if (call.start == call.end || !name || site >= function->end || site == address)
         return false;
@@ -272,7 +310,7 @@ struct go_place go_function_place(const struct go_function *function, uint64_t a
     if (!find_inlined_call(function, address, &place) || file < 0 || line < 0)
         return place;
     uint64_t index = (uint64_t)number_at(function->record, RECORD_UNIT, 4) + (uint64_t)file;
-    place.file = string_at(table->parts[PART_FILES], number_at(table->parts[PART_UNITS], index * 4, 4));
+    place.file = fetch_string(table, PART_FILES, fetch_number(table, PART_UNITS, index * 4));
     place.line = place.file ? (uint32_t)line : 0;
     return place;
 }

@@ -6,7 +6,8 @@
 
 enum {
     WORD_BYTES = 8,
-    MAX_SWITCHING_BYTES = 64 << 10, /* of a function that moves the stack pointer by itself */
+    MAX_SWITCHING_BYTES = 64 << 10,  /* of a function that moves the stack pointer by itself */
+    MAX_SWITCHING_STEPS_BYTES = 512, /* of its frame sizes, which are searched for each instruction */
     MAX_FRAME_BYTES = 1 << 30
 };
 
@@ -14,7 +15,8 @@ enum {
 enum {
     IS_REACHED = 1 << 0,
     HAS_MOVED_SP = 1 << 1, /* so that the table's frame size no longer holds */
-    HAS_LOST_FP = 1 << 2
+    HAS_SET_FP = 1 << 2,
+    HAS_LOST_FP = 1 << 3 /* by setting it a second time */
 };
 
 static void add_range(known_ranges *ranges, uint64_t start, uint64_t end, struct unwind_rule rule)
@@ -83,7 +85,8 @@ static int16_t goroutine_offset(struct binary *binary)
 {
     struct go_function function;
     for (size_t i = 0; i < go_function_count(binary); i++) {
-        if (go_function_by_index(binary, i, &function) && is_named(&function, "runtime.systemstack")) {
+        if (go_function_by_index(binary, i, &function) && function.moves_sp &&
+            is_named(&function, "runtime.systemstack")) {
             AUTO_CODE struct code code = code_read(binary, function.start, function.end);
             return find_displacement(&code, "\x48\x3b\x83", 4); /* cmp OFFSET(%rbx), %rax */
         }
@@ -91,50 +94,56 @@ static int16_t goroutine_offset(struct binary *binary)
     return 0;
 }
 
-/* The rule for a call that one of the runtime's own functions makes on the system stack; or UNWIND_NONE. */
-static struct unwind_rule rule_of_switched_call(const struct go_function *function, const struct code *code,
-                                                int32_t size)
+/* A function that moves the stack pointer by itself. */
+struct switching {
+    const struct go_function *function;
+    struct code code;
+    struct go_values sizes;
+    struct unwind_rule
+        call_rule; /* for its calls on the system stack, but for the frame's size; if it makes any */
+};
+
+/* Only three of the runtime's own functions have one. */
+static struct unwind_rule call_rule_of(const struct switching *switching, int16_t goroutine)
 {
+    const struct go_function *function = switching->function;
     if (is_named(function, "runtime.asmcgocall")) {
         /* mov %rdi, OFFSET(%rsp) keeps the goroutine. The word below is for the use of its stack. */
-        int16_t offset = find_displacement(code, "\x48\x89\x7c\x24", 1);
+        int16_t offset = find_displacement(&switching->code, "\x48\x89\x7c\x24", 1);
         if (offset >= WORD_BYTES)
-            return (struct unwind_rule){size + WORD_BYTES, (int16_t)(offset - WORD_BYTES),
-                                        UNWIND_GO_CALL_TO_C, UNWIND_SWITCHES_STACK};
+            return (struct unwind_rule){WORD_BYTES, (int16_t)(offset - WORD_BYTES), UNWIND_GO_CALL_TO_C,
+                                        UNWIND_SWITCHES_STACK};
     }
     bool grows = is_named(function, "runtime.morestack");
-    int16_t offset = 0;
-    if (grows || is_named(function, "runtime.systemstack"))
-        offset = goroutine_offset(function->binary);
-    return (struct unwind_rule){grows ? 0 : size + WORD_BYTES, offset,
-                                offset ? UNWIND_GO_SYSTEM_STACK : UNWIND_NONE, UNWIND_SWITCHES_STACK};
+    if (goroutine && (grows || is_named(function, "runtime.systemstack")))
+        return (struct unwind_rule){grows ? 0 : WORD_BYTES, goroutine, UNWIND_GO_SYSTEM_STACK,
+                                    UNWIND_SWITCHES_STACK};
+    return (struct unwind_rule){.kind = UNWIND_NONE};
 }
 
-static uint8_t state_after(const struct go_function *function, const struct instruction *instruction,
-                           uint8_t state)
+static uint8_t state_after(struct go_values sizes, const struct instruction *instruction, uint8_t state)
 {
     if (instruction->flow != FLOW_NEXT)
         return state;
-    struct go_values sizes = go_function_frame_sizes(function);
-    bool writes_fp = instruction->written & REGISTER_BIT(architecture_x86.fp);
-    bool links_frame = instruction->move_from == architecture_x86.sp || !(state & HAS_MOVED_SP);
+    if (instruction->written & REGISTER_BIT(architecture_x86.fp))
+        state |= state & HAS_SET_FP ? HAS_LOST_FP : HAS_SET_FP;
     if (instruction->sp_change != SP_ADDED ||
         (instruction->sp_offset &&
          (int64_t)go_value_at(sizes, instruction->address) - instruction->sp_offset !=
              go_value_at(sizes, instruction_end(instruction))))
         state |= HAS_MOVED_SP;
-    return writes_fp && !links_frame ? state | HAS_LOST_FP : state;
+    return state;
 }
 
-/* Leaves a state at the first byte of each instruction. States only grow, so this soon ends. */
-static void follow_flow(const struct go_function *function, const struct code *code, uint8_t *states)
+/* Leaves a state at the first byte of each instruction. Further passes serve the jumps that lead back. */
+static void follow_flow(struct go_values sizes, const struct code *code, uint8_t *states)
 {
     states[0] = IS_REACHED;
     for (int pass = 0; pass < 3; pass++) {
         struct instruction instruction;
         for (uint64_t at = code->start; code_decode(code, at, &instruction);
              at = instruction_end(&instruction)) {
-            uint8_t state = state_after(function, &instruction, states[at - code->start]);
+            uint8_t state = state_after(sizes, &instruction, states[at - code->start]);
             bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
             if (jumps && instruction.target - code->start < code->end - code->start)
                 states[instruction.target - code->start] |= state;
@@ -145,10 +154,11 @@ static void follow_flow(const struct go_function *function, const struct code *c
     }
 }
 
-static struct unwind_rule rule_of_instruction(const struct go_function *function, const struct code *code,
+static struct unwind_rule rule_of_instruction(const struct switching *switching,
                                               const struct instruction *instruction, uint8_t state)
 {
-    int32_t size = go_value_at(go_function_frame_sizes(function), instruction->address);
+    const struct go_function *function = switching->function;
+    int32_t size = go_value_at(switching->sizes, instruction->address);
     if (!(state & IS_REACHED) || size < 0 || size > MAX_FRAME_BYTES)
         return (struct unwind_rule){.kind = UNWIND_NONE};
     if (!(state & HAS_MOVED_SP) || instruction->flow == FLOW_RETURN)
@@ -156,30 +166,36 @@ static struct unwind_rule rule_of_instruction(const struct go_function *function
     /* The scheduler has given the goroutine up, and so has a new thread its parent's stack. */
     if (is_named(function, "runtime.mcall") || is_named(function, "runtime.clone"))
         return (struct unwind_rule){.kind = UNWIND_OUTERMOST};
-    struct unwind_rule rule = {.kind = UNWIND_NONE};
-    if (instruction->flow == FLOW_CALL)
-        rule = rule_of_switched_call(function, code, size);
-    if (rule.kind != UNWIND_NONE || !size || state & HAS_LOST_FP)
+    struct unwind_rule rule = switching->call_rule;
+    rule.cfa_offset += size;
+    if (instruction->flow == FLOW_CALL && rule.kind != UNWIND_NONE)
         return rule;
+    if (!size || !(state & HAS_SET_FP) || state & HAS_LOST_FP)
+        return (struct unwind_rule){.kind = UNWIND_NONE};
     return (struct unwind_rule){2 * WORD_BYTES, -2 * WORD_BYTES, UNWIND_FROM_FP,
                                 UNWIND_FP_SAVED | UNWIND_SWITCHES_STACK};
 }
 
 /* Assembly that switches stacks, or aligns the one that it is on. */
-static void add_switching(const struct go_function *function, known_ranges *ranges)
+static void add_switching(const struct go_function *function, int16_t goroutine, known_ranges *ranges)
 {
     if (function->end - function->start > MAX_SWITCHING_BYTES)
         return;
     AUTO_CODE struct code code = code_read(function->binary, function->start, function->end);
     AUTO_FREE uint8_t *states = xcalloc(code.end - code.start + 1, 1);
-    follow_flow(function, &code, states);
+    struct switching switching = {function, code, go_function_frame_sizes(function)};
+    struct bytes *steps = &switching.sizes.rest;
+    steps->end = steps->start + MIN(steps->end - steps->start, MAX_SWITCHING_STEPS_BYTES);
+    switching.call_rule = call_rule_of(&switching, goroutine);
+    follow_flow(switching.sizes, &code, states);
     struct instruction instruction;
     for (uint64_t at = code.start; code_decode(&code, at, &instruction); at = instruction_end(&instruction))
         add_range(ranges, at, instruction_end(&instruction),
-                  rule_of_instruction(function, &code, &instruction, states[at - code.start]));
+                  rule_of_instruction(&switching, &instruction, states[at - code.start]));
 }
 
-static void add_function(const struct go_function *function, known_ranges *ranges)
+/* `goroutine` is what goroutine_offset() gives. Only a function that moves sp needs it. */
+static void add_function(const struct go_function *function, int16_t goroutine, known_ranges *ranges)
 {
     if (text_starts_with(function->name, "runtime.sigreturn")) {
         /* A handler returns to its first byte, so the padding before it is looked up. */
@@ -190,7 +206,7 @@ static void add_function(const struct go_function *function, known_ranges *range
     } else if (function->is_outermost && !is_named(function, "runtime.sigtramp")) {
         add_range(ranges, function->start, function->end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
     } else if (function->moves_sp) {
-        add_switching(function, ranges);
+        add_switching(function, goroutine, ranges);
     } else {
         add_plain(function, ranges);
     }
@@ -203,10 +219,20 @@ bool unwind_go_applies(struct binary *binary)
 
 void unwind_go_add_ranges(struct binary *binary, known_ranges *ranges)
 {
+    if (!unwind_go_applies(binary))
+        return;
+    int16_t goroutine = goroutine_offset(binary);
     struct go_function function;
-    for (size_t i = 0; unwind_go_applies(binary) && i < go_function_count(binary); i++)
-        if (ranges->count < MAX_UNWIND_ROWS && go_function_by_index(binary, i, &function))
-            add_function(&function, ranges);
+    uint64_t done = 0;
+    /* Only functions that are in the file's code, and do not overlap: that bounds the work of a damaged
+     * table. */
+    for (size_t i = 0; i < go_function_count(binary) && ranges->count < MAX_UNWIND_ROWS; i++) {
+        if (go_function_by_index(binary, i, &function) && function.start >= done &&
+            binary_segment_at(binary, function.end - 1, PF_X)) {
+            add_function(&function, goroutine, ranges);
+            done = function.end;
+        }
+    }
 }
 
 struct unwind_rule unwind_go_rule_at(struct binary *binary, uint64_t address)
@@ -216,9 +242,9 @@ struct unwind_rule unwind_go_rule_at(struct binary *binary, uint64_t address)
     if (!unwind_go_applies(binary) || !go_function_at(binary, address, &function))
         return rule;
     known_ranges ranges = {0};
-    add_function(&function, &ranges);
+    add_function(&function, function.moves_sp ? goroutine_offset(binary) : 0, &ranges);
     if (address + 1 == function.end && go_function_at(binary, function.end, &next))
-        add_function(&next, &ranges);
+        add_function(&next, 0, &ranges);
     vector_for_each(range, &ranges)
         if (address >= range->start && address < range->end)
             rule = range->rule;
