@@ -123,12 +123,13 @@ $(PRELOAD): $(PRELOAD_SOURCES) $(wildcard user/inprocess/*.h user/probes/allocat
 
 # The stub that hooks put into a process; heapstep carries it inside itself. Only x86-64 has hooks.
 STUB := $(BUILD)/gen/heapstep-hooks.so
-STUB_SOURCES := $(wildcard user/inprocess/hooks/*.[cS]) user/inprocess/samples.c
-STUB_FLAGS := -O2 -fPIC -fvisibility=hidden -ffreestanding -mgeneral-regs-only -fasynchronous-unwind-tables \
+STUB_SOURCES := $(wildcard user/inprocess/hooks/*.[cS] user/inprocess/runtimes/*/*.[cS]) user/inprocess/samples.c
+STUB_FLAGS := -O2 -fPIC -fvisibility=hidden -ffreestanding -fno-strict-aliasing -mgeneral-regs-only -fasynchronous-unwind-tables \
 	-fno-stack-protector -fno-stack-clash-protection -fcf-protection=none -fomit-frame-pointer -U_FORTIFY_SOURCE \
 	-shared -nostdlib -Wl,-soname,$(notdir $(STUB)),--build-id,--no-undefined,-z,noseparate-code,-z,max-page-size=4096
 
-$(STUB): $(STUB_SOURCES) $(wildcard user/inprocess/*.h user/inprocess/hooks/*.h bpf/abi/*.h) | build-tools
+$(STUB): $(STUB_SOURCES) $(wildcard user/inprocess/*.h user/inprocess/hooks/*.h user/inprocess/runtimes/*/*.h bpf/abi/*.h \
+		bpf/runtimes/*/*.h) | build-tools
 	@echo "  LINK    $@"
 	@mkdir -p $(@D)
 	$(Q)$(if $(filter x86,$(BPF_ARCH)),$(CC) -std=gnu11 $(INCLUDES) $(WARNINGS) $(STUB_FLAGS) $(STUB_SOURCES) -o $@,: >$@)

@@ -189,17 +189,23 @@ __hidden __noinline void hold_until_child_is_free(const struct traced *traced)
         park_thread(traced, &park);
 }
 
-__hidden __noinline void hold_for_loan(const struct traced *traced)
+__hidden __noinline void hold_for_loan(const struct traced *traced, bool is_in_interpreter)
 {
     struct loan_state *loan = &traced->process->hooks.loan;
     struct task_struct *task = bpf_get_current_task_btf();
-    __u64 now = bpf_ktime_get_ns(), offer = loan_word(LOAN_OFFERED, traced->thread->tid);
-    if ((task->pid == task->tgid && traced->process->thread_count > 1 && now < loan->leader_from) ||
-        __sync_val_compare_and_swap(&loan->progress, LOAN_WANTED, offer) != LOAN_WANTED)
+    __u64 now = bpf_ktime_get_ns(),
+          offer =
+              loan_word(is_in_interpreter ? LOAN_OFFERED_IN_INTERPRETER : LOAN_OFFERED, traced->thread->tid);
+    if (task->pid == task->tgid && traced->process->thread_count > 1 && now < loan->leader_from)
+        return;
+    __u64 before = is_in_interpreter && loan->progress == LOAN_NONE ? LOAN_NONE : LOAN_WANTED;
+    if (__sync_val_compare_and_swap(&loan->progress, before, offer) != before)
         return;
     struct task_record *record = begin(traced, RECORD_LOAN);
-    if (record)
+    if (record) {
+        record->record.flags = is_in_interpreter ? LOAN_IN_INTERPRETER : 0;
         bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+    }
     bool is_patient = is_held(traced->process);
     struct park park = {
         traced->globals, traced->process, now + (is_patient ? LONGEST_PARK_NS : loan->offer_ns),

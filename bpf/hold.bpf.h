@@ -37,7 +37,7 @@ __hidden void hold_in_tracepoint(struct globals *globals, struct process_state *
 /* The rest are for sleepable programs. The first sends a record, and waits for the answer if held. */
 __hidden void hold_in_probe(const struct traced *traced, enum record_type type);
 /* These two are for any process. For the first, see abi/loans.h. */
-__hidden void hold_for_loan(const struct traced *traced);
+__hidden void hold_for_loan(const struct traced *traced, bool is_in_interpreter);
 __hidden void hold_until_rings_stop(const struct traced *traced);
 __hidden void hold_until_rings_drain(const struct traced *traced);
 /* A task can have one tracer, so a debugger must not reach for its new child while a holder has it. */

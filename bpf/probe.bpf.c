@@ -263,6 +263,8 @@ static __always_inline bool is_making_rdtsc_fault(const struct hit *hit)
 static __always_inline bool may_lend(const struct hit *hit, bool is_return)
 {
     __u32 action = hit->site->action;
+    if (hit->site->group == GROUP_INTERPRETER)
+        return hit->traced.process->hooks.loan.is_wanted_by_interpreter;
     if (hit->traced.process->hooks.loan.progress != LOAN_WANTED || calls_of(hit)->alloc.sp)
         return false;
     if (action == ACTION_FREE || (action == ACTION_REPORT && hit->site->group == GROUP_MARKERS))
@@ -309,7 +311,7 @@ static __always_inline bool handle(void *context, bool is_return, bool is_sessio
     else if (!is_return && !is_session && is_making_rdtsc_fault(&hit))
         hold_until_rings_stop(&hit.traced);
     else if (may_lend(&hit, is_return))
-        hold_for_loan(&hit.traced);
+        hold_for_loan(&hit.traced, hit.site->group == GROUP_INTERPRETER);
     else if (is_held(hit.traced.process))
         hold_if_filling(&hit.traced);
     return wants_return;

@@ -14,6 +14,9 @@
  * The stub has no unwind tables. It looks each return address up in `rules`, and if that fails the uprobe
  * takes the stack. heapstep then adds the rules of that stack's addresses. The keys are salted, as other code
  * may come to lie at an address, in this process or in a relative.
+ *
+ * Of an interpreter's frames the stub takes only a hash. If the whole stack is not among `sent_stacks`, the
+ * uprobe takes it, under the stub's reference, and heapstep enters it there once it has arrived.
  */
 #pragma once
 

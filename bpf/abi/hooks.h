@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "abi/hook_interpreter.h"
 #include "abi/records.h"
 
 #define HOOKS_SONAME "heapstep-hooks.so"
@@ -151,6 +152,7 @@ enum hook_loan_stage {
 struct hook_mailbox {
     __u64 reached, ordered;
     __u64 pause[2]; /* a timespec */
+    __u64 errand;   /* a function that the thread calls once it is told that the loan is over; or 0 */
     struct hook_system_call calls[HOOK_MAX_SYSTEM_CALLS];
     char names[3][HOOK_NAME_SIZE];
 };
@@ -187,6 +189,7 @@ struct hook_globals {
     __u64 idle_gap; /* what a counter is set to while the process is not traced */
     __u32 blocks_taken, blocks_added;
     __u64 block_count; /* plus one; 0 while there is no list */
+    struct hook_interpreter interpreter;
     struct hook_patch patches[HOOK_MAX_PATCHES];
     __u64 blocks[HOOK_MAX_HANDED_OVER]; /* as hook_block_key() gives them */
 };

@@ -14,6 +14,7 @@ enum loan_progress {
     LOAN_NONE,
     LOAN_WANTED,
     LOAN_OFFERED,
+    LOAN_OFFERED_IN_INTERPRETER,
     LOAN_TAKEN
 };
 
@@ -31,7 +32,13 @@ struct loan_state {
     __u64 leader_from;
     __u64 offer_ns;     /* how long an offer stands, unless the process is held */
     __u32 borrowed_tid; /* whose pauses are heapstep's doing, until it is back */
-    __u32 padding;
+    /* An interpreter's errand takes a thread at a probe of GROUP_INTERPRETER, whether or not LOAN_WANTED. */
+    __u32 is_wanted_by_interpreter;
+};
+
+/* The flags of a RECORD_LOAN. */
+enum {
+    LOAN_IN_INTERPRETER = 1
 };
 
 /* How much longer an offer stands once it is taken. */

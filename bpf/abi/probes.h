@@ -52,12 +52,13 @@ enum {
 
 /* The probes of one group are attached, and dropped, together. */
 enum probe_group {
-    GROUP_PROCESS,    /* the loader, catch, exits and ptrace */
-    GROUP_HEAP,       /* allocator functions */
-    GROUP_REGIONS,    /* mmap and its relatives */
-    GROUP_HEAP_USDT,  /* otel_memory */
-    GROUP_MARKERS,    /* heapstep.h */
-    GROUP_FIRST_STEP, /* then one for each --step and each preset, the same in every file */
+    GROUP_PROCESS,     /* the loader, catch, exits and ptrace */
+    GROUP_HEAP,        /* allocator functions */
+    GROUP_REGIONS,     /* mmap and its relatives */
+    GROUP_HEAP_USDT,   /* otel_memory */
+    GROUP_INTERPRETER, /* the places at which a thread of one can be borrowed */
+    GROUP_MARKERS,     /* heapstep.h */
+    GROUP_FIRST_STEP,  /* then one for each --step and each preset, the same in every file */
     GROUP_LIMIT = 64
 };
 

@@ -341,6 +341,7 @@ static void settle_defaults(struct recording *recording)
     recording->capture.heap_mode = mode;
     recording->target.heap =
         heap_options_of(mode, recording->target.heap.via, recording->target.heap.interval);
+    recording->target.heap.wants_all_objects = recording->heap_mode == HEAP_EXACT;
     settle_budget(recording, mode);
     recording->capture.kernel.sample_hz = (uint32_t)recording->sample_hz;
     recording->capture.kernel.has_command = is_command;

@@ -62,7 +62,7 @@ static bool is_needed(const struct process *process, const struct file_plan *pla
 {
     bool is_held = process->settings.is_held, has_leader = process->bound_tid == process->pid;
     if (probe->site.action == ACTION_LOAN)
-        return process->settings.options->heap.via != VIA_UPROBES && !is_held;
+        return process->settings.options->heap.via != VIA_UPROBES && (!is_held || probe->is_for_commands);
     if (probe->site.action == ACTION_PRCTL)
         return process->settings.options->heap.via != VIA_UPROBES;
     if (probe->site.action == ACTION_PTRACE)

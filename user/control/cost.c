@@ -13,7 +13,7 @@
 #define LIBRARY_CHANGE_NS 20000
 
 struct cost {
-    uint64_t library_changes;
+    uint64_t hidden_ns[COST_COUNT], all_hidden_ns;
     uint64_t cpu_before_ns;
     uint64_t cpu_ns; /* the most that has been read, since a process that has been reaped reads as 0 */
 };
@@ -33,25 +33,25 @@ void cost_start_now(const struct process *process)
     process->cost->cpu_before_ns = proc_cpu_ns(process->pid);
 }
 
-void cost_on_libraries(const struct process *process)
+void cost_add_hidden(const struct process *process, unsigned account, uint64_t ns)
 {
-    process->cost->library_changes += !process->settings.is_held;
+    process->cost->hidden_ns[account] += ns;
+    process->cost->all_hidden_ns += ns;
 }
 
-static uint64_t cost_of_library_changes_ns(const struct process *process)
+void cost_on_libraries(const struct process *process)
 {
-    return process->cost->library_changes * LIBRARY_CHANGE_NS;
+    cost_add_hidden(process, GROUP_PROCESS, process->settings.is_held ? 0 : LIBRARY_CHANGE_NS);
 }
 
 uint64_t cost_of_account_ns(const struct process *process, unsigned account)
 {
-    return process->state->cost_ns[account] +
-           (account == GROUP_PROCESS ? cost_of_library_changes_ns(process) : 0);
+    return process->state->cost_ns[account] + process->cost->hidden_ns[account];
 }
 
 uint64_t cost_of_probes_ns(const struct process *process)
 {
-    uint64_t total = cost_of_library_changes_ns(process);
+    uint64_t total = process->cost->all_hidden_ns;
     for (size_t account = 0; account < COST_COUNT; account++)
         total += process->state->cost_ns[account];
     return total;
@@ -82,7 +82,7 @@ void cost_add_to(const struct process *process, struct cost_totals *totals)
     totals->probe_ns +=
         saturating_subtract(cost_of_probes_ns(process), refilling_ns) + cost_of_rings_ns(process);
     totals->hook_ns += state->cost_ns[COST_SCHED] + state->cost_ns[COST_SAMPLER] +
-                       cost_of_library_changes_ns(process) + cost_of_rings_ns(process);
+                       process->cost->all_hidden_ns + cost_of_rings_ns(process);
     totals->refilling_ns += refilling_ns;
     totals->busiest_ns = MAX(totals->busiest_ns, state->busiest_ns);
     totals->probe_hits += process->state->probe_hits;

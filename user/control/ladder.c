@@ -26,7 +26,7 @@ enum ladder_step ladder_down(const struct ladder_position *position, const struc
         return heap_down(position, budget, may_halve);
     if (account == GROUP_MARKERS && position->marker_hooks == HOOKS_POSSIBLE)
         return LADDER_MOVE_MARKERS;
-    if (!budget->covers_steps || account == COST_SAMPLER)
+    if (!budget->covers_steps || account == COST_SAMPLER || account == GROUP_INTERPRETER)
         return LADDER_STAY;
     if (account == COST_SCHED) {
         if (position->sched == SCHED_NOT_TRACED)

@@ -127,6 +127,15 @@ static int set_guards(const struct process *process, const struct guarded_files 
     return 0;
 }
 
+/* Those that borrow a thread of an interpreter are gone again in a moment, and their guard with them. */
+static bool has_lasting_probes(const struct process *process, const struct guarded_files *guarded)
+{
+    for (size_t i = 0; i < guarded->count; i++)
+        if (process_plan(process, guarded->files[i].file)->groups != 1ULL << GROUP_INTERPRETER)
+            return true;
+    return false;
+}
+
 static int update_guards(const struct process *process, struct file *next)
 {
     struct guarded_files guarded = list_guarded(process, next);
@@ -147,6 +156,8 @@ static int update_guards(const struct process *process, struct file *next)
     if (result < 0)
         return fail(result, "%s may move the program's code, which a probe would make fatal: %s",
                     file_path(mover), error_message());
+    if (!has_lasting_probes(process, &guarded))
+        return 0;
     sideband_warn(process->services->sideband, WARN_ONLY,
                   "%s may move probed code, so system calls were watched to keep the program safe. That made "
                   "each one on this host up to about 0.2 us slower, which the overhead figure leaves out.",

@@ -28,6 +28,8 @@ struct heap_options {
     enum heap_mechanism mechanism;
     uint64_t interval; /* the mean bytes between samples */
     enum heap_via via;
+    bool wants_all_objects; /* an interpreter's small objects are otherwise sampled, even beside an exact heap
+                             */
 };
 
 /* What a value of --heap says of those. Its budget is a matter apart. */

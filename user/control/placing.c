@@ -15,7 +15,9 @@ enum {
 
 static uint64_t wanted_groups(const struct process *process)
 {
-    return ~process->settings.dropped_groups & ~heap_choice_unwanted_groups(&process->settings);
+    const struct process_settings *settings = &process->settings;
+    return ~settings->dropped_groups & ~heap_choice_unwanted_groups(settings) &
+           ~((uint64_t)!settings->awaits_interpreter << GROUP_INTERPRETER);
 }
 
 void placing_change_settings(struct process *process, struct process_settings settings)
@@ -84,6 +86,8 @@ static uint64_t attach_file(const struct process *process, struct file *file)
         wanted_groups(process) & (file_is_preload_library(file) ? 1ULL << GROUP_HEAP_USDT : ~0ULL);
     if (file_is_stub(file) && !process->settings.wants_marker_hooks)
         wanted &= ~(1ULL << GROUP_MARKERS);
+    if (file_is_stub(file) && !process->settings.has_interpreted_steps)
+        wanted &= ~probe_request_interpreted_groups(process->settings.options->probes);
     vector_for_each(warning, &plan->plan.warnings)
         if (wanted >> warning->group & 1)
             pass_on_warning(process, warning);

@@ -51,6 +51,9 @@ struct process_settings {
     bool wants_hooks;      /* it is to have them as soon as it can */
     bool is_hooked;
     bool wants_marker_hooks; /* as the two above are about its allocator */
+    /* The first keeps the probes of GROUP_INTERPRETER in. The second lets its steps have theirs, in the stub.
+     */
+    bool awaits_interpreter, has_interpreted_steps;
     enum sched_detail sched;
     uint64_t dropped_groups;
     string_id allocator;

@@ -10,6 +10,7 @@ struct host {
 };
 
 struct runtime_hosts {
+    bool has_interpreter;
     VECTOR(struct host) list;
     file_list files; /* that they have been shown, and which must stay open since they may point into them */
 };
@@ -57,6 +58,7 @@ static struct runtime_process view_of(const struct process *process, const struc
 static void show_interpreter(const struct process *process, const struct mapping *mapping)
 {
     const struct interpreter *interpreter = file_interpreter(mapping->file);
+    process->runtime_hosts->has_interpreter |= interpreter && !interpreter->problem;
     if (interpreter && interpreter->problem)
         sideband_warn(process->services->sideband, WARN_ONLY, "%s", interpreter->problem);
     else if (interpreter)
@@ -92,4 +94,9 @@ void runtime_hosts_tick(const struct process *process)
         struct runtime_process view = view_of(process, host->runtime);
         host->runtime->tracer->tick(host->state, &view);
     }
+}
+
+bool runtime_hosts_have_interpreter(const struct process *process)
+{
+    return process->runtime_hosts->has_interpreter;
 }

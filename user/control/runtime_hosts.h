@@ -11,3 +11,5 @@ void runtime_hosts_destroy(struct runtime_hosts *hosts);
 void runtime_hosts_update(const struct process *process);
 /* Many times a second. */
 void runtime_hosts_tick(const struct process *process);
+/* Whether it has had one that BPF could be told of. */
+bool runtime_hosts_have_interpreter(const struct process *process);

@@ -1,6 +1,7 @@
 /* Explains, before anything is attached, a --step, --allocator or --preset that would do nothing. */
 #include "binary/usdt.h"
 #include "probes/request.h"
+#include "runtimes/interpreter.h"
 
 struct files {
     struct binary *const *binaries;
@@ -101,6 +102,25 @@ static int check_step(const struct step_spec *spec, struct files files)
     return trial.warnings.count ? fail(-EINVAL, "%s: %s", spec->option, trial.warnings.items[0].text) : 0;
 }
 
+/* Its functions exist only at run time, so their names cannot be checked. */
+static int check_interpreted_step(const struct probe_request *request, const struct step_spec *spec,
+                                  struct files files)
+{
+    if (!request->allows_hooks)
+        return fail(-EINVAL, "%s needs hooks inside the process; leave out --heap-via uprobes", spec->option);
+    for (size_t i = 0; i < files.count; i++) {
+        struct interpreter *interpreter = spec->interpreter->find(files.binaries[i]);
+        if (!interpreter)
+            continue;
+        int result = interpreter->problem ? fail(-ENOTSUP, "%s: %.*s", spec->option,
+                                                 (int)strlen(interpreter->problem) - 1, interpreter->problem)
+                                          : 0;
+        interpreter->type->destroy(interpreter);
+        return result;
+    }
+    return fail(-ENOENT, "%s: the target has no interpreter for that", spec->option);
+}
+
 static int check_allocator(const struct allocator_spec *spec, struct files files)
 {
     TRY(check_library(spec->option, spec->pattern.library, files));
@@ -154,7 +174,9 @@ int probe_request_check(const struct probe_request *request, struct binary *cons
     AUTO_FREE char *missing = NULL;
     TRY(check_allocator_roles(request));
     vector_for_each(spec, &request->steps)
-        TRY(put_off_if_missing(check_step(spec, files), &missing));
+        TRY(put_off_if_missing(spec->interpreter ? check_interpreted_step(request, spec, files)
+                                                 : check_step(spec, files),
+                               &missing));
     vector_for_each(spec, &request->allocators)
         TRY(put_off_if_missing(check_allocator(spec, files), &missing));
     vector_for_each(choice, &request->presets) {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "probes/request.h"
+#include "runtimes/interpreter.h"
 
 static void plan_runtime_allocator(struct planner planner, const struct probe_request *request,
                                    const struct runtime *runtime)
@@ -53,6 +54,9 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
     plan_hook_support(&(struct planner){plan, binary, GROUP_HEAP});
     plan_regions(&(struct planner){plan, binary, GROUP_REGIONS});
     plan_heap_usdts(&(struct planner){plan, binary, GROUP_HEAP_USDT});
+    registry_for_each(type, interpreters)
+        if (request->allows_hooks)
+            (*type)->plan_loans(&(struct planner){plan, binary, GROUP_INTERPRETER});
     plan_markers(&(struct planner){plan, binary, GROUP_MARKERS}, request->allows_hooks);
 
     unsigned group = GROUP_FIRST_STEP;
@@ -63,7 +67,8 @@ void probe_plan_init(struct probe_plan *plan, const struct probe_request *reques
     }
     const struct planner first_step = {plan, binary, group};
     vector_for_each(spec, &request->steps)
-        plan_step_spec(&(struct planner){plan, binary, group++}, spec);
+        (spec->interpreter ? spec->interpreter->plan_step
+                           : plan_step_spec)(&(struct planner){plan, binary, group++}, spec);
     plan_review_steps(&first_step, request->steps.items, request->steps.count);
 }
 

@@ -56,6 +56,19 @@ const char *probe_request_source_name(const struct probe_request *request, unsig
 /* The groups of each --step, and of each preset that a --preset names. */
 uint64_t probe_request_named_groups(const struct probe_request *request);
 
+struct interpreter_type;
+
+enum {
+    MAX_INTERPRETED_STEPS = 14
+};
+
+/* The number of the domain of its small objects; or MAX_DOMAINS if they are not wanted, or have no room. */
+unsigned probe_request_interpreter_domain(const struct probe_request *request,
+                                          const struct interpreter_type *type);
+/* The groups of the steps that are an interpreter's functions; and what names those of one, or NULL. */
+uint64_t probe_request_interpreted_groups(const struct probe_request *request);
+const char *probe_request_interpreted_name(const struct probe_request *request, unsigned group);
+
 /* What an ACTION_REPORT hit means. */
 enum probe_role {
     ROLE_NONE,
@@ -102,7 +115,8 @@ struct probe {
     bool is_outermost_only; /* ignore a begin while a step of the same group is open in its context */
     bool is_pipeline, is_run;
     bool has_text_lengths; /* its third and fourth operands are the lengths that its two texts must have */
-    uint32_t frame_size; /* for one inside a function's frame: how far the stack has grown since the entry */
+    uint32_t frame_size;  /* for one inside a function's frame: how far the stack has grown since the entry */
+    bool is_for_commands; /* an ACTION_LOAN that a held process needs too */
     bool has_kind_in_operand; /* so only a hit of the step's begin can tell its kind */
     /* A runtime's own way from a hit to its labels, or NULL. `context` lives as long as the plan. */
     void (*label)(const struct probe *probe, const struct probe_hit *hit, struct probe_labels *labels);

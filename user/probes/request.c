@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "probes/allocator_catalog.h"
+#include "runtimes/interpreter.h"
 
 struct probe_request *probe_request_create(void)
 {
@@ -39,6 +40,12 @@ int probe_request_add_step(struct probe_request *request, const char *spec)
     }
     struct step_spec step;
     TRY(step_spec_parse(spec, &step));
+    if (step.interpreter &&
+        __builtin_popcountll(probe_request_interpreted_groups(request)) == MAX_INTERPRETED_STEPS) {
+        step_spec_deinit(&step);
+        return fail(-E2BIG, "at most %d of this kind can be given; a glob names many functions at once",
+                    MAX_INTERPRETED_STEPS);
+    }
     vector_push(&request->steps, step);
     return 0;
 }
@@ -51,6 +58,9 @@ static int check_has_step(const struct probe_request *request)
 static int parse_step_expression(const struct step_spec *step, const char *text,
                                  struct expression *expression)
 {
+    if (step->interpreter)
+        return fail(-EINVAL, "%s takes its kinds from the names of its functions, and has no ids",
+                    step->option);
     TRY(expression_parse(text, expression));
     if (!step->provider && expression->argument >= PLACEMENT_MAX_ARGUMENTS)
         return fail(-EINVAL, "only arg0 to arg%d of a function can be read", PLACEMENT_MAX_ARGUMENTS - 1);
@@ -126,6 +136,9 @@ struct domain_names probe_request_domains(const struct probe_request *request)
         if (spec->domain)
             find_or_add_domain(&domains, spec->domain);
     /* A number costs nothing, and a trace names a domain only with its first block. */
+    registry_for_each(type, interpreters)
+        if (probe_request_has_standard_allocators(request))
+            find_or_add_domain(&domains, (*type)->domain);
     vector_for_each(choice, &request->presets)
         if (choice->runtime->domain && probe_request_has_standard_allocators(request) &&
             probe_request_wants_preset(request, choice))
@@ -226,9 +239,9 @@ int probe_request_runtime_choice(const struct probe_request *request, const stru
 const char *probe_request_group_name(const struct probe_request *request, unsigned group)
 {
     static const char *const fixed[GROUP_FIRST_STEP] = {
-        [GROUP_PROCESS] = "the process hooks",      [GROUP_HEAP] = "the allocator",
-        [GROUP_REGIONS] = "mmap and brk",           [GROUP_HEAP_USDT] = "usdt:otel_memory",
-        [GROUP_MARKERS] = "the heapstep.h markers",
+        [GROUP_PROCESS] = "the process hooks",   [GROUP_HEAP] = "the allocator",
+        [GROUP_REGIONS] = "mmap and brk",        [GROUP_HEAP_USDT] = "usdt:otel_memory",
+        [GROUP_INTERPRETER] = "the interpreter", [GROUP_MARKERS] = "the heapstep.h markers",
     };
     if (group < GROUP_FIRST_STEP)
         return fixed[group];
@@ -251,5 +264,28 @@ uint64_t probe_request_named_groups(const struct probe_request *request)
     for (size_t i = 0; i < request->presets.count + request->steps.count; i++)
         if (i >= request->presets.count || request->presets.items[i].is_asked_for)
             groups |= 1ULL << (GROUP_FIRST_STEP + i);
+    return groups;
+}
+
+unsigned probe_request_interpreter_domain(const struct probe_request *request,
+                                          const struct interpreter_type *type)
+{
+    struct domain_names domains = probe_request_domains(request);
+    return probe_request_has_standard_allocators(request) ? find_or_add_domain(&domains, type->domain)
+                                                          : MAX_DOMAINS;
+}
+
+const char *probe_request_interpreted_name(const struct probe_request *request, unsigned group)
+{
+    size_t index = group - GROUP_FIRST_STEP - request->presets.count;
+    return index < request->steps.count ? request->steps.items[index].interpreted_name : NULL;
+}
+
+uint64_t probe_request_interpreted_groups(const struct probe_request *request)
+{
+    uint64_t groups = 0;
+    for (size_t i = 0; i < request->steps.count; i++)
+        groups |= (uint64_t)(request->steps.items[i].interpreter != NULL)
+                  << (GROUP_FIRST_STEP + request->presets.count + i);
     return groups;
 }

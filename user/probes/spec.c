@@ -1,6 +1,7 @@
 #include "probes/spec.h"
 
 #include "binary/placement.h"
+#include "runtimes/interpreter.h"
 
 static bool skip_prefix(const char **text, const char *prefix)
 {
@@ -33,8 +34,15 @@ int step_spec_parse(const char *text, struct step_spec *spec)
     const char *rest = text;
     if (skip_prefix(&rest, "uretprobe:") || skip_prefix(&rest, "kprobe:") ||
         skip_prefix(&rest, "tracepoint:"))
-        return fail(-EINVAL, "a step is FUNC, LIB:FUNC, uprobe:LIB:FUNC or usdt:PROVIDER:BEGIN..END");
-    if (skip_prefix(&rest, "usdt:")) {
+        return fail(-EINVAL,
+                    "a step is FUNC, LIB:FUNC, uprobe:LIB:FUNC, py:NAME or usdt:PROVIDER:BEGIN..END");
+    registry_for_each(type, interpreters)
+        if (!spec->interpreter && skip_prefix(&rest, (*type)->step_prefix))
+            spec->interpreter = *type;
+    if (spec->interpreter) {
+        TRY(spec->interpreter->check_step(rest));
+        spec->interpreted_name = xstrdup(rest);
+    } else if (skip_prefix(&rest, "usdt:")) {
         TRY(parse_usdt_pair(rest, spec));
     } else {
         skip_prefix(&rest, "uprobe:");
@@ -51,6 +59,7 @@ void step_spec_deinit(struct step_spec *spec)
     free(spec->provider);
     free(spec->begin);
     free(spec->end);
+    free(spec->interpreted_name);
 }
 
 /* Each role starts from the arguments of the C function of its name. */

@@ -27,6 +27,9 @@ struct step_spec {
     char *option;                 /* "--step TEXT" */
     struct pattern pattern;       /* a USDT pair has only the library */
     char *provider, *begin, *end; /* NULL for functions */
+    /* These two are for a function of an interpreter, which has neither a pattern nor a provider. */
+    const struct interpreter_type *interpreter;
+    char *interpreted_name;
     struct step_style style;
 };
 

@@ -85,7 +85,7 @@ void plan_review_steps(const struct planner *first, const struct step_spec *spec
     for (unsigned i = 0; i < count; i++) {
         struct step_review review = {
             {first->plan, first->binary, first->group + i}, &specs[i], .functions = &functions};
-        if (prepare(&review, &query))
+        if (!specs[i].interpreter && prepare(&review, &query))
             vector_push(&reviews, review);
     }
     AUTO_FREE char *failure =

@@ -15,7 +15,8 @@
 /* The interpreter in one file. A runtime embeds it in what it has found there. */
 struct interpreter {
     const struct interpreter_type *type;
-    char *problem; /* whole sentences, if its frames cannot be read; or NULL */
+    char *problem;           /* whole sentences, if its frames cannot be read; or NULL */
+    uint64_t slowed_call_ns; /* what each of hook_interpreter.slowed_calls loses, outside the stub */
 };
 
 /* A thread that stands still, so that its frames can be read from outside. */
@@ -27,15 +28,29 @@ struct resting_thread {
     void *context;
 };
 
+struct planner;
+struct probe_request;
+struct step_spec;
+
 struct interpreter_type {
     enum bpf_runtime number;
     const char *module; /* the path that its frames have in a trace */
+    const char *domain; /* of its small objects */
+    const char *step_prefix;
+    /* Fails unless what follows the prefix can name functions. */
+    int (*check_step)(const char *name);
+    /* These two are called for every file. The first adds the probes of GROUP_INTERPRETER. */
+    void (*plan_loans)(struct planner *planner);
+    void (*plan_step)(struct planner *planner, const struct step_spec *spec);
     /* NULL if the file has none. */
     struct interpreter *(*find)(struct binary *binary);
     void (*destroy)(struct interpreter *interpreter);
 
     /* The rest are called only for one without a problem. This tells BPF of it, in one process. */
     void (*describe)(const struct interpreter *interpreter, uint64_t bias, struct runtime_state *shared);
+    /* This tells the stub, in the zeroed description of abi/hook_interpreter.h. */
+    void (*describe_hooks)(const struct interpreter *interpreter, uint64_t bias,
+                           const struct probe_request *request, void *description);
     /* Whether a native frame at this address in the file is the loop that runs a group of its frames. */
     bool (*is_loop)(const struct interpreter *interpreter, uint64_t address);
     /*

@@ -99,6 +99,18 @@ struct python_frame {
     __u8 is_shim;      /* it runs no function, and only tells that the frame before it is an entry */
 };
 
+/* Of the length, the hash and the last word of a string or of bytes. For a short one that is partly header.
+ */
+PYTHON_INLINE __u64 python_digest_of(struct python_memory *memory, const struct python_layout *layout,
+                                     __u64 address, __u8 data)
+{
+    const __u8 *header = python_load(memory, address + layout->object_length, 16);
+    if (!header)
+        return 0;
+    __u64 length = python_field(header, 0), digest = length + python_field(header, 8);
+    return python_mix(digest, python_word(memory, address + data + length - 8));
+}
+
 /*
  * Before 3.12 a code object has no number of its own. One that is made just after another has been freed
  * often has all the same addresses, so some of what lies at those must tell the two apart.
@@ -106,14 +118,9 @@ struct python_frame {
 PYTHON_INLINE __u64 python_digest(struct python_memory *memory, const struct python_layout *layout,
                                   const struct python_code *code)
 {
-    __u64 length = python_word(memory, code->file + layout->object_length);
-    __u64 digest = python_word(memory, code->file + layout->string_data + length - 8);
-    digest = python_mix(digest, python_word(memory, code->name + layout->object_length + 8));
-    const __u8 *lines = python_load(memory, code->lines + layout->object_length, 16);
-    length = lines ? python_field(lines, 0) : 0;
-    /* The last bytes of a table that is shorter than a word reach back into its header. */
-    __u64 end = code->lines + layout->object_length + 16 + length;
-    return python_mix(python_mix(digest, length), python_word(memory, end - 8));
+    return python_digest_of(memory, layout, code->name, layout->string_data) +
+           3 * python_digest_of(memory, layout, code->file, layout->string_data) +
+           5 * python_digest_of(memory, layout, code->lines, layout->object_length + 16);
 }
 
 /* Returns false if it cannot be read. `copies` is what a frame needs in order to find its instructions. */

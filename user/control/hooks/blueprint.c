@@ -106,6 +106,13 @@ static int draft(struct drafting *drafting, unsigned group, const file_list *fil
     if (group == GROUP_HEAP)
         TRY(prepare_for_functions(drafting, files));
     TRY(find_lasting_code(blueprint, drafting->process));
+    blueprint->has_errand = group == GROUP_INTERPRETER;
+    if (blueprint->has_errand) {
+        uint64_t address = STUB_GLOBAL(&(struct stub){blueprint->base}, interpreter.is_on);
+        vector_push(&blueprint->patches,
+                    (struct patch){{address, false, true}, address, true, GROUP_INTERPRETER});
+        return 0;
+    }
     size_t first_landing = blueprint->code.count;
     TRY((group == GROUP_HEAP ? function_patches_draft : marker_patches_draft)(drafting, files));
     list_pages(blueprint, drafting->space, first_landing);

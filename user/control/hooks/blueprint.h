@@ -20,6 +20,7 @@ struct blueprint {
     uint64_t bootstrap;       /* where there is room for it */
     uint64_t stack_top;
     bool has_c_library;
+    bool has_errand; /* it is for an interpreter */
 };
 
 /*

@@ -65,7 +65,7 @@ static int redirect(const struct errand *errand)
 
 static int stop_and_redirect(const struct errand *errand)
 {
-    __u64 offer = loan_word(LOAN_OFFERED, (uint32_t)errand->tid);
+    __u64 offer = loan_word(errand->diversion->offer, (uint32_t)errand->tid);
     if (!__atomic_compare_exchange_n(&errand->loan->progress, &offer,
                                      loan_word(LOAN_TAKEN, (uint32_t)errand->tid), false, __ATOMIC_SEQ_CST,
                                      __ATOMIC_SEQ_CST))

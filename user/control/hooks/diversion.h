@@ -8,6 +8,7 @@
 struct diversion {
     uint64_t ip, mailbox, loan_number, pauses;
     struct hook_system_call first_call;
+    enum loan_progress offer; /* the kind that the thread must be making */
 };
 
 /*

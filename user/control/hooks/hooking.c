@@ -7,6 +7,7 @@
 #include "control/attachments.h"
 #include "control/heap_sources/source.h"
 #include "control/hooks/installing.h"
+#include "control/hooks/interpreter_hooks.h"
 #include "control/hooks/lifting.h"
 #include "control/hooks/restore.h"
 #include "control/hooks/services.h"
@@ -20,13 +21,6 @@ enum {
     /* A command that cannot have hooks is told so only once its uprobes have cost it this many hits. */
     HITS_WORTH_A_WARNING = 200000
 };
-#define OTHER_THREADS_FIRST_NS (10 * NS_PER_MS)
-/*
- * A thread waits while its hooks are drawn up afresh, which takes longer on a slow machine, for a crowded
- * allocator or among many mappings. So its offer stands for twice what that last took, and a margin.
- */
-#define OFFER_MARGIN_NS (20 * NS_PER_MS)
-#define LONGEST_OFFER_NS (500 * NS_PER_MS)
 /* A call that was left by a longjmp never returns. */
 #define LONGEST_OPEN_CALL_NS NS_PER_S
 #define CHECK_EVERY_NS NS_PER_S
@@ -64,6 +58,8 @@ struct hooking {
     uint64_t inherited_base;  /* of a stub that it was born with, and that we have yet to claim */
     uint64_t offer_time;
     pid_t offering_tid;
+    bool is_offer_in_interpreter;
+    struct interpreter_hooks interpreter;
 };
 
 #define FOR_EACH_PART(part, hooking)                                                                         \
@@ -125,6 +121,18 @@ static void announce(struct process *process)
         placing_change_settings(process, settings);
 }
 
+/* Ends the offer of `tid`, if that is not 0. Another thread's stands, as the interpreter may be waiting for
+ * it. */
+static void set_progress(const struct process *process, enum loan_progress progress, pid_t tid)
+{
+    struct loan_state *loan = &process->state->hooks.loan;
+    __u64 now = __atomic_load_n(&loan->progress, __ATOMIC_SEQ_CST);
+    while (!loan->is_wanted_by_interpreter || now <= LOAN_WANTED || now >> 32 == (uint32_t)tid)
+        if (__atomic_compare_exchange_n(&loan->progress, &now, progress, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST))
+            return;
+}
+
 /* Taking them out */
 
 static void become_idle(struct process *process)
@@ -133,12 +141,13 @@ static void become_idle(struct process *process)
     file_list_release(&process->hooking->installed.files);
     state->has_taken_over = false;
     state->open_calls = 0;
-    __atomic_store_n(&state->loan.progress, LOAN_NONE, __ATOMIC_SEQ_CST);
+    set_progress(process, LOAN_NONE, 0);
     process->hooking->stage = HOOKING_IDLE;
 }
 
 static void forget_hooks(struct process *process)
 {
+    interpreter_hooks_forget(&process->hooking->interpreter, process);
     become_idle(process);
     deinit(process->hooking);
     init(process->hooking);
@@ -260,10 +269,8 @@ static void try_to_install(struct process *process, struct part *part, pid_t tid
     if (result == INSTALLING_NEEDS_THREAD) {
         hooking->stage = HOOKING_AWAITS_THREAD;
         hooking->waiting = part;
-        process->state->hooks.loan.leader_from = bpf_clock_now() + OTHER_THREADS_FIRST_NS;
-        process->state->hooks.loan.offer_ns =
-            MIN(OFFER_MARGIN_NS + 2 * hooking->installed.drafting_ns, LONGEST_OFFER_NS);
-        __atomic_store_n(&process->state->hooks.loan.progress, LOAN_WANTED, __ATOMIC_SEQ_CST);
+        installing_prepare_offer(process, hooking->installed.drafting_ns);
+        set_progress(process, LOAN_WANTED, tid);
     } else if (result == INSTALLING_DONE) {
         hooking->stage = HOOKING_TAKES_OVER;
         hooking->checked_at = bpf_clock_now();
@@ -282,10 +289,11 @@ static void take_offer(struct process *process)
     struct hooking *hooking = process->hooking;
     pid_t tid = hooking->offering_tid;
     hooking->offering_tid = 0;
-    if (hooking->stage == HOOKING_AWAITS_THREAD)
+    if (hooking->is_offer_in_interpreter)
+        interpreter_hooks_update(&hooking->interpreter, &hooking->installed, process, tid);
+    else if (hooking->stage == HOOKING_AWAITS_THREAD)
         try_to_install(process, hooking->waiting, tid);
-    if (hooking->stage != HOOKING_AWAITS_THREAD)
-        __atomic_store_n(&process->state->hooks.loan.progress, LOAN_NONE, __ATOMIC_SEQ_CST);
+    set_progress(process, hooking->stage == HOOKING_AWAITS_THREAD ? LOAN_WANTED : LOAN_NONE, tid);
     holds_report_pause(process, tid, bpf_clock_now() - hooking->offer_time);
 }
 
@@ -308,6 +316,7 @@ static void look_after_hooks(struct process *process)
 {
     struct hooking *hooking = process->hooking;
     uint64_t now = bpf_clock_now(), since = hooking->checked_at;
+    interpreter_hooks_describe(&hooking->interpreter, &hooking->installed.stub, process);
     steering_update(&hooking->installed.steering, process->services->hooks->rings);
     if (!hooking->installed.steering.needs_hand_over || !process->settings.is_hooked ||
         hooking->stage == HOOKING_TAKES_OVER)
@@ -362,6 +371,7 @@ void hooking_update(struct process *process, bool were_probes_updated)
         }
         tell_of_refusal(process, part);
     }
+    interpreter_hooks_update(&hooking->interpreter, &hooking->installed, process, 0);
     if (hooking->installed.patches.count)
         look_after_hooks(process);
 }
@@ -393,6 +403,7 @@ void hooking_on_fork(struct process *child, const struct process *parent, const 
         if (is_born_hooked)
             inherit_part(child, parent, part->group);
     }
+    interpreter_hooks_inherit(&hooking->interpreter, child, &parents->interpreter, is_born_hooked);
     if (is_born_hooked) {
         installing_inherit(&hooking->installed, child, &parents->installed, parent);
         hooking->inherited_base = parents->inherited_base ?: parents->installed.stub.base;
@@ -411,6 +422,7 @@ void hooking_on_exec(struct process *process)
 {
     forget_hooks(process);
     process->settings.is_hooked = process->settings.wants_marker_hooks = false;
+    process->settings.awaits_interpreter = process->settings.has_interpreted_steps = false;
 }
 
 void hooking_on_libraries(struct process *process)
@@ -421,6 +433,7 @@ void hooking_on_libraries(struct process *process)
 void hooking_on_offer(struct process *process, const struct task_record *record)
 {
     process->hooking->offering_tid = (pid_t)record->record.tid;
+    process->hooking->is_offer_in_interpreter = record->record.flags & LOAN_IN_INTERPRETER;
     process->hooking->offer_time = record->record.time;
 }
 
@@ -454,6 +467,7 @@ void hooking_stop(struct process *process)
         process_report_gap(process, hooking->checked_at, GAP_NOT_PROBED);
     FOR_EACH_PART(part, hooking)
     tell_of_refusal(process, part);
+    interpreter_hooks_finish(&hooking->interpreter, process);
     take_out(process);
     hooking->stage = HOOKING_NOT_OURS;
 }
@@ -489,7 +503,7 @@ uint64_t hooking_cost_ns(const struct process *process, unsigned group)
     uint64_t period = services->hooks->sample_period_ns;
     if (group == GROUP_MARKERS)
         return counted.markers_ns;
-    if (!period || !process->settings.wants_hooks)
+    if (!period || !(process->settings.wants_hooks || process->hooking->interpreter.given))
         return counted.calls_ns;
     return saturating_subtract(code_samples_in_hooks(services->code, process->key.slot) * period,
                                counted.markers_ns);

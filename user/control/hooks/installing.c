@@ -1,5 +1,6 @@
 #include "control/hooks/installing.h"
 
+#include "base/clock.h"
 #include "code/code.h"
 #include "control/attachments.h"
 #include "control/hooks/fitness.h"
@@ -10,6 +11,26 @@
 #include "inprocess/samples.h"
 #include "kernel/bpf_clock.h"
 #include "target/proc.h"
+
+#define OTHER_THREADS_FIRST_NS (10 * NS_PER_MS)
+/*
+ * A thread waits while its hooks are drawn up afresh, which takes longer on a slow machine, for a crowded
+ * allocator or among many mappings. So its offer stands for twice what that last took, and a margin.
+ */
+#define OFFER_MARGIN_NS (20 * NS_PER_MS)
+#define LONGEST_OFFER_NS (500 * NS_PER_MS)
+
+/* What installing_try_errand() is given. */
+struct errand {
+    void (*prepare)(void *context, const struct stub *stub, struct process *process);
+    void *context;
+};
+
+void installing_prepare_offer(const struct process *process, uint64_t drafting_ns)
+{
+    process->state->hooks.loan.leader_from = bpf_clock_now() + OTHER_THREADS_FIRST_NS;
+    process->state->hooks.loan.offer_ns = MIN(OFFER_MARGIN_NS + 2 * drafting_ns, LONGEST_OFFER_NS);
+}
 
 void installation_deinit(struct installation *installation)
 {
@@ -64,18 +85,24 @@ static int probe_stub(struct process *process, unsigned group)
     probing_update(process);
     vector_for_each(mapping, address_space_mappings(process->address_space))
         if (mapping->file && file_is_stub(mapping->file) &&
-            attachments_placed(process, mapping->file) >> group & 1)
+            (group == GROUP_INTERPRETER
+                 ? !(process_plan(process, mapping->file)->groups &
+                     attachments_tried(process, mapping->file) & ~attachments_placed(process, mapping->file))
+                 : attachments_placed(process, mapping->file) >> group & 1))
             return 0;
     return fail(-EAGAIN, "their own probe could not be placed");
 }
 
 /* Each step leaves a program that works. Nothing runs the code until the patches, which come last. */
 static int carry_out(struct installation *installation, struct process *process, unsigned group,
-                     const struct blueprint *blueprint)
+                     const struct blueprint *blueprint, const struct errand *errand)
 {
     struct stub *stub = &installation->stub;
     bool is_first = !installation->patches.count, is_heap = group == GROUP_HEAP;
-    bool has_old_samples = is_heap && stub->base && !patches_have_group(&installation->patches, group);
+    /* An interpreter's objects share the table, and may be in it already. */
+    bool has_old_samples =
+        stub->base && (is_first || (is_heap && !patches_have_group(&installation->patches, group) &&
+                                    !patches_have_group(&installation->patches, GROUP_INTERPRETER)));
     if (!stub->base)
         TRY(stub_claim_at(stub, process->bound_tid, blueprint->base));
     if (blueprint->pages.count) {
@@ -85,6 +112,8 @@ static int carry_out(struct installation *installation, struct process *process,
     }
     vector_for_each(placed, &blueprint->code)
         TRY(stub_write(stub, placed->address, placed->code.bytes, placed->code.size));
+    if (errand)
+        errand->prepare(errand->context, stub, process);
     TRY(probe_stub(process, group));
     TRY(guardian_watch(process->services->hooks->guardian, process->pid, stub->inode));
     *code_hooks(process->services->code, process->key.slot) = blueprint->marks;
@@ -101,7 +130,10 @@ static int carry_out(struct installation *installation, struct process *process,
     int result = patches_apply(stub, &blueprint->patches);
     installation->patched_at = bpf_clock_now();
     TRY(result);
-    __atomic_store_n(&process->state->hooks.has_taken_over, is_heap, __ATOMIC_SEQ_CST);
+    if (errand && patches_have_group(&installation->patches, group))
+        return 0;
+    if (!errand)
+        __atomic_store_n(&process->state->hooks.has_taken_over, is_heap, __ATOMIC_SEQ_CST);
     vector_for_each(patch, &blueprint->patches)
         vector_push(&installation->patches, *patch);
     return 0;
@@ -116,20 +148,21 @@ static bool has_stub(const struct process *process)
 }
 
 static int install(struct installation *installation, struct process *process, pid_t tid, unsigned group,
-                   const file_list *files)
+                   const file_list *files, const struct errand *errand)
 {
     if (!stub_file_layout())
         return -ENOTSUP;
     /* A held thread can wait for the checks, and many programs end without ever allocating. */
-    if (!tid && group == GROUP_HEAP && process->settings.is_held &&
-        process->settings.options->heap.via == VIA_AUTO && !has_stub(process))
+    if (!tid && process->settings.is_held &&
+        (errand ||
+         (group == GROUP_HEAP && process->settings.options->heap.via == VIA_AUTO && !has_stub(process))))
         return INSTALLING_NEEDS_THREAD;
     struct stub *stub = &installation->stub;
     AUTO(blueprint_deinit) struct blueprint blueprint = {0};
     uint64_t began = bpf_clock_now();
     TRY(draw_up(&blueprint, stub, process, group, files));
     installation->drafting_ns = bpf_clock_now() - began;
-    bool needs_thread = !stub->base || blueprint.pages.count;
+    bool needs_thread = !stub->base || blueprint.pages.count || errand;
     if (needs_thread && !tid)
         TRY(loan_check(process, process->bound_tid, stub, &blueprint));
     TRY(start_guardian(process));
@@ -138,7 +171,28 @@ static int install(struct installation *installation, struct process *process, p
     AUTO(loan_end) struct loan loan = {0};
     if (needs_thread)
         TRY(loan_begin(&loan, process, tid, stub, &blueprint));
-    return carry_out(installation, process, group, &blueprint);
+    TRY(carry_out(installation, process, group, &blueprint, errand));
+    return errand ? loan_end_with_errand(&loan) : 0;
+}
+
+/* It may have been born with some patches, or have been given some before a try failed. */
+static void let_go_if_unused(struct installation *installation)
+{
+    if (installation->patches.count)
+        return;
+    if (installation->stub.base)
+        patches_remove(&installation->stub);
+    stub_close(&installation->stub);
+}
+
+int installing_try_errand(struct installation *installation, struct process *process, pid_t tid,
+                          void (*prepare)(void *context, const struct stub *stub, struct process *process),
+                          void *context)
+{
+    int result = install(installation, process, tid, GROUP_INTERPRETER, &(file_list){0},
+                         &(struct errand){prepare, context});
+    let_go_if_unused(installation);
+    return result;
 }
 
 int installing_try(struct installation *installation, struct process *process, unsigned group, pid_t tid)
@@ -147,18 +201,15 @@ int installing_try(struct installation *installation, struct process *process, u
     attachments_list_files(process, group, false, &files);
     vector_for_each(file, &files)
         file_retain(*file);
-    int result = files.count ? install(installation, process, tid, group, &files) : INSTALLING_NOTHING_TO_DO;
+    int result =
+        files.count ? install(installation, process, tid, group, &files, NULL) : INSTALLING_NOTHING_TO_DO;
     if (result == INSTALLING_DONE) {
         file_list before = installation->files;
         installation->files = files;
         installation->group = group;
         files = before;
-    } else if (!installation->patches.count) {
-        /* It may have been born with some, or have been given some before this failed. */
-        if (installation->stub.base)
-            patches_remove(&installation->stub);
-        stub_close(&installation->stub);
     }
+    let_go_if_unused(installation);
     return result;
 }
 
@@ -230,7 +281,7 @@ bool installing_is_intact(struct installation *installation, const struct proces
     attachments_list_files(process, GROUP_MARKERS, true, &hooked);
     for (size_t i = installation->patches.count; !installation->files.count && i-- > 0;) {
         uint64_t address = installation->patches.items[i].instruction;
-        bool is_mapped = false;
+        bool is_mapped = installation->patches.items[i].group == GROUP_INTERPRETER;
         vector_for_each(mapping, address_space_mappings(process->address_space))
             is_mapped |=
                 address >= mapping->start && address < mapping->end && file_list_has(&hooked, mapping->file);

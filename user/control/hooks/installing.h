@@ -28,6 +28,15 @@ enum installing_result {
  * why, and then no patch has been added. -EAGAIN if another try may work.
  */
 int installing_try(struct installation *installation, struct process *process, unsigned group, pid_t tid);
+/*
+ * The same for the hooks of an interpreter, which always need a thread. `prepare` is called once the stub is
+ * mapped, and before the thread runs its errand.
+ */
+int installing_try_errand(struct installation *installation, struct process *process, pid_t tid,
+                          void (*prepare)(void *context, const struct stub *stub, struct process *process),
+                          void *context);
+/* Sets the terms on which a thread offers itself, given how long it may have to wait for its hooks. */
+void installing_prepare_offer(const struct process *process, uint64_t drafting_ns);
 /* A child is born with its parent's hooks, which report nothing until the second of these. */
 void installing_inherit(struct installation *installation, const struct process *child,
                         const struct installation *parents, const struct process *parent);

@@ -96,6 +96,11 @@ static int order(const struct loan *loan, enum hook_loan_stage stage)
                            loan->number + stage);
 }
 
+static int set_errand(const struct loan *loan, uint64_t function)
+{
+    return stub_write_word(loan->stub, loan->mailbox + offsetof(struct hook_mailbox, errand), function);
+}
+
 /* Until the thread has made room for it, the mailbox cannot be read, or is somebody else's memory. */
 static int await(const struct loan *loan, enum hook_loan_stage stage)
 {
@@ -155,15 +160,32 @@ int loan_begin(struct loan *loan, const struct process *process, pid_t tid, cons
     AUTO(call_list_free) call_list calls = plan_calls(stub, blueprint);
     size_t first = !stub->base;
     struct diversion diversion = {blueprint->bootstrap + (first ? 0 : layout->bootstrap_mapped),
-                                  mailbox_of(blueprint), clock_now_ns() * LOAN_STAGE_STEP,
+                                  mailbox_of(blueprint),
+                                  clock_now_ns() * LOAN_STAGE_STEP,
                                   process->settings.is_held ? PAUSES_IF_HELD : PAUSES_IF_LIVE,
-                                  to_system_call(&calls.items[0])};
+                                  to_system_call(&calls.items[0]),
+                                  blueprint->has_errand ? LOAN_OFFERED_IN_INTERPRETER : LOAN_OFFERED};
     process->state->hooks.loan.borrowed_tid = (uint32_t)tid;
     TRY(diversion_start(stub, &process->state->hooks.loan, tid, &diversion));
     struct loan begun = {process, stub, diversion.mailbox, diversion.loan_number};
     TRY(await(&begun, LOAN_BEGUN));
+    /* One that was left for an earlier thread is not for this one, which may be anywhere. */
+    TRY(set_errand(&begun, 0));
     *loan = begun;
     return make_calls(loan, calls.items + first, calls.count - first);
+}
+
+/* The thread looks for an errand only after the order, and one that has given up waiting runs none. */
+int loan_end_with_errand(struct loan *loan)
+{
+    TRY(set_errand(loan, loan->stub->base + stub_file_layout()->errand));
+    TRY(order(loan, LOAN_OVER));
+    int result = await(loan, LOAN_OVER);
+    uint64_t errand = 1;
+    stub_read(loan->stub, loan->mailbox + offsetof(struct hook_mailbox, errand), &errand, sizeof(errand));
+    loan->mailbox = 0;
+    return result == 0 && !errand ? 0
+                                  : fail(-EAGAIN, "the thread that was borrowed did not wait long enough");
 }
 
 void loan_end(struct loan *loan)

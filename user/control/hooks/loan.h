@@ -16,4 +16,6 @@ int loan_check(const struct process *process, pid_t tid, const struct stub *stub
 /* The thread must be offering itself. -EAGAIN if another try may work. End the loan either way. */
 int loan_begin(struct loan *loan, const struct process *process, pid_t tid, const struct stub *stub,
                const struct blueprint *blueprint);
+/* Ends it, and has the thread run the stub's errand on its way back. Fails unless it is known to have. */
+int loan_end_with_errand(struct loan *loan);
 void loan_end(struct loan *loan);

@@ -35,6 +35,7 @@ static void read_layout(struct binary *binary, struct stub_layout *layout)
         .enter = address_of(binary, "hook_enter"),
         .leave = address_of(binary, "hook_leave"),
         .marker = address_of(binary, "hook_marker"),
+        .errand = address_of(binary, "hook_errand"),
         .bootstrap = stub_image + address_of(binary, "hook_bootstrap"),
         .bootstrap_size = address_of(binary, "hook_bootstrap_end") - address_of(binary, "hook_bootstrap"),
         .bootstrap_mapped =

@@ -8,7 +8,7 @@
 struct stub_layout {
     uint64_t code_size, size;
     uint64_t globals, samples, pool, wiped, wiped_size;
-    uint64_t enter, leave, marker;
+    uint64_t enter, leave, marker, errand;
     const uint8_t *bootstrap;
     size_t bootstrap_size, bootstrap_mapped; /* the second is the offset of its other entry */
     struct pad spare_pads[MAX_DOMAINS];

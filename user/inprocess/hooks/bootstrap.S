@@ -13,7 +13,8 @@
 #define REACHED 0
 #define ORDERED 8
 #define PAUSE 16
-#define CALLS 32
+#define ERRAND 32
+#define CALLS 40
 #define RED_ZONE 128
 #define LATEST_FD 0x7fffffff
 
@@ -43,7 +44,7 @@ hook_bootstrap_mapped:
 	jmp	.Lwait
 .Lobey:
 	testb	$1, ORDERED(%rbx)
-	jz	.Lover
+	jz	.Lerrand
 	lea	CALLS(%rbx), %r14
 .Lcall:
 	mov	(%r14), %rax
@@ -65,6 +66,12 @@ hook_bootstrap_mapped:
 	cmove	%rax, %r15
 	add	$64, %r14
 	jmp	.Lcall
+.Lerrand:
+	mov	ERRAND(%rbx), %rax
+	test	%rax, %rax
+	jz	.Lover
+	movq	$0, ERRAND(%rbx)
+	call	*%rax
 .Lover:
 	and	$~3, %r12
 	or	$2, %r12

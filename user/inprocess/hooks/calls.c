@@ -22,6 +22,11 @@ static inline uint64_t sp_of(const struct hook_frame *frame)
     return (uint64_t)&frame->call.return_address;
 }
 
+static inline struct walk_origin caller_of(const struct hook_frame *frame)
+{
+    return (struct walk_origin){(uint64_t)frame->stack_arguments, frame->call.return_address, frame->rbp};
+}
+
 /* Field by field, as an initializer would clear it with a slow `rep stos`. */
 static inline void describe(struct hook_report *report, const struct hook_frame *frame, enum hook_kind kind,
                             uint64_t address)
@@ -57,7 +62,7 @@ __attribute__((noinline)) static void check_open_call(struct hook_thread *thread
     report.flags = HOOK_WANTS_STACK;
     report.sp = open.sp;
     report.size = open.size;
-    reports_send(thread, frame, &report);
+    reports_send(thread, caller_of(frame), &report);
 }
 
 /*
@@ -75,7 +80,7 @@ static inline bool give_up_block(struct hook_thread *thread, const struct hook_f
     if (thread)
         thread->latest_free = block;
     report.flags = is_exact && (!thread || thread->open.sp) ? HOOK_WANTS_STACK : 0;
-    reports_send(thread, frame, &report);
+    reports_send(thread, caller_of(frame), &report);
     return true;
 }
 
@@ -135,7 +140,7 @@ void calls_on_entry(struct hook_frame *frame)
         give_up_block(thread, frame, HOOK_FREE, read_operand(frame, ALLOC_OLD_POINTER),
                       interval == HOOK_EXACT);
     else
-        reports_send(NULL, frame, &(struct hook_report){HOOK_FREED_HEAP});
+        reports_send(NULL, caller_of(frame), &(struct hook_report){HOOK_FREED_HEAP});
 }
 
 /* The new block, or 0 if the call failed. */
@@ -192,7 +197,7 @@ void calls_on_return(struct hook_frame *frame)
             struct hook_report confirmation;
             describe(&confirmation, frame, HOOK_ALLOC, 0);
             confirmation.record_flags |= ALLOC_NO_BLOCK;
-            reports_send(thread, frame, &confirmation);
+            reports_send(thread, caller_of(frame), &confirmation);
         }
         report.record_flags |= ALLOC_FAILED;
         kept = has_freed ? 0 : call->released;
@@ -205,5 +210,5 @@ void calls_on_return(struct hook_frame *frame)
     }
     if (kept && is_sampling)
         samples_add(hook_block_key(kept, function->domain));
-    reports_send(thread, frame, &report);
+    reports_send(thread, caller_of(frame), &report);
 }

@@ -67,6 +67,25 @@ hook_marker:
 	.cfi_endproc
 	.size	hook_marker, . - hook_marker
 
+	/* It runs the program's own code, which may use vector registers and count on an aligned stack. */
+	.globl	hook_errand
+	.type	hook_errand, @function
+	.balign	16
+hook_errand:
+	.cfi_startproc
+	.cfi_undefined %rip
+	push	%rbp
+	mov	%rsp, %rbp
+	sub	$512, %rsp
+	and	$-16, %rsp
+	fxsave	(%rsp)
+	call	interpreter_run_errand
+	fxrstor	(%rsp)
+	leave
+	ret
+	.cfi_endproc
+	.size	hook_errand, . - hook_errand
+
 	/* Never run. It has a pad for each domain, for a process whose own files have none. */
 	.globl	hook_spare_pads
 	.type	hook_spare_pads, @function

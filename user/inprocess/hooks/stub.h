@@ -1,6 +1,7 @@
 /*
  * What the parts of the stub share. It runs inside a program that knows nothing of it, so it is freestanding:
- * it calls no library, makes no system call, takes no lock, and reads no memory that might not be there.
+ * it calls no library, makes no system call, takes no lock, and reads no memory that might not be there. The
+ * one exception is an interpreter's own functions; see abi/hook_interpreter.h.
  */
 #pragma once
 
@@ -42,6 +43,7 @@ struct hook_thread {
     uint32_t depth;
     uint32_t bounds_word; /* where its control block tells the bounds of its stack */
     bool has_found_pool_empty;
+    uint8_t unsent_stacks; /* counts round and round */
     volatile bool is_busy; /* a signal handler must leave the rest alone */
 } __attribute__((aligned(128)));
 
@@ -55,6 +57,7 @@ extern struct wiped {
     struct hook_locals locals;
     _Atomic uint64_t touched_token, thread_count;
     _Alignas(64) _Atomic uint64_t trap_count;
+    struct hook_counter object_counters[HOOK_COUNTERS]; /* an interpreter's */
     struct hook_thread threads[MAX_THREADS];
     struct known_frame frames[MAX_THREADS][HOOK_MAX_DEPTH]; /* outermost first */
 } hook_wiped;
@@ -81,8 +84,15 @@ bool sampling_forget(uint64_t key);
 struct hook_thread *threads_find_own(void);
 /* All memory from `sp` up to the result can be read. 0 if `sp` is not on the thread's own stack. */
 uint64_t threads_stack_top(struct hook_thread *thread, uint64_t sp);
+/* Where that stack's memory starts. It is for an `sp` whose top has just been found. */
+uint64_t threads_stack_bottom(const struct hook_thread *thread, uint64_t sp);
 
 /* walk.c */
+
+/* The frame that has made a call, as it will be when that returns. */
+struct walk_origin {
+    uint64_t sp, ip, fp;
+};
 
 enum walk_result {
     WALK_DONE,
@@ -96,7 +106,7 @@ static inline struct known_frame *walk_frames(const struct hook_thread *thread)
 }
 
 /* Makes the thread's known frames those of the call, and fills in the report's stack. */
-enum walk_result walk_stack(struct hook_thread *thread, const struct hook_frame *frame,
+enum walk_result walk_stack(struct hook_thread *thread, struct walk_origin origin,
                             struct hook_report *report);
 
 /* chunks.c */
@@ -152,6 +162,15 @@ static inline void chunks_publish(const struct hook_thread *thread, struct hook_
 /* reports.c */
 
 /* `thread` may be NULL. */
-void reports_send(struct hook_thread *thread, const struct hook_frame *frame, struct hook_report *report);
+void reports_send(struct hook_thread *thread, struct walk_origin origin, struct hook_report *report);
+
+/* The interpreter's folder in inprocess/runtimes. See abi/hook_interpreter.h. */
+
+void interpreter_run_errand(void);
+/*
+ * For a thread that is inside the interpreter's code. The hash stands for its interpreted frames, and is 0 if
+ * it has none. Returns false if they cannot be read safely.
+ */
+bool interpreter_hash_frames(bool is_main_thread, uint64_t *hash);
 
 #pragma GCC visibility pop

@@ -65,3 +65,11 @@ uint64_t threads_stack_top(struct hook_thread *thread, uint64_t sp)
     }
     return 0;
 }
+
+uint64_t threads_stack_bottom(const struct hook_thread *thread, uint64_t sp)
+{
+    if (sp >= SETTING(main_stack_low) && sp < SETTING(main_stack_top))
+        return SETTING(main_stack_low);
+    return (
+        (const uint64_t *)atomic_load_explicit(&thread->pointer, memory_order_relaxed))[thread->bounds_word];
+}

@@ -67,10 +67,9 @@ static inline enum walk_result finish(struct hook_thread *thread, uint32_t kept,
     return WALK_DONE;
 }
 
-enum walk_result walk_stack(struct hook_thread *thread, const struct hook_frame *frame,
-                            struct hook_report *report)
+enum walk_result walk_stack(struct hook_thread *thread, struct walk_origin origin, struct hook_report *report)
 {
-    uint64_t sp = (uint64_t)frame->stack_arguments, ip = frame->call.return_address, fp = frame->rbp;
+    uint64_t sp = origin.sp, ip = origin.ip, fp = origin.fp;
     uint64_t top = threads_stack_top(thread, sp), salt = SETTING(rule_salt);
     if (!top || !ip || sp % 8)
         return WALK_IMPOSSIBLE;

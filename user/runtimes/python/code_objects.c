@@ -4,11 +4,10 @@
 
 #include "base/guard.h"
 #include "base/memory.h"
+#include "runtimes/python/strings.h"
 #include "target/proc.h"
 
 enum {
-    /* After an object's length come its hash, and then a string's flags or the data of bytes. */
-    AFTER_HASH = 16,
     NO_LINE_IN_3_10 = -128,
     /* The kinds of entry in the table of 3.11 and later. Those below 10 stay on the same line. */
     ENTRY_ONE_LINE = 10,
@@ -91,38 +90,17 @@ static uint64_t word_in(struct python_bytes object, size_t offset)
     return word;
 }
 
-static char *append_character(char *out, uint32_t character)
-{
-    /* A file's name keeps each byte that is no UTF-8 as a lone surrogate. */
-    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
-        *out++ = (char)character;
-        return out;
-    }
-    int more = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-    *out++ = (char)(0xff80 >> more | (character >> 6 * more & 0x3f >> more));
-    while (more--)
-        *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
-    return out;
-}
-
 char *python_text_of(const struct python_layout *layout, struct python_bytes object)
 {
     uint64_t length = word_in(object, layout->object_length);
-    /* The flags follow those that say how it is interned, which take a whole byte where there are copies. */
-    uint64_t flags = word_in(object, layout->object_length + AFTER_HASH) >> (layout->code_copies ? 8 : 2);
-    size_t width = flags & 7, data = layout->string_data;
-    bool is_compact = flags & 8, is_ascii = flags & 16;
-    if (!is_ascii)
-        data += layout->minor < 12 ? 24 : 16;
-    if (!is_compact || (width != 1 && width != 2 && width != 4) || length > INT32_MAX || data > object.size)
+    struct python_string_form form =
+        python_string_form(layout, (uint32_t)word_in(object, layout->object_length + PYTHON_AFTER_HASH));
+    if (!form.width || length > INT32_MAX || form.offset > object.size)
         return NULL;
-    size_t count = MIN(length, (object.size - data) / width);
-    char *text = xcalloc(count + 1, 4), *out = text;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t character = 0;
-        memcpy(&character, object.start + data + i * width, width);
-        out = append_character(out, character);
-    }
+    size_t count = MIN(length, (object.size - form.offset) / form.width);
+    char *text = xcalloc(count + 1, PYTHON_LONGEST_CHARACTER), *out = text;
+    for (size_t i = 0; i < count; i++)
+        out = python_append_character(out, object.start + form.offset, form.width, i);
     strcpy(out, count < length ? "..." : "");
     return text;
 }
@@ -145,7 +123,7 @@ static uint32_t line_of(const struct python_layout *layout, const struct python_
 {
     AUTO_FREE uint8_t *room = code->lines.size ? NULL : xcalloc(PYTHON_LONG_LINES, 1);
     struct python_bytes object = object_of(code->lines, code->lines_bytes, pid, room, PYTHON_LONG_LINES);
-    size_t data = layout->object_length + AFTER_HASH, length = word_in(object, layout->object_length);
+    size_t data = layout->object_length + PYTHON_AFTER_HASH, length = word_in(object, layout->object_length);
     /* In 3.9 the table's end means that the last line goes on, so only a whole one will do. */
     if (instruction == INSTRUCTION_UNKNOWN || object.size < data ||
         (layout->minor == 9 && length > object.size - data))

@@ -6,8 +6,12 @@
 #include "event/catalog.h"
 #include "runtimes/python/code_objects.h"
 #include "runtimes/python/frames.h"
-#include "runtimes/python/layout.h"
+#include "runtimes/python/hooking.h"
 #include "target/proc.h"
+
+/* Under any loop but its own, 3.11 makes each call through native code. A loop of calls loses this much to
+ * each. */
+#define UNINLINED_CALL_NS 30
 
 struct python {
     struct interpreter interpreter;
@@ -54,12 +58,13 @@ static struct interpreter *find(struct binary *binary)
         return NULL;
     struct python *python = NEW(struct python);
     *python = (struct python){{&python_type}, .binary = binary};
-    if (python_find_build(binary, &python->build) < 0) {
+    if (python_find_build(binary, &python->build) < 0 || python_check_imports(binary) < 0) {
         python->interpreter.problem = xasprintf("The Python in %s %s, so stacks show its native frames only.",
                                                 binary_path(binary), error_message());
         return &python->interpreter;
     }
     python->loop_size = binary_find_symbol(binary, PYTHON_LOOP)->size;
+    python->interpreter.slowed_call_ns = python->build.layout.minor == 11 ? UNINLINED_CALL_NS : 0;
     find_cold_parts(python);
     return &python->interpreter;
 }
@@ -72,24 +77,23 @@ static void destroy(struct interpreter *interpreter)
     free(python);
 }
 
-static struct python_layout layout_in_process(const struct interpreter *interpreter, uint64_t bias)
-{
-    struct python_layout layout = python_of(interpreter)->build.layout;
-    layout.interpreters += bias;
-    layout.loop += bias;
-    return layout;
-}
-
 static void describe(const struct interpreter *interpreter, uint64_t bias, struct runtime_state *shared)
 {
     struct python_layout *published = (struct python_layout *)shared;
-    struct python_layout layout = layout_in_process(interpreter, bias);
+    struct python_layout layout = python_layout_at(&python_of(interpreter)->build, bias);
     if (published->loop == layout.loop)
         return;
     uint8_t minor = layout.minor;
     __atomic_store_n(&published->minor, layout.minor = 0, __ATOMIC_SEQ_CST);
     *published = layout;
     __atomic_store_n(&published->minor, minor, __ATOMIC_RELEASE);
+}
+
+static void describe_hooks(const struct interpreter *interpreter, uint64_t bias,
+                           const struct probe_request *request, void *description)
+{
+    const struct python *python = python_of(interpreter);
+    python_describe_hooks(python->binary, &python->build, bias, request, description);
 }
 
 static bool is_loop(const struct interpreter *interpreter, uint64_t address)
@@ -130,7 +134,7 @@ static uint64_t find_own_frame(struct python_memory *memory, const struct python
 static void read_frames(const struct interpreter *interpreter, const struct resting_thread *thread,
                         struct stack_record *stack, uint64_t frames[INTERPRETED_MAX_DEPTH])
 {
-    struct python_layout layout = layout_in_process(interpreter, thread->bias);
+    struct python_layout layout = python_layout_at(&python_of(interpreter)->build, thread->bias);
     struct python_memory memory = {thread->tid};
     uint64_t address = find_own_frame(&memory, &layout, thread->thread_pointer);
     struct python_frame frame;
@@ -161,9 +165,15 @@ static void read_frames(const struct interpreter *interpreter, const struct rest
 static const struct interpreter_type python_type = {
     .number = BPF_RUNTIME_python,
     .module = PYTHON_MODULE,
+    .domain = "pymalloc",
+    .step_prefix = "py:",
+    .check_step = python_check_step,
+    .plan_loans = python_plan_loans,
+    .plan_step = python_plan_step,
     .find = find,
     .destroy = destroy,
     .describe = describe,
+    .describe_hooks = describe_hooks,
     .is_loop = is_loop,
     .name = name,
     .read_frames = read_frames,
