@@ -17,7 +17,7 @@ MAY_INCLUDE = {
     "target": "",
     "trace": "",
     "track": "",
-    "inprocess": "probes",
+    "inprocess": "probes runtimes",
     "probes": "binary runtimes",
     "runtimes": "binary decode probes target",
     "kernel": "target",
