@@ -93,6 +93,21 @@ TEST(a_full_cache_is_steady_beside_a_leak)
     }
 }
 
+TEST(an_entry_need_not_get_the_very_address_of_an_older_one)
+{
+    LIVE_TARGET(s, HEAP_EXACT);
+    stack_id cache = stack_of(s, "cache_put<main"), leak = stack_of(s, "audit<main");
+    for (uint64_t round = 0; round < ROUNDS; round++, s->now += MS) {
+        release(s, OLD_ENTRY(round));
+        if (round)
+            allocate(s, OLD_ENTRY(round - 1) + 320, ENTRY, cache);
+        allocate(s, FRESH(round), 300, leak);
+    }
+    REPORT(report, s);
+    assert_verdict(s, report, "cache_put", "steady");
+    assert_verdict(s, report, "audit", "growing");
+}
+
 TEST(two_sites_that_the_frees_fit_equally_are_unknown)
 {
     LIVE_TARGET(s, HEAP_EXACT);
@@ -350,6 +365,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_full_cache_is_steady_beside_a_leak),
+        cmocka_unit_test(an_entry_need_not_get_the_very_address_of_an_older_one),
         cmocka_unit_test(two_sites_that_the_frees_fit_equally_are_unknown),
         cmocka_unit_test(a_cache_that_evicts_less_than_it_adds_grows_by_the_difference),
         cmocka_unit_test(frees_of_other_sizes_and_one_flush_excuse_no_leak),

@@ -37,6 +37,7 @@ struct claimant {
 struct older_frees {
     double count, left; /* `left` have not been given to a site */
     double burst;       /* how far the busiest interval lies above the mean */
+    double room;        /* the growth of memory, or NAN */
     double unsized;     /* the share whose address was not used again */
     VECTOR(struct claimant) claimants;
 };
@@ -122,6 +123,9 @@ static void serve_claim(struct older_frees *frees, enum claim claim)
         if (claim == CLAIM_WEAK)
             net.likely = 1 - clamped(claimant->fit) * given / fmax(fitting, 1);
         net.least = fmin(net.least, net.most);
+        /* What better claims have left over may be just the last batch of their own evictions. */
+        if (frees->left < frees->count && given < wanted / 2)
+            net.most = clamped(net.most + fmin(given, frees->burst) / blocks);
         net.likely = fmin(fmax(net.likely, net.least), net.most);
         claimant->rise->net = net;
     }
@@ -136,8 +140,16 @@ static void judge_by_frees(const struct growth_study *study, const struct older_
     const struct rise *rise = claimant->rise;
     /* Entries that expire at random, or in batches, leave a cache a little larger or smaller by chance. */
     double noise = 3 * sqrt(rise->blocks * (1 - rise->net.least)) + frees->burst * (1 - rise->net.least);
-    if (rise->net.least * rise->blocks > noise)
+    /* Sizes are only inferred. They cannot convict a site if frees are left over and memory did not grow. */
+    bool is_contradicted = frees->left > rise->blocks / 2 &&
+                           frees->room < rise->bytes * rise->net.least / 4 &&
+                           rise->bytes > LEAST_RESIDENT_GROWTH;
+    if (is_contradicted) {
+        for (enum growth_span span = 0; span < SPAN_COUNT; span++)
+            claimant->candidate->rises[span].net.least = 0;
+    } else if (rise->net.least * rise->blocks > noise) {
         return;
+    }
     /* One flush is no turnover. And under a filter, the frees may be those of sites that are left out. */
     bool is_steady = rise->net.most * rise->blocks <= fmin(noise, rise->blocks / 4) &&
                      frees->burst <= frees->count / 2 && !filter->threads.count && !filter->steps.count;
@@ -145,10 +157,11 @@ static void judge_by_frees(const struct growth_study *study, const struct older_
     site->reason = is_steady ? WHY_REPLACES : WHY_MAY_REPLACE;
 }
 
-static double share_frees(struct growth_study *study, uint8_t domain, enum growth_span span)
+static double share_frees(struct growth_study *study, uint8_t domain, enum growth_span span, double room)
 {
     struct older_frees frees =
         count_older_frees(study, &study->results->timelines.domains.items[domain], span);
+    frees.room = room;
     list_claimants(study, domain, span, &frees);
     for (enum claim claim = 0; claim < CLAIM_NONE; claim++) {
         if (claim == CLAIM_SAME_COUNT)
@@ -217,11 +230,15 @@ static double room_for_growth(const struct growth_study *study, enum growth_span
             mapped,
             3 * fmax(memory_growth(study->results, from + third * length, from + (third + 1) * length).mapped,
                      0));
-    double room = fmax(whole.resident, mapped);
+    return isnan(whole.resident) ? NAN : fmax(fmax(whole.resident, mapped), 0);
+}
+
+static double room_beside_exact_sites(const struct growth_study *study, enum growth_span span, double room)
+{
     vector_for_each(candidate, &study->candidates)
         if (!candidate->is_sampled && candidate->site.verdict != GROWTH_STEADY)
             room -= fmax(candidate->rises[span].bytes, 0) * candidate->own * candidate->rises[span].net.least;
-    return isnan(whole.resident) ? NAN : fmax(room, 0);
+    return room < 0 ? 0 : room;
 }
 
 static double sampled_rise(const struct candidate *candidate, enum growth_span span)
@@ -296,11 +313,13 @@ void growth_share_out(struct growth_study *study)
     if (!report->has_older_blocks)
         return;
     for (enum growth_span span = 0; span < SPAN_COUNT; span++) {
+        double room = room_for_growth(study, span);
         for (size_t domain = 0; domain < study->results->timelines.domains.count; domain++) {
-            double count = growth_is_sampled(study, domain) ? 0 : share_frees(study, (uint8_t)domain, span);
+            double count =
+                growth_is_sampled(study, domain) ? 0 : share_frees(study, (uint8_t)domain, span, room);
             report->older_frees += span == SPAN_WHOLE ? count : 0;
         }
-        share_memory(study, span, room_for_growth(study, span));
+        share_memory(study, span, room_beside_exact_sites(study, span, room));
     }
     vector_for_each(candidate, &study->candidates)
         if (candidate->is_sampled && candidate->is_rising)

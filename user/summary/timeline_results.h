@@ -39,7 +39,7 @@ struct site_timeline {
 };
 
 /*
- * A free of a block that is older than the trace names only an address. But an allocator hands that address
+ * A free of a block that is older than the trace names only an address. But an allocator hands that memory
  * out again for a block of a similar size, so the latest block to lie there tells what was freed.
  */
 struct domain_timeline {

@@ -4,10 +4,20 @@
 
 enum {
     FIRST_INTERVAL_NS = 1 << 16,
-    MAX_FOLLOWED_ADDRESSES = 1 << 19,
+    MAX_OLDER_PAGES = 1 << 15,
+    PAGE_SHIFT = 12,
+    SLOT_SHIFT = 4,
+    PAGE_SLOTS = 1 << (PAGE_SHIFT - SLOT_SHIFT),
+    MOST_PAGES_SEARCHED = 256,
     NO_CLASS = 255,
     LEAST_CHUNK = 16 << 10,
     RECENT_CHUNKS = 8
+};
+
+/* The places in one page at which older blocks began. */
+struct older_page {
+    uint64_t is_start[PAGE_SLOTS / 64];
+    uint8_t classes[PAGE_SLOTS]; /* of the latest block to lie over each, or NO_CLASS */
 };
 
 /* A large block, from which another allocator may be about to serve its own. */
@@ -23,7 +33,7 @@ struct timelines {
     uint64_t last_cut, next_cut;
     struct table by_stack;      /* places in results->sites, by domain and stack */
     VECTOR(uint32_t) by_origin; /* the same, by track's number */
-    struct table older_blocks;  /* by older_key(): the size class of the latest block there, or NO_CLASS */
+    struct table older_pages;   /* by older_key() */
     struct chunk chunks[RECENT_CHUNKS];
     uint32_t chunk_count;
 };
@@ -32,7 +42,7 @@ struct timelines *timelines_create(struct results *results, const struct track *
 {
     struct timelines *timelines = NEW(struct timelines);
     *timelines = (struct timelines){&results->timelines, track, .by_stack = TABLE_OF(uint32_t),
-                                    .older_blocks = TABLE_OF(uint64_t)};
+                                    .older_pages = TABLE_OF(struct older_page)};
     return timelines;
 }
 
@@ -50,7 +60,7 @@ void timelines_destroy(struct timelines *timelines)
     vector_free(&timelines->results->domains);
     vector_free(&timelines->by_origin);
     table_free(&timelines->by_stack);
-    table_free(&timelines->older_blocks);
+    table_free(&timelines->older_pages);
     free(timelines);
 }
 
@@ -136,16 +146,43 @@ static inline struct domain_timeline *domain_at(struct timelines *timelines, uin
     return &timelines->results->domains.items[index];
 }
 
-static inline uint64_t older_key(const struct tracked_process *process, uint8_t domain, uint64_t address)
+static inline uint64_t older_key(const struct tracked_process *process, uint8_t domain, uint64_t slot)
 {
-    return address ^ (process->number << 3 | domain) << 48;
+    return slot / PAGE_SLOTS ^ (process->number << 3 | domain) << 44;
 }
 
-static inline void note_reuse(struct timelines *timelines, const struct block_fact *block, uint8_t class)
+/* Adds those from `slot` to `last`, within one page, to `count`, and points `found` at the class of one. */
+static void find_starts(struct older_page *page, uint64_t slot, uint64_t last, unsigned *count,
+                        uint8_t **found)
 {
-    uint64_t *latest = table_find(&timelines->older_blocks,
-                                  older_key(block->by.thread->process, block->domain, block->address));
-    if (!latest || *latest == class)
+    for (; slot <= last; slot = (slot | 63) + 1) {
+        uint64_t starts = page->is_start[slot % PAGE_SLOTS / 64] >> slot % 64;
+        if (last - slot < 63)
+            starts &= (UINT64_C(2) << (last - slot)) - 1;
+        if (starts)
+            *found = &page->classes[slot % PAGE_SLOTS + (unsigned)__builtin_ctzll(starts)];
+        *count += (unsigned)__builtin_popcountll(starts);
+    }
+}
+
+/*
+ * An allocator that joins and splits free blocks shifts their addresses. But a new block of the same size
+ * still lies over the start of one older block, while a much smaller one seldom does, and a larger over many.
+ */
+__attribute__((noinline)) static void note_reuse(struct timelines *timelines, const struct block_fact *block,
+                                                 uint8_t class)
+{
+    uint64_t size = MIN(MAX(block->size, 1), (uint64_t)MOST_PAGES_SEARCHED << PAGE_SHIFT);
+    uint64_t slot = block->address >> SLOT_SHIFT, last = slot + ((size - 1) >> SLOT_SHIFT);
+    unsigned count = 0;
+    uint8_t *latest = NULL;
+    for (; slot <= last && count <= 2; slot = (slot | (PAGE_SLOTS - 1)) + 1) {
+        struct older_page *page =
+            table_find(&timelines->older_pages, older_key(block->by.thread->process, block->domain, slot));
+        if (page)
+            find_starts(page, slot, MIN(last, slot | (PAGE_SLOTS - 1)), &count, &latest);
+    }
+    if (!latest || count > 2)
         return;
     double *counts = domain_at(timelines, block->domain)->older_by_class;
     if (*latest != NO_CLASS)
@@ -160,9 +197,12 @@ void timelines_free_older(struct timelines *timelines, const struct older_block_
     if (block->size) {
         domain->older_by_class[size_class(block->size)]++;
         domain->older_followed++;
-    } else if (timelines->older_blocks.count < MAX_FOLLOWED_ADDRESSES) {
-        uint64_t key = older_key(block->process, block->domain, block->address);
-        *(uint64_t *)table_insert(&timelines->older_blocks, key, NULL) = NO_CLASS;
+    } else if (timelines->older_pages.count < MAX_OLDER_PAGES) {
+        uint64_t slot = block->address >> SLOT_SHIFT;
+        struct older_page *page =
+            table_insert(&timelines->older_pages, older_key(block->process, block->domain, slot), NULL);
+        page->is_start[slot % PAGE_SLOTS / 64] |= UINT64_C(1) << slot % 64;
+        page->classes[slot % PAGE_SLOTS] = NO_CLASS;
         domain->older_followed++;
     }
 }
@@ -255,7 +295,7 @@ void timelines_allocate(struct timelines *timelines, const struct block_fact *bl
         struct domain_timeline *domain = domain_at(timelines, block->domain);
         domain->interval = MAX(domain->interval, block->weight - block->size);
     }
-    if (timelines->older_blocks.count)
+    if (timelines->older_pages.count)
         note_reuse(timelines, block, class);
     if (block->domain)
         find_holder(timelines, block);
