@@ -242,7 +242,7 @@ static void run_sampled(struct scenario *s, bool leaks, bool evicts_new)
             release(s, FRESH(round - 960));
         if (leaks && round % 128 == 0)
             allocate_sampled(s, FRESH(round) + ENTRY, RECORD, leak);
-        if (round % 50 == 0)
+        if (leaks ? round % 50 == 0 : round == 0)
             read_resident(s, 100 * MIB + leaks * round * RECORD / 2);
     }
 }

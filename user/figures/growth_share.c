@@ -188,7 +188,7 @@ static const struct timed_reading *reading_before(const struct process *process,
     vector_for_each(reading, &process->readings)
         if (reading->time <= time)
             found = reading;
-    return process->last.time <= time && !process->has_exited ? &process->last : found;
+    return process->last.time <= time ? &process->last : found;
 }
 
 static double anonymous_bytes(const struct timed_reading *reading)
@@ -196,7 +196,7 @@ static double anonymous_bytes(const struct timed_reading *reading)
     return ((double)reading->memory.resident - (double)reading->memory.shared) * 1024;
 }
 
-/* Readings do not fall on the two times, so the growth between the nearest is stretched to fit. */
+/* A reading is stored only if it differs from the last, so each holds until the next. */
 static struct memory_growth memory_growth(const struct results *results, uint64_t from, uint64_t until)
 {
     struct memory_growth growth = {0};
@@ -207,12 +207,8 @@ static struct memory_growth memory_growth(const struct results *results, uint64_
             continue;
         const struct timed_reading *first = reading_before(process, from),
                                    *last = reading_before(process, until);
-        if (last->time <= first->time)
-            continue;
-        double stretch =
-            fmin((double)(until - MAX(from, process->start)) / (double)(last->time - first->time), 2);
-        growth.resident += (anonymous_bytes(last) - anonymous_bytes(first)) * stretch;
-        growth.mapped += ((double)last->memory.heap - (double)first->memory.heap) * 1024 * stretch;
+        growth.resident += anonymous_bytes(last) - anonymous_bytes(first);
+        growth.mapped += ((double)last->memory.heap - (double)first->memory.heap) * 1024;
         growth.resident_now += anonymous_bytes(last);
         has_readings = true;
     }
