@@ -169,6 +169,23 @@ TEST(the_pools_time_is_not_guessed_while_two_operators_are_open)
     assert_contains(text, "* Several steps were open at once");
 }
 
+TEST(two_operators_of_one_kind_leave_no_doubt_about_the_kind)
+{
+    SCENARIO(s);
+    start_pool(s, 2);
+    run_on(s, 11, 1);
+    run_on(s, 12, 2);
+    begin_shared(s, 10, 1, "MatMul", false);
+    begin_shared(s, 11, 2, "MatMul", false);
+    s->now += 3 * MS;
+    end_on(s, 10, 1);
+    end_on(s, 11, 2);
+    finish(s);
+    assert_reported(s, "/steps/0/worker_cpu_ns", "3000000");
+    assert_reported(s, "/steps/0/shared_worker_cpu_ns", "0");
+    assert_int_equal(kind_of(s, "MatMul")->slowest[CAUSE_ON_CPU].items[0].team.workers.on_cpu, 0);
+}
+
 TEST(an_operator_is_not_given_to_one_of_two_runs)
 {
     SCENARIO(s);
@@ -210,6 +227,7 @@ int main(void)
         cmocka_unit_test(a_suspended_step_takes_no_time_from_the_one_that_resumes_it),
         cmocka_unit_test(a_step_that_waits_for_its_pool_gets_the_pools_time),
         cmocka_unit_test(the_pools_time_is_not_guessed_while_two_operators_are_open),
+        cmocka_unit_test(two_operators_of_one_kind_leave_no_doubt_about_the_kind),
         cmocka_unit_test(an_operator_is_not_given_to_one_of_two_runs),
         cmocka_unit_test(spinning_is_a_cause),
     };

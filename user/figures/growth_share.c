@@ -276,6 +276,8 @@ static void share_memory(struct growth_study *study, enum growth_span span, doub
         *net = (struct net_share){clamped((left - doubt - LEAST_RESIDENT_GROWTH - (wanted - bytes)) / bytes),
                                   clamped(left / wanted),
                                   clamped((left + doubt + LEAST_RESIDENT_GROWTH / 4.0) / bytes)};
+        /* A leak can go into free space that is resident already. */
+        net->most = candidate->turns_over ? net->most : 1;
         if (isnan(room))
             *net = (struct net_share){0, 1, 1};
     }

@@ -167,7 +167,9 @@ static void add_teamwork(struct teamwork *sum, const struct teamwork *team, cons
 {
     sum->self += team->self;
     effort_add(&sum->workers, effort_subtract(team->workers, counted->workers));
-    effort_add(&sum->at_most, effort_subtract(team->at_most, counted->at_most));
+    effort_add(&sum->workers, team->of_kind);
+    effort_add(&sum->at_most,
+               effort_subtract(effort_subtract(team->at_most, counted->at_most), team->repeated));
     sum->busy += team->busy;
     sum->span += team->span;
     sum->cpus = MAX(sum->cpus, team->cpus);

@@ -72,18 +72,27 @@ static void give_to_run(const struct process_team *team, struct step_entry *run,
 static void share_out(struct process_entry *process)
 {
     struct process_team *team = &process->team;
+    const struct step_entry *first = NULL;
+    bool is_one_kind = true;
     uint32_t rivals = 0, strangers = 0, reach = REACH;
     for (const struct step_entry *step = process->shared_step; step && reach--; step = step->shared_outer) {
-        bool is_rival = competes(team, step);
-        rivals += is_rival;
-        strangers += is_rival && !step->teaming.is_in_part && !step->teaming.is_in_run;
+        if (!competes(team, step))
+            continue;
+        first = first ?: step;
+        is_one_kind &= step->view.kind == first->view.kind && step->view.selected;
+        rivals++;
+        strangers += !step->teaming.is_in_part && !step->teaming.is_in_run;
     }
     reach = REACH;
     for (struct step_entry *step = process->shared_step; step && reach--; step = step->shared_outer) {
-        if (competes(team, step))
+        struct teamwork *sums = &step->view.team;
+        if (competes(team, step)) {
             give(step, team->of_pool, rivals == 1);
-        else if (step->teaming.is_run && team->parts)
+            if (rivals > 1 && is_one_kind)
+                effort_add(step == first ? &sums->of_kind : &sums->repeated, team->of_pool);
+        } else if (step->teaming.is_run && team->parts) {
             give_to_run(team, step, strangers);
+        }
     }
     team->of_pool = team->of_parts = (struct effort){0};
 }
