@@ -33,8 +33,3 @@ struct element_clue {
 };
 
 bool clues_array_element(struct binary *binary, const struct symbol *function, struct element_clue *clue);
-
-/* The check of the stack protector that every call passes just before the return at `exit`, if there is one.
- */
-bool clues_stack_check(struct binary *binary, const struct symbol *function, uint64_t exit,
-                       struct inner_placement *place);

@@ -1,4 +1,5 @@
 /* Steps from functions, from pairs of USDT probes, and from the markers of heapstep.h. */
+#include "binary/early_exits.h"
 #include "probes/planner.h"
 
 enum {
@@ -18,28 +19,50 @@ static void style_begin(struct probe *probe, const struct step_style *style)
     probe->site.operands[STEP_SKIP_IF] = (struct operand){0};
 }
 
+static struct probe *add_exit(struct planner *planner, uint64_t address, const char *kind,
+                              const struct step_style *style, unsigned pair)
+{
+    struct probe *probe = planner_add(planner, address, ACTION_REPORT, kind);
+    if (probe) {
+        probe->role = ROLE_FUNCTION_END;
+        probe->pair = pair;
+        probe->has_kind_in_operand = step_style_gives_kinds(style);
+    }
+    return probe;
+}
+
+/* Returns whether the function has any. */
+static bool add_early_exits(struct planner *planner, const struct symbol *function, const char *kind,
+                            const struct step_style *style, unsigned pair)
+{
+    inner_placements places = early_exits_find(planner->binary, function);
+    size_t others = planner->plan->probes.count;
+    vector_for_each(place, &places) {
+        struct probe *probe = add_exit(planner, place->address, kind, style, pair);
+        if (probe)
+            probe->frame_size = place->frame_size;
+    }
+    vector_free(&places);
+    return planner->plan->probes.count > others;
+}
+
 /* A return probe would replace the return address, and an exception that crossed it would end the process. */
 static int add_exits(struct planner *planner, const struct symbol *function, const char *kind,
                      const struct step_style *style, unsigned pair)
 {
     exit_placements exits = {0};
     int result = placement_find_exits(planner->binary, function, &exits);
-    for (size_t i = 0; i < exits.count && result >= 0; i++) {
+    bool has_ends =
+        result >= 0 && style->ends_cheaply && add_early_exits(planner, function, kind, style, pair);
+    for (size_t i = 0; !has_ends && i < exits.count && result >= 0; i++) {
         const struct exit_placement *exit = &exits.items[i];
-        struct inner_placement check;
-        bool is_early =
-            style->ends_cheaply && clues_stack_check(planner->binary, function, exit->address, &check);
-        struct probe *probe =
-            planner_add(planner, is_early ? check.address : exit->address, ACTION_REPORT, kind);
+        struct probe *probe = add_exit(planner, exit->address, kind, style, pair);
         if (!probe) {
             result = -EINVAL;
             break;
         }
         probe->role = exit->is_tail_jump ? ROLE_FUNCTION_TAIL_JUMP : ROLE_FUNCTION_END;
-        probe->site.flags = exit->is_emulated || is_early ? 0 : SITE_STEPPED;
-        probe->frame_size = is_early ? check.frame_size : 0;
-        probe->pair = pair;
-        probe->has_kind_in_operand = step_style_gives_kinds(style);
+        probe->site.flags = exit->is_emulated ? 0 : SITE_STEPPED;
     }
     vector_free(&exits);
     return result;

@@ -14,7 +14,7 @@ static const char run_script[] = "_ZN5torch3jit13GraphFunction3runERSt6vectorIN3
 static const char alloc_cpu[] = "_ZN3c109alloc_cpuEm";
 static const char set_grad_from_python[] = "_ZN5torch8autogradL16set_grad_enabledEP7_objectS2_S2_";
 
-static const struct step_style with_workers = {.scope = STEP_SCOPE_PROCESS};
+static const struct step_style with_workers = {.scope = STEP_SCOPE_PROCESS, .ends_cheaply = true};
 
 static bool is_python_part(const struct binary *binary)
 {
