@@ -11,7 +11,7 @@ static void add_side(growth_changes *changes, struct interner *identities, const
         AUTO_FREE char *stack = stack_identity(results->catalog, site->stack, NAMELESS_BY_OFFSET);
         AUTO_FREE char *identity = xasprintf("%s\n%s", site->domain, stack);
         uint32_t index = interner_add(identities, identity, strlen(identity));
-        if (index == changes->count)
+        while (changes->count <= index)
             (void)vector_add(changes);
         struct growth_change *change = &changes->items[index];
         struct figure *rate = &change->bytes_per_s.sides[side];
