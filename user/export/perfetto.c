@@ -209,6 +209,14 @@ static int on_step(struct observer *self, const struct tracked_step *step)
     return 0;
 }
 
+static void name_holder(const struct timeline *timeline, struct perfetto_argument arguments[2],
+                        const struct lock_holder *holder, struct frame_cursor *frame)
+{
+    arguments[0] = figure("holder_tid", true, holder->tid);
+    if (catalog_next_frame(timeline->results->catalog, holder->stack, frame))
+        arguments[1] = (struct perfetto_argument){"held_in", frame->function};
+}
+
 static int on_span(struct observer *self, const struct span_fact *span)
 {
     struct timeline *timeline = timeline_of(self);
@@ -220,6 +228,7 @@ static int on_span(struct observer *self, const struct span_fact *span)
     struct perfetto_slice slice = {tracks->states, span->begin, span->end, "on CPU"};
     const char *other = text_of(timeline, span->other_name);
     char blocked[32];
+    struct frame_cursor held_in = {0};
     if (span->state == THREAD_RUNNABLE) {
         slice.name = span->throttled ? "runnable (throttled)" : "runnable";
         slice.arguments[0] = (struct perfetto_argument){"cpu_was_running", other};
@@ -228,6 +237,8 @@ static int on_span(struct observer *self, const struct span_fact *span)
         slice.name = blocked;
         slice.arguments[0] = (struct perfetto_argument){span->cause ? "wake_cause" : "woken_by",
                                                         span->cause ? wake_cause_names[span->cause] : other};
+        if (span->reason == WAIT_GIL && span->holder.tid)
+            name_holder(timeline, &slice.arguments[1], &span->holder, &held_in);
     }
     perfetto_write_slice(&timeline->stream, &slice);
     return 0;

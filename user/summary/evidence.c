@@ -3,6 +3,11 @@
 /* Samples in one function differ in their innermost address, so their `detail` stands for the stack. */
 static bool is_same(enum clue_type type, const struct clue *left, const struct clue *right)
 {
+    /* A holder moves from line to line, and a waiter that computes has to let go wherever it is. */
+    if (type == CLUE_LOOP || (type == CLUE_WAIT && left->detail == WAIT_GIL))
+        return left->detail == right->detail && left->function == right->function &&
+               left->who.tid == right->who.tid && left->step.kind == right->step.kind &&
+               left->step.number == right->step.number;
     return left->detail == right->detail && left->who.name == right->who.name &&
            left->who.pid == right->who.pid && left->cause == right->cause &&
            (type == CLUE_CPU || left->stack == right->stack);
@@ -15,6 +20,8 @@ static void add_clue(struct evidence *evidence, enum clue_type type, struct clue
     while (place < CLUES_PER_TYPE - 1 && clues[place].amount && !is_same(type, &clues[place], &clue))
         place++;
     if (clues[place].amount && is_same(type, &clues[place], &clue)) {
+        if (type == CLUE_LOOP && clues[place].amount > clue.amount)
+            clue.stack = clues[place].stack;
         clue.amount += clues[place].amount;
         clue.who.is_traced |= clues[place].who.is_traced;
         clue.who.tid = clue.who.tid == clues[place].who.tid ? clue.who.tid : 0;
@@ -24,10 +31,28 @@ static void add_clue(struct evidence *evidence, enum clue_type type, struct clue
     clues[place] = clue;
 }
 
-void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, uint64_t length)
+static struct clue clue_of_gil_wait(const struct span_fact *span, uint64_t length,
+                                    const struct catalog *catalog)
+{
+    const struct lock_holder *holder = &span->holder;
+    struct stack stack = catalog_stack(catalog, holder->stack);
+    struct naming naming = stack.depth ? catalog_naming_of(catalog, stack.locations[0]) : (struct naming){0};
+    return (struct clue){length,
+                         span->stack,
+                         {holder->name, span->by.thread->pid, holder->tid, true},
+                         WAIT_GIL,
+                         .function = naming.frame_count ? naming.frames[0].function : 0,
+                         .holder_stack = holder->stack};
+}
+
+void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, uint64_t length,
+                       const struct catalog *catalog)
 {
     struct culprit who = {span->other_name, span->other_pid, span->other_tid, span->other_is_traced};
-    if (span->state == THREAD_BLOCKED) {
+    if (span->state == THREAD_BLOCKED && span->reason == WAIT_GIL) {
+        add_clue(evidence, CLUE_WAIT, clue_of_gil_wait(span, length, catalog));
+        evidence->gil_wait += length;
+    } else if (span->state == THREAD_BLOCKED) {
         add_clue(evidence, CLUE_WAIT, (struct clue){length, span->stack, who, span->reason, span->cause});
         evidence->futex_wait += span->reason == WAIT_FUTEX ? length : 0;
         evidence->fault_wait += span->reason == WAIT_PAGE_FAULT ? length : 0;
@@ -36,6 +61,12 @@ void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, 
     } else {
         add_clue(evidence, CLUE_RIVAL, (struct clue){length, 0, who, span->cpu});
     }
+}
+
+void evidence_add_stall(struct evidence *evidence, struct clue clue)
+{
+    add_clue(evidence, CLUE_LOOP, clue);
+    evidence->loop_blocked += clue.amount;
 }
 
 void evidence_add_sample(struct evidence *evidence, const struct event *event, const struct catalog *catalog)
@@ -61,9 +92,11 @@ void evidence_merge(struct evidence *outer, const struct evidence *inner)
     outer->spinning_samples += inner->spinning_samples;
     outer->futex_wait += inner->futex_wait;
     outer->fault_wait += inner->fault_wait;
+    outer->gil_wait += inner->gil_wait;
     outer->throttled += inner->throttled;
+    /* An outer step that was suspended with the inner one has been told of the same stalls itself. */
     for (int type = 0; type < CLUE_TYPE_COUNT; type++)
-        for (size_t i = 0; i < CLUES_PER_TYPE && inner->clues[type][i].amount; i++)
+        for (size_t i = 0; type != CLUE_LOOP && i < CLUES_PER_TYPE && inner->clues[type][i].amount; i++)
             add_clue(outer, type, inner->clues[type][i]);
 }
 
@@ -71,7 +104,7 @@ void evidence_merge(struct evidence *outer, const struct evidence *inner)
 void evidence_clear(struct evidence *evidence)
 {
     evidence->samples = evidence->fault_samples = evidence->fault_wait = evidence->throttled = 0;
-    evidence->spinning_samples = evidence->futex_wait = 0;
+    evidence->spinning_samples = evidence->futex_wait = evidence->gil_wait = evidence->loop_blocked = 0;
     for (int type = 0; type < CLUE_TYPE_COUNT; type++)
         for (size_t i = 0; i < CLUES_PER_TYPE && evidence->clues[type][i].amount; i++)
             evidence->clues[type][i] = (struct clue){0};
@@ -130,7 +163,8 @@ enum slow_cause evidence_main_cause(const struct evidence *evidence, const struc
         [CAUSE_BLOCKED] = times->blocked - times->stopped - fault_wait - for_workers,
         [CAUSE_FAULTS] = fault_cpu + fault_wait,
         [CAUSE_STOPPED] = times->stopped,
-        [CAUSE_QUEUED] = times->queued,
+        [CAUSE_QUEUED] = saturating_subtract(times->queued, evidence->loop_blocked),
+        [CAUSE_LOOP] = MIN(times->queued, evidence->loop_blocked),
     };
     enum slow_cause main_cause = CAUSE_ON_CPU;
     for (int cause = 0; cause < CAUSE_UNKNOWN; cause++)

@@ -11,7 +11,9 @@
 #include "track/observer.h"
 
 /* `length` is the part of the span that lies in the step. */
-void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, uint64_t length);
+void evidence_add_wait(struct evidence *evidence, const struct span_fact *span, uint64_t length,
+                       const struct catalog *catalog);
+void evidence_add_stall(struct evidence *evidence, struct clue clue);
 void evidence_add_sample(struct evidence *evidence, const struct event *event, const struct catalog *catalog);
 void evidence_add_fault(struct evidence *evidence, const struct event *event);
 /* Adds an inner step's evidence to that of the step around it. */

@@ -6,6 +6,7 @@
 
 #include "base/vector.h"
 #include "event/event.h"
+#include "summary/blocker_results.h"
 #include "summary/heap_results.h"
 #include "summary/timeline_results.h"
 #include "track/cost.h"
@@ -118,6 +119,7 @@ enum slow_cause {
     CAUSE_FAULTS,
     CAUSE_STOPPED,
     CAUSE_QUEUED,  /* it was suspended */
+    CAUSE_LOOP,    /* likewise, while another task blocked its event loop */
     CAUSE_WORKERS, /* its thread waited while other threads did its work */
     CAUSE_SPINNING,
     CAUSE_UNKNOWN, /* no scheduler events */
@@ -127,8 +129,9 @@ enum slow_cause {
 enum clue_type {
     CLUE_CPU,   /* amount: samples; stack */
     CLUE_RIVAL, /* amount: time runnable; who had the CPU; detail: the CPU */
-    CLUE_WAIT,  /* amount: time blocked; stack; who woke it; detail: enum wait_reason */
+    CLUE_WAIT,  /* amount: time blocked; stack; who woke it, or held the GIL; detail: enum wait_reason */
     CLUE_FAULT, /* amount: faults; stack */
+    CLUE_LOOP,  /* amount: time suspended; stack, function, step and detail of the task that had the loop */
     CLUE_TYPE_COUNT
 };
 
@@ -147,19 +150,29 @@ struct culprit {
     bool is_traced;
 };
 
+/* All zeros is none. */
+struct step_name {
+    string_id kind;
+    uint64_t number;
+};
+
 struct clue {
     uint64_t amount; /* a lower bound; 0 ends a list */
     stack_id stack;
     struct culprit who;
     uint32_t detail;
     enum wake_cause cause; /* CLUE_WAIT */
+    string_id function;    /* the innermost of a holder of the GIL, or a task's coroutine */
+    stack_id holder_stack;
+    struct step_name step;
 };
 
 /* The largest parts of one step's time, largest first. */
 struct evidence {
     struct clue clues[CLUE_TYPE_COUNT][CLUES_PER_TYPE];
     uint64_t samples, fault_samples, fault_wait, throttled;
-    uint64_t spinning_samples, futex_wait;
+    uint64_t spinning_samples, futex_wait, gil_wait;
+    uint64_t loop_blocked; /* of its own time suspended, and not of its inner steps' */
 };
 
 /* One of the slowest steps of its kind. Times and faults include nested steps; allocations do not. */
@@ -318,6 +331,7 @@ struct results {
     struct site_list off_cpu_sites; /* count: waits; amount: time blocked; detail: enum wait_reason */
     struct site_list fault_sites;   /* count: faults; amount: the bytes made resident */
     VECTOR(struct rival) rivals;
+    blocker_list gil_holders, loop_blockers;
     struct distribution run_queue_delays;
     VECTOR(struct region_site) regions;
     VECTOR(struct stage) stages;

@@ -5,8 +5,9 @@
 
 const char *const slow_cause_names[CAUSE_COUNT] = {
     [CAUSE_ON_CPU] = "on CPU",   [CAUSE_RUNNABLE] = "runnable", [CAUSE_BLOCKED] = "blocked",
-    [CAUSE_FAULTS] = "faults",   [CAUSE_STOPPED] = "stopped",   [CAUSE_QUEUED] = "awaiting",
-    [CAUSE_WORKERS] = "workers", [CAUSE_SPINNING] = "spinning", [CAUSE_UNKNOWN] = "unknown",
+    [CAUSE_FAULTS] = "faults",   [CAUSE_STOPPED] = "stopped",   [CAUSE_LOOP] = "loop blocked",
+    [CAUSE_QUEUED] = "awaiting", [CAUSE_WORKERS] = "workers",   [CAUSE_SPINNING] = "spinning",
+    [CAUSE_UNKNOWN] = "unknown",
 };
 
 static uint64_t level_threshold(int level)

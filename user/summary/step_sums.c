@@ -116,7 +116,7 @@ void step_sums_add_wait(struct step_sums *sums, const struct span_fact *span)
 {
     uint64_t length = span->end - MAX(span->begin, span->own_step->begin);
     if (length)
-        evidence_add_wait(evidence_on(sums, span->own_step), span, length);
+        evidence_add_wait(evidence_on(sums, span->own_step), span, length, sums->results->catalog);
     if (span->state == THREAD_BLOCKED)
         slot_of(sums, span->own_step)->last_seen =
             (struct whereabouts){span->end, span->stack, true, span->reason};
@@ -141,6 +141,11 @@ void step_sums_add_fault(struct step_sums *sums, const struct work_fact *work)
 {
     if (work->step && work->event->fault.count)
         evidence_add_fault(evidence_on(sums, work->step), work->event);
+}
+
+void step_sums_add_stall(struct step_sums *sums, const struct tracked_step *step, struct clue clue)
+{
+    evidence_add_stall(evidence_on(sums, step), clue);
 }
 
 /* Ended steps */

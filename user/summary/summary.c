@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "summary/blocker_sums.h"
 #include "summary/heap_sums.h"
 #include "summary/history.h"
 #include "summary/memory_series.h"
@@ -28,6 +29,7 @@ struct summary {
     struct timelines *timelines;
     struct step_sums *steps;
     struct stack_sums *stacks;
+    struct blocker_sums *blockers;
     struct stage_sums *stages;
     struct regions *regions;
     struct resident *resident;
@@ -57,6 +59,8 @@ static int on_process_changed(struct observer *self, const struct tracked_proces
 static int on_thread_changed(struct observer *self, const struct tracked_thread *thread)
 {
     task_sums_copy_thread(&summary_of(self)->results, thread, summary_of(self)->stream->now);
+    if (thread->has_exited)
+        blocker_sums_forget_thread(summary_of(self)->blockers, thread);
     return 0;
 }
 
@@ -147,11 +151,24 @@ static int on_step(struct observer *self, const struct tracked_step *step)
     return 0;
 }
 
+static int on_step_resumed(struct observer *self, const struct tracked_step *step,
+                           const struct tracked_thread *thread, uint64_t since)
+{
+    struct summary *summary = summary_of(self);
+    struct clue clues[STALLS_KEPT];
+    size_t count = blocker_sums_resume(summary->blockers, thread, since, summary->stream->now, clues);
+    for (size_t i = 0; i < count; i++)
+        step_sums_add_stall(summary->steps, step, clues[i]);
+    return 0;
+}
+
 static int on_span(struct observer *self, const struct span_fact *span)
 {
     struct summary *summary = summary_of(self);
     if (span->state == THREAD_RUNNING)
         return 0;
+    if (span->state == THREAD_BLOCKED)
+        blocker_sums_add_wait(summary->blockers, span);
     if (span->own_step)
         step_sums_add_wait(summary->steps, span);
     if (span->selected)
@@ -185,6 +202,7 @@ static int on_sample(struct observer *self, const struct work_fact *work)
 {
     struct summary *summary = summary_of(self);
     step_sums_add_sample(summary->steps, work);
+    blocker_sums_add_sample(summary->blockers, work);
     if (!work->selected)
         return 0;
     stack_sums_add_sample(summary->stacks, work);
@@ -325,6 +343,7 @@ static const struct observer callbacks = {
     .other_abandoned = on_other_abandoned,
     .older_freed = on_older_freed,
     .step = on_step,
+    .step_resumed = on_step_resumed,
     .span = on_span,
     .time = on_time,
     .preempted = on_preempted,
@@ -353,6 +372,7 @@ struct summary *summary_create(const struct filter *filter)
     summary->timelines = timelines_create(results, summary->track);
     summary->steps = step_sums_create(results, summary->track);
     summary->stacks = stack_sums_create(results);
+    summary->blockers = blocker_sums_create(results);
     summary->stages = stage_sums_create(results);
     summary->regions = regions_create(results, summary->stream);
     summary->resident = resident_create(results, summary->track, summary->regions);
@@ -372,6 +392,7 @@ void summary_destroy(struct summary *summary)
     resident_destroy(summary->resident);
     regions_destroy(summary->regions);
     stage_sums_destroy(summary->stages);
+    blocker_sums_destroy(summary->blockers);
     stack_sums_destroy(summary->stacks);
     step_sums_destroy(summary->steps);
     timelines_destroy(summary->timelines);

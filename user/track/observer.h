@@ -48,6 +48,13 @@ struct older_block_fact {
     uint8_t domain;
 };
 
+/* Who held the GIL as a wait for it began. Each member is 0 if it is not known. */
+struct lock_holder {
+    uint32_t tid;
+    string_id name;
+    stack_id stack; /* only its interpreter's frames */
+};
+
 /* A thread's time in one state. It is cut only where the state changes. */
 struct span_fact {
     struct attribution by;               /* as at its end */
@@ -61,7 +68,8 @@ struct span_fact {
     stack_id stack;          /* BLOCKED */
     string_id other_name;    /* BLOCKED: who woke it. RUNNABLE: who had the CPU */
     uint32_t other_tid, other_pid, cpu;
-    enum wake_cause cause; /* BLOCKED */
+    enum wake_cause cause;     /* BLOCKED */
+    struct lock_holder holder; /* WAIT_GIL */
     bool other_is_traced, throttled, selected;
 };
 

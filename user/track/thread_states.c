@@ -154,6 +154,15 @@ void thread_states_repair(const struct thread_states *states, struct thread_entr
     enter(states, thread, THREAD_RUNNING, thread->clock.span.cpu);
 }
 
+static struct lock_holder holder_of(const struct thread_entry *waiter, const struct event *event)
+{
+    struct lock_holder holder = {event->sched.holder_tid, .stack = event->sched.holder_stack};
+    for (size_t i = 0; holder.tid && !holder.name && i < waiter->process->threads.count; i++)
+        if (waiter->process->threads.items[i]->view.tid == holder.tid)
+            holder.name = waiter->process->threads.items[i]->view.name;
+    return holder;
+}
+
 void thread_states_switch_out(const struct thread_states *states, struct thread_entry *thread,
                               const struct event *event)
 {
@@ -174,6 +183,7 @@ void thread_states_switch_out(const struct thread_states *states, struct thread_
     if (is_blocked) {
         span->reason = event->sched.reason < WAIT_REASON_COUNT ? event->sched.reason : WAIT_OTHER;
         span->stack = event->sched.stack;
+        span->holder = holder_of(thread, event);
         return;
     }
     name_other(span, event);

@@ -2,6 +2,7 @@
 
 #include "figures/metrics.h"
 #include "figures/teamwork.h"
+#include "report/json/blockers.h"
 #include "report/json/values.h"
 #include "summary/slow.h"
 
@@ -9,10 +10,9 @@
 static const struct {
     const char *list, *amount;
 } clue_keys[CLUE_TYPE_COUNT] = {
-    [CLUE_CPU] = {"hottest", "samples"},
-    [CLUE_RIVAL] = {"rivals", "runnable_ns"},
-    [CLUE_WAIT] = {"waits", "blocked_ns"},
-    [CLUE_FAULT] = {"faults", "faults"},
+    [CLUE_CPU] = {"hottest", "samples"},           [CLUE_RIVAL] = {"rivals", "runnable_ns"},
+    [CLUE_WAIT] = {"waits", "blocked_ns"},         [CLUE_FAULT] = {"faults", "faults"},
+    [CLUE_LOOP] = {"loop_blockers", "blocked_ns"},
 };
 
 /* The keys of a rival, and of a waker. */
@@ -38,12 +38,17 @@ static json_object *clue_object(const struct results *results, enum clue_type ty
         JSON_ADD(object, "cpu", JSON_COUNT(clue->detail));
         add_culprit(object, results, clue->who, (struct culprit_keys){"name", "pid", "tid", "traced"});
     } else if (type == CLUE_WAIT) {
+        /* For the GIL, the clue's thread is the holder, and not one that woke anyone. */
+        struct culprit waker = clue->detail == WAIT_GIL ? (struct culprit){0} : clue->who;
         JSON_ADD(object, "reason", json_text(wait_reason_names[clue->detail]));
         JSON_ADD(
             object, "wake_cause",
-            JSON_IF(clue->who.name || clue->cause != WAKE_BY_TASK, json_text(wake_cause_names[clue->cause])));
-        add_culprit(object, results, clue->who,
+            JSON_IF(waker.name || clue->cause != WAKE_BY_TASK, json_text(wake_cause_names[clue->cause])));
+        add_culprit(object, results, waker,
                     (struct culprit_keys){"woken_by", "waker_pid", "waker_tid", "waker_traced"});
+        JSON_ADD(object, "holder", json_blockers_holder(results, clue));
+    } else if (type == CLUE_LOOP) {
+        json_blockers_add_task(object, results, clue);
     }
     return object;
 }
@@ -100,6 +105,8 @@ static json_object *slow_step_object(const struct results *results, const struct
     JSON_ADD(object, "queued_ns", JSON_COUNT(step->times.queued));
     JSON_ADD(object, "throttled_ns",
              JSON_IF(sched.is_measured, JSON_COUNT(step->evidence ? step->evidence->throttled : 0)));
+    JSON_ADD(object, "gil_ns",
+             JSON_IF(sched.is_measured, JSON_COUNT(step->evidence ? step->evidence->gil_wait : 0)));
     JSON_ADD(object, "page_faults", JSON_IF(step->has_counters, JSON_COUNT(step->page_faults)));
     add_teamwork_of_step(object, results, step);
     for (int type = 0; type < CLUE_TYPE_COUNT; type++) {

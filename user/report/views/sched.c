@@ -3,12 +3,14 @@
 
 #include "base/table.h"
 #include "figures/stuck_threads.h"
+#include "report/json/blockers.h"
 #include "report/json/values.h"
 #include "report/text/grid.h"
 #include "report/text/histogram.h"
 #include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
+#include "report/views/blockers.h"
 #include "report/views/slow.h"
 
 typedef VECTOR(const struct thread *) thread_list;
@@ -275,6 +277,7 @@ static void print_view(struct page *page)
         page_line(page, "  Context switches not seen: %s. Each leaves a moment under the wrong state.",
                   COUNT(page->results->quality.coverage->missed_switches));
     print_stuck(page, &stuck, true, page->top);
+    blockers_view_print(page);
     print_rivals(page);
     print_blocked(page, &threads);
     print_stuck(page, &stuck, false, page->top);
@@ -293,6 +296,8 @@ static enum view_hint hint(const struct results *results)
     vector_for_each(one, &stuck)
         has_lock_waits |= one->is_on_lock;
     vector_free(&stuck);
+    if (!has_lock_waits && blockers_view_has_brief(results))
+        return HINT_HAS_FIGURES;
     return has_lock_waits ? HINT_SLOW_STEPS : HINT_LAST_RESORT;
 }
 
@@ -312,6 +317,7 @@ static void put_json(struct json_stream *stream, const struct results *results)
     }
     json_stream_close(stream, ']');
     vector_free(&stuck);
+    json_blockers_put(stream, results);
 }
 
 static const struct report_view view = {

@@ -6,6 +6,7 @@
 #include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
+#include "report/views/blockers.h"
 #include "report/views/teamwork.h"
 #include "summary/slow.h"
 
@@ -58,8 +59,20 @@ static const char *wait_text(struct page *page, const struct clue *clue, size_t 
 {
     if (clue->detail == WAIT_STOPPED)
         return stopped_text(page);
+    if (clue->detail == WAIT_GIL)
+        return blockers_view_gil_text(page, clue, used);
     const char *place = clue->stack ? page_format(page, " in %s", site_label(page, clue->stack, used)) : "";
     return page_format(page, "%s%s%s", wait_reason_names[clue->detail], place, wake_text(page, clue));
+}
+
+/* Waits for the GIL are divided among its holders, so together they may outweigh the largest clue. */
+static const struct clue *main_wait(const struct step *step)
+{
+    const struct clue *first = first_clue(step, CLUE_WAIT);
+    for (size_t i = 0; first && step->evidence->gil_wait > first->amount && i < CLUES_PER_TYPE; i++)
+        if (first[i].detail == WAIT_GIL)
+            return &first[i];
+    return first;
 }
 
 static const char *reason_text(struct page *page, const struct step *step)
@@ -83,7 +96,7 @@ static const char *reason_text(struct page *page, const struct step *step)
                         COUNT(step->evidence->samples),
                         site_cpu_label(page, step->evidence->clues[CLUE_CPU][0].stack, SIZE_MAX)));
     case CAUSE_BLOCKED:
-        clue = first_clue(step, CLUE_WAIT);
+        clue = main_wait(step);
         return clue ? wait_text(page, clue, SIZE_MAX) : "blocked";
     case CAUSE_FAULTS:
         clue = first_clue(step, CLUE_FAULT) ? first_clue(step, CLUE_FAULT) : cpu;
@@ -91,6 +104,8 @@ static const char *reason_text(struct page *page, const struct step *step)
                            clue ? " in " : "", clue ? site_label(page, clue->stack, SIZE_MAX) : "");
     case CAUSE_STOPPED:
         return stopped_text(page);
+    case CAUSE_LOOP:
+        return blockers_view_loop_text(page, step->evidence->clues[CLUE_LOOP], SIZE_MAX);
     case CAUSE_QUEUED:
         return "suspended, until what it awaited was done";
     case CAUSE_ON_CPU:
@@ -193,6 +208,10 @@ static void add_clue_row(struct page *page, struct grid *grid, const struct step
     case CLUE_FAULT:
         grid_row(grid, "\t\t%s faults\t%s", COUNT(clue->amount), site_label(page, clue->stack, 28));
         break;
+    case CLUE_LOOP:
+        grid_row(grid, "\t\t%s loop blocked\t%s", DURATION(clue->amount),
+                 blockers_view_loop_text(page, clue, 62));
+        break;
     case CLUE_TYPE_COUNT:
         break;
     }
@@ -206,7 +225,7 @@ static void print_evidence(struct page *page, const struct step *step)
         grid_row(grid, "\t\t%s runnable\tits cgroup was throttled", DURATION(step->evidence->throttled));
     for (int type = 0; type < CLUE_TYPE_COUNT; type++) {
         const struct clue *clues = step->evidence->clues[type];
-        uint64_t least = type == CLUE_RIVAL || type == CLUE_WAIT ? negligible : clues[0].amount / 10;
+        uint64_t least = type == CLUE_CPU || type == CLUE_FAULT ? clues[0].amount / 10 : negligible;
         for (size_t i = 0; i < 3 && clues[i].amount > least; i++)
             add_clue_row(page, grid, step, type, &clues[i]);
     }

@@ -5,6 +5,7 @@
 #include "report/text/labels.h"
 #include "report/text/sites.h"
 #include "report/view.h"
+#include "report/views/blockers.h"
 #include "report/views/cpu.h"
 #include "report/views/growth.h"
 #include "report/views/heap.h"
@@ -152,6 +153,7 @@ static void print_view(struct page *page)
         print_thread_time(page);
     }
     has_slow |= sched_view_print_stuck(page, SITE_ROWS);
+    blockers_view_print_brief(page, SITE_ROWS);
     print_memory(page);
     if (!has_slow && page->results->samples)
         cpu_view_print_hottest(page, SITE_ROWS);
