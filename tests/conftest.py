@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+pytest.register_assert_rewrite("python_checks")
 pytest.register_assert_rewrite("harness", "halide_checks", "cases", "allocator_calls", "fleet", "hooks", "go_stacks")
 import cgroups  # noqa: E402
 import harness  # noqa: E402

@@ -42,6 +42,7 @@ struct figure_coverage coverage_of_domain(const struct results *results, const s
     struct figure_coverage coverage = coverage_of(results, SIGNAL_HEAP);
     coverage.is_measured |= domain->totals.allocations > 0;
     coverage.is_sampled |= domain->totals.allocated_variance > 0;
+    coverage.interval = MAX(coverage.interval, domain->interval);
     coverage.has_losses |= domain->missed_frees != 0;
     return coverage;
 }

@@ -108,6 +108,11 @@ static bool is_pythons_own(const char *path)
            strstr(path, "/lib-dynload/");
 }
 
+bool stack_is_interpreter(const struct catalog *catalog, const struct frame_cursor *frame)
+{
+    return is_pythons_own(module_path(catalog, frame));
+}
+
 bool stack_is_runtime(const struct catalog *catalog, const struct frame_cursor *frame)
 {
     static const char *const libraries[] = {"libc.so",     "libc-",       "libm.so",     "libpthread",
@@ -174,8 +179,9 @@ static enum interest interest_in_python(const char *file)
 static enum interest interest_of(const struct catalog *catalog, const struct frame_cursor *frame,
                                  bool is_under_python)
 {
+    /* An import has frames of its own, which say a little more than the interpreter's. */
     if (stack_is_runtime(catalog, frame))
-        return INTEREST_RUNTIME;
+        return is_python(catalog, frame) ? INTEREST_NAMELESS : INTEREST_RUNTIME;
     if (is_python(catalog, frame))
         return interest_in_python(frame->file);
     if (!frame->is_named || is_packaged_wrapper(catalog, frame))
@@ -266,7 +272,7 @@ static char *with_callers(const struct catalog *catalog, stack_id stack, struct 
     const char *gap = "  ", *arrow = "<";
     while (catalog_next_frame(catalog, stack, frame)) {
         if (interest_of(catalog, frame, is_under_python) < least) {
-            arrow = "<<";
+            arrow = stack_is_interpreter(catalog, frame) ? arrow : "<<";
             continue;
         }
         /* An offset alone tells a reader little, so the first name after it is shown even if it is long. */

@@ -10,6 +10,9 @@
 char *stack_short_name(const char *function);
 /* Whether the frame is the C, C++ or Rust runtime's, or an allocator's. */
 bool stack_is_runtime(const struct catalog *catalog, const struct frame_cursor *frame);
+/* Whether it is native code of Python itself. Such frames lie between any two of its functions, and are not
+ * missed. */
+bool stack_is_interpreter(const struct catalog *catalog, const struct frame_cursor *frame);
 /*
  * Moves a zeroed cursor to the frame that says most about a stack: the innermost named function of the user's
  * own code or, failing that, the nearest thing to it. Returns false if the stack is empty.

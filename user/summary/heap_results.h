@@ -71,6 +71,8 @@ struct heap_results {
     uint64_t current_bytes; /* live in processes that still run */
     uint64_t peak_bytes, peak_time;
     double peak_variance;
+    uint64_t interval; /* the mean bytes between its first samples, or 0. It may be sampled beside an exact
+                          heap. */
     struct log2_histogram sizes, lifetimes;
     VECTOR(struct heap_site) sites;
     VECTOR(const struct heap_results *) others; /* in results.heap, unless the filter names a domain */

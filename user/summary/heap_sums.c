@@ -1,5 +1,6 @@
 #include "summary/heap_sums.h"
 
+#include "base/estimate.h"
 #include "summary/merge.h"
 #include "summary/site_index.h"
 #include "summary/task_sums.h"
@@ -158,6 +159,8 @@ enter_allocation(struct ledger *ledger, const struct block_fact *block, struct h
     count_allocation(&site->heap, share);
     heap->sizes.counts[log2_bucket(block->size)] += share.blocks;
     ledger->current_variance += share.variance;
+    if (share.variance > 0 && !heap->interval)
+        heap->interval = estimate_interval(block->size, 1 / share.blocks);
     if (block->total_live_bytes > heap->peak_bytes)
         enter_peak(ledger, block->total_live_bytes, block->time);
 }

@@ -134,17 +134,36 @@ static void warn_of_heap(struct results *results, const struct track *track)
              format_count(results->heap.missed_frees).text);
 }
 
+/* One that is not inside the heap, and large enough to be much of what has grown. */
+static const struct heap_results *domain_that_explains(const struct results *results, uint64_t growth)
+{
+    vector_for_each(domain, &results->heap.others)
+        if (!(*domain)->backed_by && (*domain)->peak_bytes >= growth / 4)
+            return *domain;
+    return NULL;
+}
+
 static void warn_of_unseen_heap(struct results *results)
 {
     const struct process *worst = quality_worst_unseen_heap(results);
-    if (worst)
+    if (!worst)
+        return;
+    const char *name = catalog_string(results->catalog, worst->name);
+    struct formatted growth = format_size((double)worst->unseen_growth),
+                     peak = format_size((double)worst->unseen_heap_peak);
+    const struct heap_results *domain = domain_that_explains(results, worst->unseen_growth);
+    if (domain)
+        WARN(results,
+             "Resident memory of %s (pid %u) grew by %s, of which at most %s was in the heap. Much of the "
+             "rest is "
+             "in --domain %s, which the heap's figures leave out.",
+             name, worst->pid, growth.text, peak.text, domain->domain);
+    else
         WARN(results,
              "Resident memory of %s (pid %u) grew by %s, but the allocator probes saw at most %s live. It "
              "maps memory itself, or has an allocator of its own: --view rss shows where, and --allocator "
-             "can probe it (for Python, set PYTHONMALLOC=malloc).",
-             catalog_string(results->catalog, worst->name), worst->pid,
-             format_size((double)worst->unseen_growth).text,
-             format_size((double)worst->unseen_heap_peak).text);
+             "can probe it.",
+             name, worst->pid, growth.text, peak.text);
 }
 
 static void warn_of_steps(struct results *results)

@@ -30,7 +30,7 @@ void site_print_stack(struct page *page, stack_id stack, const char *indent)
         /* Frames without names get half of the lines at most, so that they never crowd out the first name. */
         if ((!is_all_runtime && stack_is_runtime(catalog, &frame)) ||
             (!has_reached_best && shown >= FRAMES_SHOWN / 2)) {
-            arrow = "<<";
+            arrow = stack_is_interpreter(catalog, &frame) ? arrow : "<<";
         } else if (shown < FRAMES_SHOWN) {
             page_line(page, "%s%s %s", indent, arrow, page_keep(page, stack_frame_text(&frame)));
             shown++;
