@@ -398,7 +398,11 @@ static __always_inline void send_once(struct walk *walk, struct globals *globals
     stack->record.flags |= walk->given_reference ? STACK_NAMED_BY_HOOK : 0;
     stack->reference = (hash & ~STACK_COPY_BIT) | 1ULL << 62;
     __u64 *sent = sent_entry(stack->reference);
-    if (!sent || *sent == stack->reference || depth > STACK_MAX_DEPTH)
+    if (!sent || *sent == stack->reference)
+        return;
+    /* Linux 6.1 must see the bound on the very register that the size is made from. */
+    barrier_var(depth);
+    if (depth > STACK_MAX_DEPTH)
         return;
     if (bpf_ringbuf_output(&stack_ring, stack, __builtin_offsetof(struct stack_record, addresses) + depth * 8,
                            wakeup_flag(globals, RING_STACK)) == 0) {
