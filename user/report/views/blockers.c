@@ -40,7 +40,8 @@ static void print_gil(struct page *page, size_t most, uint64_t least)
         const struct blocker *sum = &rows.items[i].sum;
         const char *place = sum->stack ? site_label(page, sum->stack, 52) : "(its function is not known)";
         grid_row(grid, "\t%s\t%s\t%s\t%s", DURATION(sum->time), PERCENT(sum->time, total),
-                 sum->tid ? threads_text(page, &rows.items[i]) : "(not known)", sum->tid ? place : "");
+                 sum->tid ? threads_text(page, &rows.items[i]) : "(changing hands, or not known)",
+                 sum->tid ? place : "");
     }
     grid_close(grid);
     if (!least)
