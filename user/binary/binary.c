@@ -89,6 +89,7 @@ void binary_close(struct binary *binary)
     source_destroy(binary->source);
     unwind_inferred_destroy(binary->unwind_inferred);
     unwind_known_destroy(binary->unwind_known);
+    unwind_memo_destroy(binary->unwind_memo);
     cfi_destroy(binary->cfi);
     usdts_destroy(binary->usdts);
     plt_destroy(binary->plt);

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 
-#include "base/table.h"
 #include "binary/debug_file.h"
 #include "binary/instruction.h"
 
@@ -21,8 +20,10 @@ void cfi_destroy(struct cfi *cfi)
         return;
     dwarf_cfi_end(cfi->tables[CFI_EH_FRAME].handle);
     debug_info_close(cfi->debug_info);
-    for (size_t i = 0; i < CFI_SOURCE_COUNT; i++)
+    for (size_t i = 0; i < CFI_SOURCE_COUNT; i++) {
         vector_free(&cfi->tables[i].functions);
+        table_free(&cfi->tables[i].commons);
+    }
     table_free(&cfi->exception_tables);
     elf_file_close(cfi->adopted_file);
     free(cfi);
@@ -79,6 +80,7 @@ static uint8_t encoding_of(const Dwarf_CIE *common, char wanted)
 struct common {
     size_t size;
     uint8_t encoding, table_encoding;
+    bool has_augmentation;
 };
 
 /* One function's entry. `address` is where its fields begin. */
@@ -87,6 +89,7 @@ struct entry {
     size_t size;
     uint64_t address;
     const struct common *common;
+    uint64_t offset;
 };
 
 /* 0 if the entry has none there. */
@@ -106,7 +109,7 @@ static void add_function(const struct binary *binary, const struct entry *entry,
     /* The entries of discarded functions stay behind, at address 0. */
     if (start && binary_segment_at(binary, start, PF_X))
         intervals_add(functions, start, start + read_pointer(entry, encoded_size(encoding), encoding & 0x0f),
-                      entry->size + entry->common->size);
+                      entry->offset);
 }
 
 static void add_exception_table(const struct binary *binary, const struct entry *entry, void *tables)
@@ -131,11 +134,11 @@ static Dwarf_Off first_entry(const Elf_Data *data)
     return offset;
 }
 
-static void visit_entries(const struct binary *binary, const struct section *section, Elf_Data *data,
-                          bool is_eh_frame,
+static void visit_entries(const struct binary *binary, const struct section *section, struct cfi_table *table,
                           void (*visit)(const struct binary *, const struct entry *, void *), void *context)
 {
-    struct table commons = TABLE_OF(struct common);
+    Elf_Data *data = table->data;
+    bool is_eh_frame = table == &binary->cfi->tables[CFI_EH_FRAME];
     Dwarf_CFI_Entry entry;
     for (Dwarf_Off offset = first_entry(data), next, count = 0; count < MAX_SYMBOLS; offset = next) {
         next = offset;
@@ -145,27 +148,30 @@ static void visit_entries(const struct binary *binary, const struct section *sec
         if (result < 0)
             continue;
         if (dwarf_cfi_cie_p(&entry)) {
-            *(struct common *)table_insert(&commons, offset, NULL) =
-                (struct common){next - offset, encoding_of(&entry.cie, 'R'), encoding_of(&entry.cie, 'L')};
+            *(struct common *)table_insert(&table->commons, offset, NULL) =
+                (struct common){next - offset, encoding_of(&entry.cie, 'R'), encoding_of(&entry.cie, 'L'),
+                                entry.cie.augmentation[0] == 'z'};
             continue;
         }
-        const struct common *common = table_find(&commons, entry.fde.CIE_pointer);
+        const struct common *common = table_find(&table->commons, entry.fde.CIE_pointer);
         uint64_t address = section->header.sh_addr + (uint64_t)(entry.fde.start - (uint8_t *)data->d_buf);
         if (!common || entry.fde.end < entry.fde.start)
             continue;
         visit(binary,
-              &(struct entry){entry.fde.start, (size_t)(entry.fde.end - entry.fde.start), address, common},
+              &(struct entry){entry.fde.start, (size_t)(entry.fde.end - entry.fde.start), address, common,
+                              offset},
               context);
         count++;
     }
-    table_free(&commons);
 }
 
 static void list_functions(const struct binary *binary, const struct section *section, Elf_Data *data,
-                           bool is_eh_frame, intervals *functions)
+                           struct cfi_table *table)
 {
-    visit_entries(binary, section, data, is_eh_frame, add_function, functions);
-    intervals_sort(functions);
+    table->data = data;
+    table->commons = TABLE_OF(struct common);
+    visit_entries(binary, section, table, add_function, &table->functions);
+    intervals_sort(&table->functions);
 }
 
 /*
@@ -200,7 +206,7 @@ static void read_eh_frame(struct binary *binary, struct cfi_table *table)
         absorb_terminators(data);
     table->handle = data ? dwarf_getcfi_elf(binary->file->elf) : NULL;
     if (table->handle)
-        list_functions(binary, &section, data, true, &table->functions);
+        list_functions(binary, &section, data, table);
 }
 
 static void read_debug_frame(struct binary *binary, struct cfi_table *table)
@@ -213,7 +219,7 @@ static void read_debug_frame(struct binary *binary, struct cfi_table *table)
     Elf_Data *data = section_data(&section);
     table->handle = data ? dwarf_getcfi(info->dwarf) : NULL;
     if (table->handle)
-        list_functions(binary, &section, data, false, &table->functions);
+        list_functions(binary, &section, data, table);
 }
 
 const struct cfi_table *cfi_table(struct binary *binary, enum cfi_source source)
@@ -227,12 +233,31 @@ const struct cfi_table *cfi_table(struct binary *binary, enum cfi_source source)
     return table;
 }
 
-static const struct interval *find_function(struct binary *binary, uint64_t address, Dwarf_CFI **handle)
+struct cfi_program cfi_program_of(struct binary *binary, enum cfi_source source,
+                                  const struct interval *function)
 {
-    for (enum cfi_source source = 0; source < CFI_SOURCE_COUNT; source++) {
-        const struct cfi_table *table = cfi_table(binary, source);
-        const struct interval *function = intervals_find(&table->functions, address);
-        *handle = table->handle;
+    const struct cfi_table *table = cfi_table(binary, source);
+    Dwarf_CFI_Entry entry;
+    Dwarf_Off next;
+    /* It has been read in the same way before, so this cannot fail. */
+    dwarf_next_cfi(binary->file->header.e_ident, table->data, source == CFI_EH_FRAME, function->value, &next,
+                   &entry);
+    const struct common *common = table_find(&table->commons, entry.fde.CIE_pointer);
+    size_t size = (size_t)(entry.fde.end - entry.fde.start), skipped = 2 * encoded_size(common->encoding);
+    /* The pointer to the exception table comes next, after a byte that gives its length. */
+    if (common->has_augmentation && skipped < size && entry.fde.start[skipped] <= sizeof(uint64_t))
+        skipped += 1 + entry.fde.start[skipped];
+    skipped = MIN(skipped, size);
+    /* The size goes in again, as hash_bytes() can confuse it with the first byte where zeros follow. */
+    uint64_t context = hash_mix(entry.fde.CIE_pointer * CFI_SOURCE_COUNT + source) + size - skipped;
+    return (struct cfi_program){size + common->size,
+                                hash_bytes(entry.fde.start + skipped, size - skipped) ^ hash_mix(context)};
+}
+
+static const struct interval *find_function(struct binary *binary, uint64_t address, enum cfi_source *source)
+{
+    for (*source = 0; *source < CFI_SOURCE_COUNT; ++*source) {
+        const struct interval *function = intervals_find(&cfi_table(binary, *source)->functions, address);
         if (function)
             return function;
     }
@@ -241,8 +266,15 @@ static const struct interval *find_function(struct binary *binary, uint64_t addr
 
 const struct interval *cfi_function_at(struct binary *binary, uint64_t address)
 {
-    Dwarf_CFI *handle;
-    return find_function(binary, address, &handle);
+    enum cfi_source source;
+    return find_function(binary, address, &source);
+}
+
+size_t cfi_size_at(struct binary *binary, uint64_t address)
+{
+    enum cfi_source source;
+    const struct interval *function = find_function(binary, address, &source);
+    return function ? cfi_program_of(binary, source, function).size : 0;
 }
 
 uint64_t cfi_exception_table(struct binary *binary, uint64_t function_start)
@@ -254,7 +286,7 @@ uint64_t cfi_exception_table(struct binary *binary, uint64_t function_start)
         cfi->has_read_exception_tables = true;
         cfi->exception_tables = TABLE_OF(uint64_t);
         if (has_entries && elf_file_find_section(file_of(binary), ".eh_frame", &section))
-            visit_entries(binary, &section, section_data(&section), true, add_exception_table,
+            visit_entries(binary, &section, &cfi->tables[CFI_EH_FRAME], add_exception_table,
                           &cfi->exception_tables);
     }
     const uint64_t *table = table_find(&cfi->exception_tables, function_start);
@@ -263,12 +295,12 @@ uint64_t cfi_exception_table(struct binary *binary, uint64_t function_start)
 
 Dwarf_Frame *cfi_frame_at(struct binary *binary, uint64_t address)
 {
-    Dwarf_CFI *handle;
+    enum cfi_source source;
     Dwarf_Frame *frame;
-    const struct interval *function = find_function(binary, address, &handle);
-    if (!function || function->value > MAX_CFI_ENTRY_BYTES)
+    const struct interval *function = find_function(binary, address, &source);
+    if (!function || cfi_program_of(binary, source, function).size > MAX_CFI_ENTRY_BYTES)
         return NULL;
-    return dwarf_cfi_addrframe(handle, address, &frame) == 0 ? frame : NULL;
+    return dwarf_cfi_addrframe(cfi_table(binary, source)->handle, address, &frame) == 0 ? frame : NULL;
 }
 
 bool cfi_frame_base(Dwarf_Frame *frame, unsigned *number, int64_t *offset)

@@ -87,8 +87,7 @@ static bool follow(struct exploration *exploration, uint64_t address)
 
 static bool is_inside_frame(struct exploration *exploration, uint64_t address)
 {
-    const struct interval *entry = cfi_function_at(exploration->binary, address);
-    exploration->cfi_work += entry ? entry->value : 0;
+    exploration->cfi_work += cfi_size_at(exploration->binary, address);
     return exploration->cfi_work <= MAX_CFI_WORK && cfi_is_inside_frame(exploration->binary, address);
 }
 

@@ -27,6 +27,7 @@ struct binary {
     struct cfi *cfi;
     struct unwind_known *unwind_known;
     struct unwind_inferred *unwind_inferred;
+    struct unwind_memo *unwind_memo; /* unwind_rules.c */
     struct source *source;
 };
 
@@ -42,6 +43,7 @@ void usdts_destroy(struct usdts *usdts);
 void cfi_destroy(struct cfi *cfi);
 void unwind_known_destroy(struct unwind_known *known);
 void unwind_inferred_destroy(struct unwind_inferred *inferred);
+void unwind_memo_destroy(struct unwind_memo *memo);
 void source_destroy(struct source *source);
 
 /* The address of the first symbol above `address`, or UINT64_MAX. */

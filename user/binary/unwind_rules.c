@@ -21,7 +21,23 @@ struct location {
     int64_t offset;
 };
 
+/*
+ * libdw takes about a microsecond for each row. But most functions of a large C++ library have the same call
+ * frame instructions as some other, so the rows of each kind are kept, with addresses from the function's
+ * start.
+ */
+struct unwind_memo {
+    struct table by_program; /* its hash, to a struct remembered */
+    unwind_rows rows;
+};
+
+struct remembered {
+    uint64_t size; /* of the code that the rows are known for */
+    uint32_t first, count;
+};
+
 struct conversion {
+    struct binary *binary;
     const struct architecture *architecture;
     unwind_rows *rows;
     uint64_t start, end; /* of the code that is wanted */
@@ -141,37 +157,72 @@ static void append_row(unwind_rows *rows, uint64_t address, struct unwind_rule r
         vector_push(rows, (struct unwind_row){address, rule});
 }
 
-static void convert_function(struct conversion *conversion, Dwarf_CFI *handle,
-                             const struct interval *function, uint64_t start)
+void unwind_memo_destroy(struct unwind_memo *memo)
 {
+    if (!memo)
+        return;
+    table_free(&memo->by_program);
+    vector_free(&memo->rows);
+    free(memo);
+}
+
+/* Adds the rows of the function's first `size` bytes to the memo. Past the bound on work they are
+ * unsupported. */
+static struct remembered remember(struct conversion *conversion, Dwarf_CFI *handle, uint64_t start,
+                                  uint64_t size, size_t program_size)
+{
+    unwind_rows *rows = &conversion->binary->unwind_memo->rows;
+    size_t first = rows->count;
     conversion->fp_was_on_stack = false;
     /* libdw runs the function's instructions from their start for each row. */
-    for (uint64_t address = start, end; address < MIN(function->end, conversion->end); address = end) {
+    for (uint64_t address = start, end; address < start + size; address = end) {
         AUTO_FREE Dwarf_Frame *frame = NULL;
         bool is_signal;
-        conversion->work += function->value;
-        if (function->value > MAX_CFI_ENTRY_BYTES || conversion->work > conversion->work_limit ||
-            dwarf_cfi_addrframe(handle, address, &frame) != 0) {
-            append_row(conversion->rows, address, unsupported);
+        conversion->work += program_size;
+        if (program_size > MAX_CFI_ENTRY_BYTES || conversion->work > conversion->work_limit ||
+            rows->count > MAX_UNWIND_ROWS || dwarf_cfi_addrframe(handle, address, &frame) != 0) {
+            vector_push(rows, (struct unwind_row){address - start, unsupported});
+            size = 0; /* which no other function will take for its own */
             break;
         }
         int return_register = dwarf_frame_info(frame, NULL, &end, &is_signal);
-        append_row(conversion->rows, address, rule_of(conversion, frame, return_register, is_signal));
+        vector_push(rows, (struct unwind_row){address - start,
+                                              rule_of(conversion, frame, return_register, is_signal)});
         if (end <= address)
             break;
+    }
+    return (struct remembered){size, (uint32_t)first, (uint32_t)(rows->count - first)};
+}
+
+/* From `start`, which is later than the function's own if another overlaps it. */
+static void convert_function(struct conversion *conversion, enum cfi_source source,
+                             const struct interval *function, uint64_t start)
+{
+    struct binary *binary = conversion->binary;
+    struct cfi_program program = cfi_program_of(binary, source, function);
+    uint64_t end = MIN(function->end, conversion->end), size = end - MIN(start, end);
+    struct remembered unshared = {0}, *known = &unshared;
+    if (start == function->start)
+        known = table_insert(&binary->unwind_memo->by_program, program.hash, NULL);
+    if (known->size < size)
+        *known = remember(conversion, cfi_table(binary, source)->handle, start, size, program.size);
+    for (uint32_t i = 0; i < known->count; i++) {
+        const struct unwind_row *row = &binary->unwind_memo->rows.items[known->first + i];
+        if (row->address < size)
+            append_row(conversion->rows, start + row->address, row->rule);
     }
     append_row(conversion->rows, function->end, (struct unwind_rule){0});
 }
 
-static void convert_table(struct conversion *conversion, const struct cfi_table *table)
+static void convert_table(struct conversion *conversion, enum cfi_source source)
 {
     uint64_t done = 0;
-    const intervals *functions = &table->functions;
+    const intervals *functions = &cfi_table(conversion->binary, source)->functions;
     for (size_t i = intervals_first_from(functions, conversion->start);
          i < functions->count && functions->items[i].start < conversion->end; i++) {
         const struct interval *function = &functions->items[i];
         if (function->end > done && conversion->rows->count <= MAX_UNWIND_ROWS)
-            convert_function(conversion, table->handle, function, MAX(function->start, done));
+            convert_function(conversion, source, function, MAX(function->start, done));
         done = MAX(done, function->end);
     }
 }
@@ -234,11 +285,16 @@ static void convert(struct binary *binary, uint64_t start, uint64_t end, uint64_
                     unwind_rows *rows)
 {
     unwind_rows layer = {0};
-    struct conversion conversion = {binary->architecture, &layer, start, end, .work_limit = work_limit};
+    struct conversion conversion = {binary, binary->architecture,    &layer, start,
+                                    end,    .work_limit = work_limit};
+    if (!binary->unwind_memo) {
+        binary->unwind_memo = NEW(struct unwind_memo);
+        binary->unwind_memo->by_program = TABLE_OF(struct remembered);
+    }
     rows->count = 0;
     lay_over_known(binary, rows, true);
     for (enum cfi_source source = 0; source < CFI_SOURCE_COUNT; source++) {
-        convert_table(&conversion, cfi_table(binary, source));
+        convert_table(&conversion, source);
         lay_over(rows, &layer);
     }
     lay_over_known(binary, rows, false);
@@ -249,6 +305,7 @@ int unwind_rules_convert(struct binary *binary, unwind_rows *rows)
 {
     convert(binary, 0, UINT64_MAX, MAX_CFI_WORK, rows);
     cfi_release_cache(binary);
+    unwind_memo_destroy(TAKE(binary->unwind_memo));
     if (rows->count <= MAX_UNWIND_ROWS)
         return 0;
     vector_free(rows);

@@ -39,7 +39,7 @@ static void give_back_blocks(const struct files *files, const struct file *file)
         converted += rows.count > 0;
         unwind_tables_give_back_rows(files->kernel->unwind, &rows);
     }
-    log_debug("stacks passed through %u of the %u blocks of %s", converted, file->rows.count,
+    log_debug("%u of the %u blocks of %s were converted", converted, file->rows.count,
               binary_path(file->binary));
 }
 

@@ -38,7 +38,7 @@ struct files {
 
     struct worker *converter;
     size_t conversions; /* begun, and not yet taken in */
-    bool has_new_rows;
+    bool has_new_rows, has_seen_very_large;
 };
 
 /* Frees the sites and rows of one unused file, by closing it. False if every file is in use. */

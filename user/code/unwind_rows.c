@@ -8,10 +8,12 @@
 #include "target/pagemap.h"
 
 enum {
-    LARGEST_WHOLE_CONVERSION = 4 << 20, /* about half a second's work; a larger file is converted in blocks */
+    /* Of call frame information. See is_for_blocks(). */
+    VERY_LARGE_BYTES = 4 << 20,
+    LARGE_BYTES = 512 << 10,
     BLOCK_BYTES = 1 << ROW_BLOCK_BITS,
-    /* As much work again. More of a file than this is in memory because it is locked, or on huge pages. */
-    MOST_RESIDENT_BYTES = 64 << 20,
+    /* About a second's work. TensorFlow has 100 MiB of its 330 in memory once it has started. */
+    MOST_RESIDENT_BYTES = 192 << 20,
     /* Each holds a few descriptors while it waits, and the programs need some too. */
     MAX_CONVERSIONS_AHEAD = 32
 };
@@ -93,7 +95,10 @@ void unwind_rows_need_resident(struct files *files, struct file *file, pid_t tid
     if (file->unwinding == MAPPING_BLOCKS)
         pagemap_list_present(tid, start, end, &pages);
     uint64_t page_size = (uint64_t)getpagesize();
-    for (size_t i = 0; pages.count * page_size <= MOST_RESIDENT_BYTES && i < pages.count; i++)
+    /* An eighth of the rows is kept for other code and later files. */
+    for (size_t i = 0; i < pages.count && pages.count * page_size <= MOST_RESIDENT_BYTES &&
+                       unwind_tables_rows_taken(files->kernel->unwind) < MAX_RULE_ROWS - MAX_RULE_ROWS / 8;
+         i++)
         for (uint64_t offset = 0; offset < page_size; offset += BLOCK_BYTES)
             block_at(files, file, pages.items[i] + offset - bias);
     vector_free(&pages);
@@ -120,7 +125,6 @@ struct conversion {
 static void run_conversion(struct job *job)
 {
     struct conversion *conversion = CONTAINER_OF(job, struct conversion, job);
-    conversion->is_in_blocks = unwind_rules_source_size(conversion->binary) > LARGEST_WHOLE_CONVERSION;
     if (conversion->is_in_blocks)
         unwind_rules_prepare(conversion->binary);
     else
@@ -146,6 +150,18 @@ static void finish_conversion(struct job *job)
     free(conversion);
 }
 
+/*
+ * A file that is converted whole needs no copies of stacks, so that is worth up to half a second. But a
+ * program with a very large file, such as PyTorch, has dozens of large ones too, which together would fill
+ * the rows.
+ */
+static bool is_for_blocks(struct files *files, const struct file *file)
+{
+    size_t size = unwind_rules_source_size(file->binary);
+    files->has_seen_very_large |= size > VERY_LARGE_BYTES;
+    return files->has_seen_very_large && size > LARGE_BYTES;
+}
+
 void unwind_rows_convert(struct files *files, struct file *file, bool can_wait)
 {
     if (file->is_converted_or_queued)
@@ -157,7 +173,8 @@ void unwind_rows_convert(struct files *files, struct file *file, bool can_wait)
         return;
     files->conversions++;
     struct conversion *conversion = NEW(struct conversion);
-    *conversion = (struct conversion){{run_conversion, finish_conversion}, files, file_retain(file), binary};
+    *conversion = (struct conversion){
+        {run_conversion, finish_conversion}, files, file_retain(file), binary, is_for_blocks(files, file)};
     if (can_wait) {
         run_conversion(&conversion->job);
         finish_conversion(&conversion->job);

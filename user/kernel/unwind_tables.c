@@ -16,6 +16,7 @@ struct unwind_tables {
     const struct programs *programs;
     struct table rule_numbers; /* by the rule's own eight bytes */
     struct ranges rows, mappings;
+    size_t rows_taken;
     struct range layouts[MAX_PROCESSES]; /* by slot, each with its header */
     VECTOR(struct retired_layout) retired;
     uint32_t last_version;
@@ -44,12 +45,20 @@ void unwind_tables_destroy(struct unwind_tables *tables)
 
 bool unwind_tables_take_rows(struct unwind_tables *tables, size_t count, struct range *rows)
 {
-    return ranges_take(&tables->rows, count, rows);
+    bool is_taken = ranges_take(&tables->rows, count, rows);
+    tables->rows_taken += rows->count;
+    return is_taken;
 }
 
 void unwind_tables_give_back_rows(struct unwind_tables *tables, struct range *rows)
 {
+    tables->rows_taken -= rows->count;
     ranges_give_back(&tables->rows, rows);
+}
+
+size_t unwind_tables_rows_taken(const struct unwind_tables *tables)
+{
+    return tables->rows_taken;
 }
 
 /* The last number is kept for the rules that no longer fit. */

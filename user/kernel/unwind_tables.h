@@ -10,6 +10,7 @@ void unwind_tables_destroy(struct unwind_tables *tables);
 /* False if there is no run of that many free rows. */
 bool unwind_tables_take_rows(struct unwind_tables *tables, size_t count, struct range *rows);
 void unwind_tables_give_back_rows(struct unwind_tables *tables, struct range *rows);
+size_t unwind_tables_rows_taken(const struct unwind_tables *tables);
 void unwind_tables_set_row(struct unwind_tables *tables, uint32_t index, uint32_t address,
                            struct unwind_rule rule);
 
