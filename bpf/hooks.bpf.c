@@ -7,10 +7,8 @@ static __always_inline void send_call(const struct hit *hit, const struct hook_r
 {
     struct globals *globals = hit->traced.globals;
     __u64 stack = 0;
-    if (report->flags & HOOK_WANTS_STACK) {
-        hit->scratch->walk.given_reference = report->flags & HOOK_NAMES_STACK ? report->stack : 0;
+    if (report->flags & HOOK_WANTS_STACK)
         stack = stack_of_current(&hit->traced, &hit->scratch->walk, WALK_FROM_HERE);
-    }
     struct hook_record *record =
         record_begin(&hit->traced, RING_HEAP, RECORD_HOOK, sizeof(*record), LOSS_HEAP_RING);
     if (!record)

@@ -15,8 +15,8 @@
  * takes the stack. heapstep then adds the rules of that stack's addresses. The keys are salted, as other code
  * may come to lie at an address, in this process or in a relative.
  *
- * Of an interpreter's frames the stub takes only a hash. If the whole stack is not among `sent_stacks`, the
- * uprobe takes it, under the stub's reference, and heapstep enters it there once it has arrived.
+ * The stub adds an interpreter's frames too, but only BPF describes their code. So a stack with code that is
+ * not among `sent_stacks` goes by the uprobe, after which the stub enters that code there.
  */
 #pragma once
 
@@ -30,6 +30,17 @@ enum {
     HOOK_SENT_STACKS = 1 << 15,
     HOOK_MAX_DEPTH = 256
 };
+
+/* A HOOK_STACK. Its addresses follow, and then its interpreted frames. The fields are a stack_record's. */
+struct hook_stack_report {
+    __u8 kind, record_flags;
+    __u8 interpreted_depth, lacks_interpreted;
+    __u32 length;
+    __u64 ticks, image, interpreter, code_salt, reference, padding;
+};
+
+_Static_assert(sizeof(struct hook_stack_report) == sizeof(struct hook_report), "hook_stack_report");
+_Static_assert(HOOK_MAX_DEPTH + INTERPRETED_MAX_DEPTH <= STACK_MAX_DEPTH, "a stack_record");
 
 struct hook_chunk {
     __u64 token; /* of the process that has taken it; written last */

@@ -77,8 +77,7 @@ struct hook_frame {
 
 enum hook_report_flags {
     HOOK_WANTS_STACK = 1 << 0,
-    HOOK_WAKES_READER = 1 << 1,
-    HOOK_NAMES_STACK = 1 << 2 /* BPF is to send the stack under the report's reference */
+    HOOK_WAKES_READER = 1 << 1
 };
 
 /* What the stub tells, by its uprobe or in a ring. */
@@ -120,6 +119,7 @@ struct hook_settings {
     __u64 interval; /* the mean bytes between samples, or HOOK_EXACT */
     __u64 has_thread_pointer;
     __u64 main_stack_low, main_stack_top;
+    __u64 code_salt;        /* as a stack_record has it */
     __u64 image, rule_salt; /* see hook_rings.h */
     __u64 has_rings;
     __u64 token; /* names this process, and this time that it is traced; 0 while it is not */

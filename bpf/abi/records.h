@@ -138,7 +138,7 @@ enum hook_kind {
     HOOK_ALLOC = 1,
     HOOK_FREE,
     HOOK_RELEASE,
-    HOOK_STACK, /* in a ring only: `address` is its image, and its addresses follow */
+    HOOK_STACK, /* in a ring only; see hook_rings.h */
     HOOK_MARKER,
     HOOK_FREED_HEAP,
     HOOK_TOUCHING_POOL,

@@ -46,6 +46,21 @@ def redis():
     return toolchains.conda("redis", "redis-server=8.8.0") / "bin"
 
 
+def cpython(version):
+    """conda-forge's. A `t` ends the version of a build without a GIL."""
+    packages = [f"python={version.rstrip('t')}", *(["python-freethreading"] if version.endswith("t") else [])]
+    return toolchains.conda("cpython", *packages) / "bin/python"
+
+
+# The oldest, the first with sys.monitoring, one without a GIL, and the newest.
+USUAL_CPYTHONS = ["3.9", "3.12", "3.14t", "3.15"]
+
+
+@_tool
+def usual_cpythons():
+    return [cpython(version) for version in USUAL_CPYTHONS]
+
+
 @_tool
 def glibc_2_28():
     """A root folder with its headers and libraries."""

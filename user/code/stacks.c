@@ -287,7 +287,7 @@ static struct heap_stack intern(struct stacks *stacks, struct stack_record *reco
     struct native_frames frames = {.is_truncated = !(record->record.flags & STACK_WHOLE),
                                    .is_sample = is_sample,
                                    .is_interrupted = is_sample};
-    struct heap_stack result = {.is_named_by_hook = record->record.flags & STACK_NAMED_BY_HOOK};
+    struct heap_stack result = {0};
     for (uint32_t i = 0; i < record->depth; i++) {
         note_allocator_frame(stacks, record, i, &result);
         if (!add_frame(stacks, record, i, &frames)) {
@@ -307,7 +307,7 @@ struct hooked_code *stacks_hooked_code(struct stacks *stacks)
     return &stacks->hooked;
 }
 
-static struct heap_stack resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
+struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
 {
     const struct heap_stack *known = table_find(&stacks->resolved, reference);
     if (known)
@@ -322,19 +322,6 @@ static struct heap_stack resolve(struct stacks *stacks, uint64_t reference, bool
         return *(struct heap_stack *)table_insert(&stacks->resolved, reference, NULL) = stack;
     stacks->last_copy = reference;
     return stacks->last_copy_stack = stack;
-}
-
-struct heap_stack stacks_resolve(struct stacks *stacks, uint64_t reference, bool is_sample)
-{
-    struct heap_stack stack = resolve(stacks, reference, is_sample);
-    if (!stack.is_named_by_hook || !stacks->hooked.rules)
-        return stack;
-    /* The hooks may now refer to it without a trap. Another stack may have pushed it out since last time. */
-    struct hook_pool *pool = CONTAINER_OF((void *)stacks->hooked.rules, struct hook_pool, rules);
-    __u64 *sent = &pool->sent_stacks[reference % HOOK_SENT_STACKS];
-    if (__atomic_load_n(sent, __ATOMIC_RELAXED) != reference)
-        __atomic_store_n(sent, reference, __ATOMIC_RELEASE);
-    return stack;
 }
 
 /* A sleeping thread's stack is read a page at a time, so that no page is touched that it has not used. */

@@ -11,7 +11,6 @@ struct heap_stack {
     stack_id id;
     uint8_t enclosing_domains; /* a bit for each */
     bool is_in_heap_call;
-    bool is_named_by_hook;
 };
 
 struct code_lookup {

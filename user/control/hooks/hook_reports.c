@@ -24,12 +24,21 @@ __attribute__((noinline)) static void pass_stack(const struct hook_report *repor
                                                  struct record head, hook_record_handler handler,
                                                  void *context)
 {
-    uint32_t depth = (uint32_t)((length - sizeof(*report)) / sizeof(uint64_t));
-    struct stack_record record = {head, reference_of(report), report->address,
-                                  MIN(depth, (uint32_t)HOOK_MAX_DEPTH)};
+    struct hook_stack_report stack;
+    copy(&stack, report, sizeof(stack));
+    uint32_t words = (uint32_t)((length - sizeof(stack)) / sizeof(uint64_t));
+    uint32_t interpreted = MIN(stack.interpreted_depth, MIN(words, (uint32_t)INTERPRETED_MAX_DEPTH));
+    struct stack_record record = {head,
+                                  stack.reference & ~STACK_COPY_BIT,
+                                  stack.image,
+                                  MIN(words - interpreted, (uint32_t)HOOK_MAX_DEPTH),
+                                  (uint16_t)interpreted,
+                                  stack.lacks_interpreted,
+                                  stack.interpreter,
+                                  stack.code_salt};
     record.record.type = RECORD_STACK;
-    record.record.flags = report->record_flags & STACK_WHOLE;
-    copy(record.addresses, report + 1, record.depth * sizeof(uint64_t));
+    record.record.flags = stack.record_flags & STACK_WHOLE;
+    copy(record.addresses, report + 1, (record.depth + interpreted) * sizeof(uint64_t));
     handler(context, &record.record);
 }
 

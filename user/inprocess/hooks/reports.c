@@ -2,24 +2,62 @@
  * uprobe. */
 #include "inprocess/hooks/stub.h"
 
-__attribute__((noinline)) static bool write_stack(struct hook_thread *thread, const struct hook_report *user)
+static inline struct interpreted_stack *interpreted_of(const struct hook_thread *thread)
 {
-    uint32_t depth = thread->depth % (HOOK_MAX_DEPTH + 1);
-    uint32_t length = (uint32_t)(sizeof(struct hook_report) + depth * sizeof(uint64_t));
-    struct hook_report *report = chunks_reserve(thread, length);
+    return &hook_wiped.interpreted[thread - hook_wiped.threads];
+}
+
+static inline uint32_t depth_of(const struct interpreted_stack *interpreted)
+{
+    return interpreted ? interpreted->depth % (INTERPRETED_MAX_DEPTH + 1) : 0;
+}
+
+static inline __u64 *sent_entry(uint64_t reference)
+{
+    return &hook_pool.sent_stacks[reference % HOOK_SENT_STACKS];
+}
+
+static inline uint64_t code_of(uint64_t frame)
+{
+    return code_reference(SETTING(token), frame);
+}
+
+static bool has_new_code(const struct interpreted_stack *interpreted)
+{
+    for (uint32_t i = 0; i < depth_of(interpreted); i++)
+        if (__atomic_load_n(sent_entry(code_of(interpreted->frames[i])), __ATOMIC_ACQUIRE) !=
+            code_of(interpreted->frames[i]))
+            return true;
+    return false;
+}
+
+/* `interpreted` is NULL if there are no such frames. */
+__attribute__((noinline)) static bool write_stack(struct hook_thread *thread, const struct hook_report *user,
+                                                  const struct interpreted_stack *interpreted)
+{
+    uint32_t depth = thread->depth % (HOOK_MAX_DEPTH + 1), more = depth_of(interpreted);
+    uint32_t length = (uint32_t)(sizeof(struct hook_report) + (depth + more) * sizeof(uint64_t));
+    thread->has_new_code = has_new_code(interpreted);
+    struct hook_report *report = thread->has_new_code ? NULL : chunks_reserve(thread, length);
     if (!report)
         return false;
-    *report = (struct hook_report){HOOK_STACK, user->stack_end & STACK_END_IS_WHOLE ? STACK_WHOLE : 0,
-                                   .address = SETTING(image), .stack = user->stack};
+    *(struct hook_stack_report *)report =
+        (struct hook_stack_report){HOOK_STACK,
+                                   user->stack_end & STACK_END_IS_WHOLE ? STACK_WHOLE : 0,
+                                   (__u8)more,
+                                   interpreted && interpreted->is_cut,
+                                   .image = SETTING(image),
+                                   .interpreter = hook_globals.interpreter.code_start,
+                                   .code_salt = SETTING(code_salt),
+                                   .reference = user->stack};
+    uint64_t *words = (uint64_t *)(report + 1);
     for (uint32_t i = 0; i < depth; i++)
-        ((uint64_t *)(report + 1))[i] = walk_frames(thread)[depth - 1 - i].ip - 1;
+        words[i] = walk_frames(thread)[depth - 1 - i].ip - 1;
+    for (uint32_t i = 0; i < more; i++)
+        ((volatile uint64_t *)words)[depth + i] = interpreted->frames[i];
     chunks_publish(thread, report, length);
     return true;
 }
-
-enum {
-    WAKE_EVERY_UNSENT_STACKS = 32
-};
 
 static inline bool is_in_interpreter(const struct hook_thread *thread, uint64_t code_size)
 {
@@ -29,32 +67,19 @@ static inline bool is_in_interpreter(const struct hook_thread *thread, uint64_t 
     return false;
 }
 
-enum interpreted_stack {
-    HAS_NO_FRAMES,
-    IS_SENT,
-    NEEDS_TRAP
-};
-
-/* hook_rings.h explains this. */
-__attribute__((noinline)) static enum interpreted_stack add_interpreted_frames(struct hook_thread *thread,
-                                                                               uint64_t sp,
-                                                                               struct hook_report *report,
-                                                                               uint64_t code_size)
+/* The interpreter's code is called only while it is on the stack, since it may have been unloaded. */
+__attribute__((noinline)) static bool add_interpreted_frames(const struct hook_thread *thread, uint64_t sp,
+                                                             struct hook_report *report, uint64_t code_size)
 {
+    struct interpreted_stack *interpreted = interpreted_of(thread);
+    interpreted->depth = interpreted->is_cut = 0;
     if (!is_in_interpreter(thread, code_size))
-        return report->stack_end & STACK_END_IS_WHOLE ? HAS_NO_FRAMES : NEEDS_TRAP;
-    uint64_t hash;
-    if (!interpreter_hash_frames(sp >= SETTING(main_stack_low) && sp < SETTING(main_stack_top), &hash))
-        return NEEDS_TRAP;
-    if (!hash)
-        return HAS_NO_FRAMES;
-    report->stack = (hook_mix(report->stack + hash) & ~STACK_COPY_BIT) | 1ULL << 62;
-    if (__atomic_load_n(&hook_pool.sent_stacks[report->stack % HOOK_SENT_STACKS], __ATOMIC_ACQUIRE) ==
-        report->stack)
-        return IS_SENT;
-    report->flags |= HOOK_NAMES_STACK;
-    report->flags |= ++thread->unsent_stacks % WAKE_EVERY_UNSENT_STACKS ? 0 : HOOK_WAKES_READER;
-    return NEEDS_TRAP;
+        return report->stack_end & STACK_END_IS_WHOLE;
+    if (!interpreter_read_frames(sp >= SETTING(main_stack_low) && sp < SETTING(main_stack_top), interpreted))
+        return false;
+    if (interpreted->depth)
+        report->stack = (hook_mix(report->stack + interpreted->hash) & ~STACK_COPY_BIT) | 1ULL << 62;
+    return true;
 }
 
 static inline bool send_stack(struct hook_thread *thread, struct walk_origin origin,
@@ -68,14 +93,12 @@ static inline bool send_stack(struct hook_thread *thread, struct walk_origin ori
     if (result != WALK_DONE)
         return false;
     uint64_t code_size = __atomic_load_n(&hook_globals.interpreter.code_size, __ATOMIC_ACQUIRE);
-    enum interpreted_stack interpreted =
-        code_size ? add_interpreted_frames(thread, origin.sp, report, code_size) : HAS_NO_FRAMES;
-    if (interpreted != HAS_NO_FRAMES)
-        return interpreted == IS_SENT;
-    __u64 *sent = &hook_pool.sent_stacks[report->stack % HOOK_SENT_STACKS];
+    if (code_size && !add_interpreted_frames(thread, origin.sp, report, code_size))
+        return false;
+    __u64 *sent = sent_entry(report->stack);
     if (__atomic_load_n(sent, __ATOMIC_ACQUIRE) == report->stack)
         return true;
-    if (!write_stack(thread, report))
+    if (!write_stack(thread, report, code_size ? interpreted_of(thread) : NULL))
         return false;
     __atomic_store_n(sent, report->stack, __ATOMIC_RELEASE);
     return true;
@@ -107,12 +130,24 @@ static inline bool write_report(struct hook_thread *thread, struct walk_origin o
     return true;
 }
 
+/* The thread stays busy, so that a signal's handler cannot replace its frames meanwhile. */
+__attribute__((noinline)) static void trap_with_new_code(struct hook_thread *thread, struct hook_report *report)
+{
+    const struct interpreted_stack *interpreted = interpreted_of(thread);
+    thread->has_new_code = false;
+    hook_trap(report);
+    for (uint32_t i = 0; i < depth_of(interpreted); i++)
+        __atomic_store_n(sent_entry(code_of(interpreted->frames[i])), code_of(interpreted->frames[i]), __ATOMIC_RELEASE);
+}
+
 void reports_send(struct hook_thread *thread, struct walk_origin origin, struct hook_report *report)
 {
     if (chunks_enter(thread, hook_trap)) {
-        bool is_written = write_report(thread, origin, report);
+        bool is_written = write_report(thread, origin, report), is_new = !is_written && thread->has_new_code;
+        if (is_new)
+            trap_with_new_code(thread, report);
         chunks_leave(thread);
-        if (is_written)
+        if (is_written || is_new)
             return;
     }
     report->flags |= chunks_wake_flag(thread);

@@ -29,6 +29,14 @@ struct open_call {
     const struct hook_function *function;
 };
 
+/* The frames that an interpreter had for a thread at its latest report, as abi/records.h describes them. */
+struct interpreted_stack {
+    uint64_t hash;
+    uint32_t depth;
+    bool is_cut;
+    uint64_t frames[INTERPRETED_MAX_DEPTH];
+};
+
 typedef void trap_function(const struct hook_report *report);
 
 struct hook_thread {
@@ -43,7 +51,7 @@ struct hook_thread {
     uint32_t depth;
     uint32_t bounds_word; /* where its control block tells the bounds of its stack */
     bool has_found_pool_empty;
-    uint8_t unsent_stacks; /* counts round and round */
+    bool has_new_code; /* its interpreted frames have some that BPF is about to describe */
     volatile bool is_busy; /* a signal handler must leave the rest alone */
 } __attribute__((aligned(128)));
 
@@ -60,6 +68,7 @@ extern struct wiped {
     struct hook_counter object_counters[HOOK_COUNTERS]; /* an interpreter's */
     struct hook_thread threads[MAX_THREADS];
     struct known_frame frames[MAX_THREADS][HOOK_MAX_DEPTH]; /* outermost first */
+    struct interpreted_stack interpreted[MAX_THREADS];
 } hook_wiped;
 
 #define SETTING(name) __atomic_load_n(&hook_wiped.locals.settings.name, __ATOMIC_RELAXED)
@@ -167,10 +176,7 @@ void reports_send(struct hook_thread *thread, struct walk_origin origin, struct 
 /* The interpreter's folder in inprocess/runtimes. See abi/hook_interpreter.h. */
 
 void interpreter_run_errand(void);
-/*
- * For a thread that is inside the interpreter's code. The hash stands for its interpreted frames, and is 0 if
- * it has none. Returns false if they cannot be read safely.
- */
-bool interpreter_hash_frames(bool is_main_thread, uint64_t *hash);
+/* For a thread that is inside the interpreter's code. Returns false if its frames cannot be read safely. */
+bool interpreter_read_frames(bool is_main_thread, struct interpreted_stack *stack);
 
 #pragma GCC visibility pop

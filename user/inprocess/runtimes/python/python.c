@@ -20,10 +20,9 @@ static bool are_frames_safe(uint64_t thread, bool is_main_thread)
     return PYTHON(running_thread)() == thread || (is_main_thread && !PYTHON(is_finalizing)());
 }
 
-__attribute__((force_align_arg_pointer)) bool interpreter_hash_frames(bool is_main_thread, uint64_t *hash)
+__attribute__((force_align_arg_pointer)) bool interpreter_read_frames(bool is_main_thread, struct interpreted_stack *stack)
 {
     uint64_t thread = PYTHON(own_thread)(), running = PYTHON(running_thread)();
-    *hash = 0;
     /* A thread in a subinterpreter has a state that only the second of those knows. */
     if (running && running != thread && LAYOUT->minor >= 12)
         return false;
@@ -32,18 +31,24 @@ __attribute__((force_align_arg_pointer)) bool interpreter_hash_frames(bool is_ma
     if (!are_frames_safe(thread, is_main_thread))
         return false;
     struct python_frame frame;
-    uint64_t address = python_top_frame(NULL, LAYOUT, thread), sum = 0;
+    uint64_t address = python_top_frame(NULL, LAYOUT, thread), hash = 0;
     /* Before 3.12 the running state may be any thread's, so only the lack of frames shows a subinterpreter.
      */
     if (!address)
         return running == thread;
-    for (int steps = 0; address; steps++, address = frame.previous) {
-        if (steps > 2 * INTERPRETED_MAX_DEPTH)
-            break;
+    uint32_t depth = 0;
+    for (int steps = 0; address && depth < INTERPRETED_MAX_DEPTH && steps <= 2 * INTERPRETED_MAX_DEPTH;
+         steps++, address = frame.previous) {
         if (!python_read_frame(NULL, LAYOUT, address, &frame))
             return false;
-        sum = python_mix(sum + 1, frame.is_shim ? 0 : frame.code.key + frame.instruction);
+        if (!frame.is_shim)
+            stack->frames[depth++] = interpreted_frame(frame.code.key, frame.instruction, frame.is_entry);
+        else if (depth)
+            stack->frames[depth - 1] |= INTERPRETED_ENTRY;
+        hash = python_mix(hash, depth ? stack->frames[depth - 1] : 0);
     }
-    *hash = sum | 1;
+    stack->hash = hash;
+    stack->depth = depth;
+    stack->is_cut = address != 0;
     return true;
 }
