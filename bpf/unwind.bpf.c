@@ -394,8 +394,7 @@ static __always_inline void send_once(struct walk *walk, struct globals *globals
     unwind_add_interpreted(walk);
     __u64 depth = stack->depth + stack->interpreted_depth;
     stack->record.flags = walk->status == WALK_WHOLE ? STACK_WHOLE : 0;
-    __u64 hash = walk->given_reference ?: mix(mix(walk->hash) ^ (depth << 1 | stack->record.flags));
-    stack->record.flags |= walk->given_reference ? STACK_NAMED_BY_HOOK : 0;
+    __u64 hash = mix(mix(walk->hash) ^ (depth << 1 | stack->record.flags));
     stack->reference = (hash & ~STACK_COPY_BIT) | 1ULL << 62;
     __u64 *sent = sent_entry(stack->reference);
     if (!sent || *sent == stack->reference)
@@ -449,7 +448,6 @@ __noinline int unwind_current(struct walk *walk, __u32 start, __u32 tid, __u32 s
     runtimes_on_stack(walk, slot);
     if (walk->status != WALK_NEEDS_COPY || !hand_over(walk, globals, regs, start))
         send_once(walk, globals);
-    walk->given_reference = 0;
     return 0;
 }
 

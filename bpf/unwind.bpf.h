@@ -26,7 +26,6 @@ struct walk {
     __u8 status, is_interrupted, knows_fp, came_on_trust;
     /* Whether to go on by frame pointers and to other stacks. Only a stack that is sent can be checked. */
     __u8 is_for_sending, padding[3];
-    __u64 given_reference; /* unless it is 0, the next stack is sent under this one */
     union {
         __u64 window[WINDOW_SIZE / 8];
         struct {

@@ -255,8 +255,7 @@ struct runtime_record {
 
 enum stack_flags {
     STACK_WHOLE = 1 << 0,
-    STACK_AT_RETURN_ADDRESS = 1 << 1,
-    STACK_NAMED_BY_HOOK = 1 << 2 /* its reference is the stub's; see hook_rings.h */
+    STACK_AT_RETURN_ADDRESS = 1 << 1
 };
 
 /*

@@ -32,6 +32,7 @@ static __always_inline __u64 find_own_frame(struct walk *walk)
         return 0;
     __u64 frame =
         *known ? python_own_frame(&python->memory, &python->layout, *known, THREAD_POINTER(task)) : 0;
+    python->search.thread = *known;
     if (frame)
         return frame;
     python->search = (struct python_search){python_word(&python->memory, python->layout.interpreters)};
@@ -138,6 +139,11 @@ __noinline int python_on_stack(struct walk *walk, __u32 slot)
     struct python_walk *python = python_of(walk);
     python->layout = *layout;
     python->search.frame = find_own_frame(walk);
+    if (python->search.frame &&
+        python_is_entering_loop(python, python->search.thread, bpf_get_current_task_btf())) {
+        walk->stack.lacks_interpreted = true;
+        return 0;
+    }
     python_add_frames(walk);
     return 0;
 }

@@ -39,6 +39,21 @@ static __always_inline const struct python_layout *python_layout_of(__u32 slot)
     return layout->minor ? layout : 0;
 }
 
+/*
+ * As the loop of 3.11 and 3.12 starts, it links a _PyCFrame on its own stack to the thread state before it
+ * has filled that in. A task that is stopped just there leads to whatever frame an earlier call has left
+ * behind.
+ */
+static __always_inline bool python_is_entering_loop(struct python_walk *python, __u64 thread,
+                                                    struct task_struct *task)
+{
+    const __u64 prologue_size = 256, native_frame_size = 320;
+    const struct user_registers *regs = task_registers(task);
+    return (python->layout.minor == 11 || python->layout.minor == 12) &&
+           REGS_IP(regs) - python->layout.loop < prologue_size &&
+           python_word(&python->memory, thread + python->layout.thread_frame) - regs->sp < native_frame_size;
+}
+
 int python_step(struct walk *walk);
 
 static long take_steps(__u32 round, struct walk **walk)

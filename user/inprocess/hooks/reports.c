@@ -131,13 +131,15 @@ static inline bool write_report(struct hook_thread *thread, struct walk_origin o
 }
 
 /* The thread stays busy, so that a signal's handler cannot replace its frames meanwhile. */
-__attribute__((noinline)) static void trap_with_new_code(struct hook_thread *thread, struct hook_report *report)
+__attribute__((noinline)) static void trap_with_new_code(struct hook_thread *thread,
+                                                         struct hook_report *report)
 {
     const struct interpreted_stack *interpreted = interpreted_of(thread);
     thread->has_new_code = false;
     hook_trap(report);
     for (uint32_t i = 0; i < depth_of(interpreted); i++)
-        __atomic_store_n(sent_entry(code_of(interpreted->frames[i])), code_of(interpreted->frames[i]), __ATOMIC_RELEASE);
+        __atomic_store_n(sent_entry(code_of(interpreted->frames[i])), code_of(interpreted->frames[i]),
+                         __ATOMIC_RELEASE);
 }
 
 void reports_send(struct hook_thread *thread, struct walk_origin origin, struct hook_report *report)

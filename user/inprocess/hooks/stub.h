@@ -51,7 +51,7 @@ struct hook_thread {
     uint32_t depth;
     uint32_t bounds_word; /* where its control block tells the bounds of its stack */
     bool has_found_pool_empty;
-    bool has_new_code; /* its interpreted frames have some that BPF is about to describe */
+    bool has_new_code;     /* its interpreted frames have some that BPF is about to describe */
     volatile bool is_busy; /* a signal handler must leave the rest alone */
 } __attribute__((aligned(128)));
 

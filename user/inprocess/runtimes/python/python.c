@@ -20,7 +20,8 @@ static bool are_frames_safe(uint64_t thread, bool is_main_thread)
     return PYTHON(running_thread)() == thread || (is_main_thread && !PYTHON(is_finalizing)());
 }
 
-__attribute__((force_align_arg_pointer)) bool interpreter_read_frames(bool is_main_thread, struct interpreted_stack *stack)
+__attribute__((force_align_arg_pointer)) bool interpreter_read_frames(bool is_main_thread,
+                                                                      struct interpreted_stack *stack)
 {
     uint64_t thread = PYTHON(own_thread)(), running = PYTHON(running_thread)();
     /* A thread in a subinterpreter has a state that only the second of those knows. */
