@@ -43,16 +43,20 @@ def check_allocations(report, has_c_names):
 
 def check_samples_and_waits(report):
     """Which instructions the samples hit is chance, but each stack must be right or marked."""
-    in_leaf = [site for site in report.sites("main.frameless", "cpu") if not site["truncated"]]
+
+    def whole(frame):
+        return [site for site in report.sites(frame, "cpu") if not site["truncated"]]
+
+    in_leaf = whole("main.frameless")
     assert in_leaf
     for site in in_leaf:
         stack = site["stack"]
         assert stack[stack.index("main.frameless") + 1 :] == ["main.inLeaf", "main.burn", *FROM_MAIN], stack
-    on_system_stack = [site for site in report["cpu"]["sites"] if "runtime.callers.func1" in site["stack"]]
+    on_system_stack = whole("runtime.callers.func1")
     assert on_system_stack
     for site in on_system_stack:
-        assert has_in_order(site["stack"], ["runtime.systemstack", "runtime.callers", *FROM_MAIN[-1:]]), site
-    for site in report.sites("runtime.copystack", "cpu"):
+        assert has_in_order(site["stack"], ["runtime.systemstack", "runtime.callers", "runtime.goexit"]), site
+    for site in whole("runtime.copystack"):
         assert site["stack"][-1] != "runtime.morestack", site
     (wait,) = {tuple(site["stack"]) for site in report.sites("syscall.Nanosleep", "off_cpu")}
     assert list(wait[-5:]) == ["syscall.Nanosleep", "main.asleep", *FROM_MAIN]
@@ -74,6 +78,7 @@ def check_lines(program):
 
 
 def check_stacks(program, has_c_names=True):
-    report = record(program, options=["--heap", "exact"]).report
+    # A preempting signal's handler rewrites the interrupted registers, and a sample could catch it halfway.
+    report = record(program, options=["--heap", "exact"], env={"GODEBUG": "asyncpreemptoff=1"}).report
     check_allocations(report, has_c_names)
     check_samples_and_waits(report)
