@@ -238,7 +238,7 @@ bench:
 	$(Q)$(NEED_ROOT)
 	$(Q)$(SETUP) install build bench
 	+$(Q)$(SUBMAKE) all bench-programs
-	$(Q)PYTHONPATH=tests/e2e $(PYTHON) tests/bench/main.py $(BENCH)
+	$(Q)PYTHONPATH=tests/e2e:tests/interop $(PYTHON) tests/bench/main.py $(BENCH)
 
 bench-programs: $(BUILD)/bench/loops $(BUILD)/bench/blur $(BUILD)/bench/hooks $(BUILD)/inspect-binary
 

@@ -1,6 +1,7 @@
 """The measurements. Each prints its table, and says how it stands against the project's goals."""
 
 import itertools
+import re
 import statistics
 import subprocess
 import sys
@@ -13,10 +14,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import forks as forking
+import pinned
 import tracers
 from bystanders import Switchboard, describe_slowdown, slowdowns
 from contest import hold_contest
-from harness import HEAPSTEP, Recording, Report, attach, process_scope, run
+from harness import HEAPSTEP, Process, Recording, Report, attach, process_scope, run
 from markdown import figure, print_table
 from slowdown import Cell, measure
 from targets import ESTIMATE, FAULTS, MARKER_BURSTS, MARKERS, SPAWN, WORKLOADS, Workload
@@ -288,6 +290,23 @@ def latency(this: Run) -> None:
     this.judge("From Ctrl-C to exit, on redis", statistics.median(stops), " s", 1, 0.3)
 
 
+def peak_mb(pid: int) -> float:
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def large(this: Run) -> None:
+    starts, peaks = [], []
+    target = Process(pinned.tensorflow_python(), Path(__file__).with_name("tensorflow_server.py")).wait_for("ready")
+    for _ in range(this.headline_repeats):
+        recording = Recording("-p", target.pid)
+        starts.append(seconds_for(recording.wait_attached))
+        time.sleep(this.seconds)
+        peaks.append(peak_mb(recording.pid))
+        recording.stop()
+    this.judge("From start to `Attached`, on TensorFlow", statistics.median(starts), " s", 3, 1)
+    this.judge("heapstep's peak resident memory, on TensorFlow", max(peaks), " MB", 500, None)
+
+
 ESTIMATED_BYTES = 400_000_000
 
 
@@ -400,5 +419,6 @@ def scaling(this: Run) -> None:
 
 
 ROWS = {
-    row.__name__: row for row in (heap, contest, sched, cpu, bystander, hooks, forks, markers, latency, error, scaling)
+    row.__name__: row
+    for row in (heap, contest, sched, cpu, bystander, hooks, forks, markers, latency, large, error, scaling)
 }
