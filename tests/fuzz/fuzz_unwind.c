@@ -49,6 +49,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (i < MAX_STARTS && i % 8 == 0)
             frame_state_in_file(binary, row->address);
     }
+    unwind_rows part = {0};
+    uint64_t middle = rows.count ? rows.items[rows.count / 2].address + 1 : 0;
+    unwind_rules_convert_part(binary, middle, middle + (1 << ROW_BLOCK_BITS), &part);
+    FUZZ_CHECK(part.items[0].address == middle);
+    vector_free(&part);
     FUZZ_CHECK(rows.count == 0 || vector_last(&rows)->rule.kind == UNWIND_NONE);
     vector_free(&rows);
     return 0;

@@ -66,6 +66,37 @@ TEST(uses_debug_frame)
     vector_free(&rows);
 }
 
+static void check_parts(struct binary *binary, uint64_t part_size)
+{
+    unwind_rows whole = {0}, part = {0};
+    uint64_t start, end;
+    assert_int_equal(unwind_rules_convert(binary, &whole), 0);
+    assert_true(unwind_rules_code_range(binary, &start, &end));
+    for (; start < end; start += part_size) {
+        unwind_rules_convert_part(binary, start, start + part_size, &part);
+        assert_int_equal(part.items[0].address, start);
+        for (uint64_t address = start; address < start + part_size; address++) {
+            struct unwind_rule expected = rule_at(&whole, address), found = rule_at(&part, address);
+            assert_memory_equal(&found, &expected, sizeof(found));
+        }
+    }
+    vector_free(&whole);
+    vector_free(&part);
+}
+
+TEST(parts_have_the_rules_of_the_whole_wherever_they_are_cut)
+{
+    static const char *const names[] = {"x86", "x86-stripped", "arm64", "inlines-clang", "inlines-gcc"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        GUARD(binary_close) struct binary *binary = elf_fixture_open(names[i]);
+        struct binary *prepared = binary_reopen(binary);
+        unwind_rules_prepare(prepared);
+        unwind_rules_adopt(binary, prepared);
+        check_parts(binary, 3);
+        check_parts(binary, 64);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -73,6 +104,7 @@ int main(void)
         cmocka_unit_test(converts_arm64_rules),
         cmocka_unit_test(describes_a_plt_that_the_linker_did_not),
         cmocka_unit_test(uses_debug_frame),
+        cmocka_unit_test(parts_have_the_rules_of_the_whole_wherever_they_are_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
