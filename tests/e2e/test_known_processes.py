@@ -50,17 +50,19 @@ def test_the_short_forms_of_record():
     SHORT_LIVED.check(report("heapstep.data.old"))
 
 
-def test_make_over_200_files():
-    for number in range(200):
+# Four processes for each: more in all than the 256 whose allocators can be probed at once.
+@pytest.mark.parametrize("files", [70, pytest.param(200, marks=pytest.mark.soak)])
+def test_make_over_many_files(files):
+    for number in range(files):
         Path(f"f{number}.c").write_text(f"int f{number}(void) {{ return {number}; }}\n")
     Path("Makefile").write_text(
         f"all: $(patsubst %.c,%.o,$(wildcard *.c))\n%.o: %.c\n\t@gcc -c $<\n\t@{SHORT_LIVED.program}\n"
     )
     result = record("make", "-j2").report
-    assert len(list(Path().glob("*.o"))) == 200
-    cases.merged([SHORT_LIVED] * 200).check(result)
+    assert len(list(Path().glob("*.o"))) == files
+    cases.merged([SHORT_LIVED] * files).check(result)
     names = [process["name"] for process in result["processes"]]
-    assert [names.count(name) for name in ("gcc", "cc1", "as", "short_lived")] == [200] * 4
+    assert [names.count(name) for name in ("gcc", "cc1", "as", "short_lived")] == [files] * 4
 
 
 @pytest.mark.parametrize(

@@ -184,15 +184,16 @@ def test_a_command_runs_on_while_nobody_reads_our_output():
     os.close(writer)
 
 
-def test_the_probes_of_exited_children_do_not_pile_up():
-    recording = Recording("--", UNDISTURBED, "forks", 1000, env={"CASE_WAIT": 1}).wait_for("ready\n")
+@pytest.mark.parametrize("children", [400, pytest.param(1000, marks=pytest.mark.soak)])
+def test_the_probes_of_exited_children_do_not_pile_up(children):
+    recording = Recording("--", UNDISTURBED, "forks", children, env={"CASE_WAIT": 1}).wait_for("ready\n")
     before = len(os.listdir(f"/proc/{recording.pid}/fd"))
     recording.send()
     recording.wait_for("done\n")
     # Each link that is left open makes the next fork dearer. A child has five, and 256 can close at once.
     assert len(os.listdir(f"/proc/{recording.pid}/fd")) - before <= 256 + 2 * 5
     recording.wait().report.assert_exact()
-    assert recording.report.totals("work") == (1000, 100_000, 100_000)
+    assert recording.report.totals("work") == (children, 100 * children, 100 * children)
 
 
 def test_two_heapsteps_whose_commands_fork_at_once_do_not_wait_for_each_other():

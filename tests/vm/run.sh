@@ -76,6 +76,9 @@ if [[ -n $root ]] || ! has_kvm; then
     if [[ -z $root ]]; then
         qemu=$("$here/qemu.sh")
         options+=(--qemu "$qemu")
+        # With these two, the kernel and the C library clear and copy memory by an instruction that is emulated
+        # a byte at a time.
+        options+=("--qemu-opts=-cpu max,-erms,-fsrm")
     fi
 fi
 
