@@ -1,8 +1,12 @@
 """The time of each costly kind of operator, against the framework's own profiler in the same run."""
 
+import re
+
 import pinned
 import pytest
 from frameworks import record_model
+from harness import SYSTEM_PATH
+from test_guide import blocks, follow
 
 MODELS = {
     "onnx": (pinned.onnxruntime_1_32_python, ["MatMul", "Tanh", "Softmax"]),
@@ -19,3 +23,10 @@ def test_each_operator_s_time_is_close_to_the_profiler_s(figure, name):
     ratios = (model.report.step(kind)["wall_ns"] / sum(ns for _, ns in model.profile[kind]) for kind in kinds)
     worst = max(abs(1 - ratio) for ratio in ratios)
     figure(f"{name} {model.version}: the worst operator's time against its profiler", 100 * worst, at_most=5, unit="%")
+
+
+def test_the_guide_finds_the_slow_operator():
+    output = follow("A slow operator", f"{pinned.onnxruntime_1_32_python().parent}:{SYSTEM_PATH}")
+    for finding in [r" SELF +SHARE .*\nMatMul ", r"\nMatMul: .*\n  workers: .* on CPU"]:
+        assert re.search(finding, blocks("A slow operator", "text")), "the page no longer shows it"
+        assert re.search(finding, "\n" + output), output

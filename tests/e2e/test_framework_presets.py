@@ -4,7 +4,8 @@ tests/interop/test_frameworks.py has the real frameworks.
 """
 
 import pytest
-from harness import Totals, Workload, record, record_live, report
+from harness import Totals, Workload, attach, record, record_live, report, start_waiting
+from hooks import changed_code, patch_count
 from step_events import step_ids
 
 FLAGS = ["-rdynamic", "-fno-plt", "-fcf-protection=none"]
@@ -24,6 +25,17 @@ def test_a_runtime_s_allocator_is_a_domain_beside_the_heap(via, precision):
     assert (domain["name"], domain["backed_by"], Totals.of(domain)) == ("pytorch", "malloc", TENSORS)
     assert Totals.of(recording.report["heap"]) == Totals(500, TENSORS.allocated_bytes + 100 * 50, TENSORS.live_bytes)
     assert report(recording.trace, "--domain", "pytorch").step("MatMul")["allocated_bytes"] == 100 * 1300
+
+
+def test_a_jump_through_the_loader_s_table_is_put_back():
+    target = start_waiting(LOOKALIKE)
+    recording = attach(target.pid, ["--heap", "exact", "--heap-via", "process"])
+    target.send()
+    target.wait_for("done\n")
+    assert patch_count(target.pid, "lookalike") == 2
+    recording.stop()
+    assert not changed_code(target.pid)
+    target.wait()
 
 
 def test_offsets_come_from_the_code_and_what_is_not_found_is_said():

@@ -34,14 +34,15 @@ def blocks(section, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", SECTIONS[section], re.M | re.S))
 
 
-def follow(section):
+def follow(section, path=SYSTEM_PATH):
     """Runs the section's commands, and returns their output."""
     os.symlink(ROOT / "tests", "tests")
     script = 'sudo() { "$@"; }\n' + blocks(section, "sh")
-    return run("bash", "-e", "-c", script, env={"PATH": f"{BUILD}:{SYSTEM_PATH}", "PYTHONDONTWRITEBYTECODE": 1}).stdout
+    return run("bash", "-e", "-c", script, env={"PATH": f"{BUILD}:{path}", "PYTHONDONTWRITEBYTECODE": 1}).stdout
 
 
-@pytest.mark.parametrize("section", SECTIONS)
+# That one needs a framework, so tests/interop runs it.
+@pytest.mark.parametrize("section", [each for each in SECTIONS if each != "A slow operator"])
 def test_example(section):
     for finding in FINDINGS[section] + TIMED_FINDINGS.get(section, []):
         assert re.search(finding, blocks(section, "text")), "the page no longer shows it"

@@ -116,10 +116,9 @@ def newest_tensorflow_python():
     return toolchains.virtualenv("tensorflow-newest", "tensorflow-cpu==2.22.1", "numpy==2.4.6") / "bin/python"
 
 
-def _onnxruntime(version):
-    return (
-        toolchains.virtualenv("onnxruntime", f"onnxruntime=={version}", "onnx==1.24.0", "numpy==2.4.6") / "bin/python"
-    )
+def _onnxruntime(version, *more):
+    packages = [f"onnxruntime=={version}", "onnx==1.24.0", "numpy==2.4.6", *more]
+    return toolchains.virtualenv("onnxruntime", *packages) / "bin/python"
 
 
 @_tool
@@ -129,7 +128,7 @@ def onnxruntime_1_20_python():
 
 @_tool
 def onnxruntime_1_32_python():
-    return _onnxruntime("1.32.0")
+    return _onnxruntime("1.32.0", "huggingface_hub==2.9.0")
 
 
 @_tool

@@ -7,8 +7,9 @@ from pathlib import Path
 import pinned
 import pytest
 from frameworks import record_model
-from harness import heapstep, run
+from harness import SYSTEM_PATH, heapstep, report, run
 from step_events import step_ids
+from test_guide import follow
 
 LARGE = pytest.mark.large
 
@@ -140,3 +141,9 @@ def check_timeline(model, python, folder):
         assert memory["allocator_name"] == "tensorflow"
         assert [int(record["alloc_bytes"]) for record in output] == [model.tensor_bytes, -model.tensor_bytes]
         assert 0 <= int(output[0]["alloc_micros"]) - int(node["all_start_micros"]) <= int(node["all_end_rel_micros"])
+
+
+def test_the_guide_s_slow_operator():
+    """How many runs fit in its time depends on the machine, so tests/accuracy looks for its findings."""
+    follow("A slow operator", f"{pinned.onnxruntime_1_32_python().parent}:{SYSTEM_PATH}")
+    assert "onnxruntime" in {each["signal"] for each in report("heapstep.data")["quality"]["coverage"]}
