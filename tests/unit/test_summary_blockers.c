@@ -1,4 +1,5 @@
 /* Suspended steps, waits for the GIL and blocked event loops, from events whose times are exact. */
+#include "report/top/table.h"
 #include "scenario.h"
 #include "unit.h"
 
@@ -110,6 +111,13 @@ TEST(time_suspended_is_known_without_the_scheduler)
     assert_reported(s, "/steps/0/queued_ns", "100");
     assert_reported(s, "/steps/0/on_cpu_ns", "null");
     slowest(s, "task", CAUSE_QUEUED);
+    AUTO_FREE char *steps = view_text(s, "steps");
+    assert_contains(steps, " 95% ");
+    AUTO(top_table_deinit) struct top_table top;
+    top_table_init(&top, TOP_STEPS);
+    top_table_update(&top, s->results, s->now);
+    assert_string_equal(top.columns[top.column_count - 1].heading, "AWAITING");
+    assert_float_equal(top.rows.items[0].values[top.column_count - 1], 100 / 1.05, 1e-3);
 }
 
 TEST(events_for_steps_in_the_wrong_state_change_nothing)

@@ -43,7 +43,7 @@ const char *label_shares(struct page *page, struct figure_coverage sched, const 
 
 const char *label_awaiting(struct page *page, const struct times *times)
 {
-    return page_format(page, "\t%s", PERCENT(times->queued, times_wall(times) - times->unknown));
+    return page_format(page, "\t%s", PERCENT(times->queued, times_wall(times)));
 }
 
 const char *label_times(struct page *page, const struct times *times)

@@ -16,6 +16,7 @@ static const struct top_column step_columns[] = {
     {"BLOCKED", UNIT_PERCENT, .optional = true},
     {"ALLOCATED", UNIT_BYTES},
     {"LIVE", UNIT_BYTES},
+    {"AWAITING", UNIT_PERCENT}, /* it appears once a step has been suspended */
 };
 
 static const struct top_column site_columns[] = {
@@ -53,6 +54,9 @@ static void add_row(struct top_table *table, uint32_t key, const struct figure *
 
 static void add_steps(struct top_table *table, const struct results *results)
 {
+    vector_for_each(kind, &results->kinds)
+        if ((*kind)->times.queued)
+            table->column_count = ARRAY_SIZE(step_columns);
     vector_for_each(entry, &results->kinds) {
         const struct step_kind *kind = *entry;
         struct figure_coverage steps = coverage_of_kind(results, SIGNAL_STEPS, kind),
@@ -60,13 +64,16 @@ static void add_steps(struct top_table *table, const struct results *results)
         struct time_shares shares = figure_time_shares(coverage_of_kind(results, SIGNAL_SCHED, kind),
                                                        kind->count ? &kind->times : &(struct times){0});
         struct figure count = figure_of(steps, kind->index ? (double)kind->count : NAN);
+        double timed = (double)times_wall(&kind->times);
+        struct figure awaiting =
+            figure_of(steps, kind->count && timed ? 100 * (double)kind->times.queued / timed : NAN);
         add_row(table, kind->index,
                 (struct figure[]){count, count,
                                   figure_of(steps, kind->count ? (double)times_wall(&kind->times) : NAN),
                                   figure_percentile(steps, &kind->durations, 50),
                                   figure_percentile(steps, &kind->durations, 99), shares.on_cpu,
                                   shares.runnable, shares.blocked, figure_allocated_bytes(heap, &kind->heap),
-                                  figure_live_bytes(heap, &kind->heap)});
+                                  figure_live_bytes(heap, &kind->heap), awaiting});
     }
 }
 
@@ -146,7 +153,7 @@ static const struct pane_type {
     int column_count, sort_column;
     void (*add_rows)(struct top_table *table, const struct results *results);
 } pane_types[TOP_PANE_COUNT] = {
-    [TOP_STEPS] = {"STEP", step_columns, ARRAY_SIZE(step_columns), 2, add_steps},
+    [TOP_STEPS] = {"STEP", step_columns, ARRAY_SIZE(step_columns) - 1, 2, add_steps},
     [TOP_SITES] = {"HEAP SITE", site_columns, ARRAY_SIZE(site_columns), 5, add_sites},
     [TOP_THREADS] = {"THREAD", thread_columns, ARRAY_SIZE(thread_columns), 1, add_threads},
 };

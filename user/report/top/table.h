@@ -12,7 +12,7 @@ enum top_pane {
 };
 
 enum {
-    TOP_MAX_COLUMNS = 10
+    TOP_MAX_COLUMNS = 11
 };
 
 struct top_column {
