@@ -7,7 +7,7 @@ from pathlib import Path
 import pinned
 import pytest
 from frameworks import record_model
-from harness import SYSTEM_PATH, heapstep, report, run
+from harness import SYSTEM_PATH, heapstep, record, report, run
 from step_events import step_ids
 from test_guide import follow
 
@@ -77,6 +77,13 @@ def test_onnx_runtime(python, via, launched):
         assert domain["backed_by"] == "malloc" and domain["peak_bytes"] >= (model.runs + 2) * model.tensor_bytes
     else:
         assert check_domain(model, "onnxruntime", via)["peak_bytes"] == (model.runs + 2) * model.tensor_bytes
+
+
+def test_all_is_found_in_onnx_runtime_s_c_library():
+    (library,) = pinned.onnxruntime_1_32_python().parents[1].rglob("libonnxruntime.so.*")
+    quality = record("env", f"LD_PRELOAD={library}", "true").report["quality"]
+    assert "onnxruntime" in {each["signal"] for each in quality["coverage"]}
+    assert not [warning for warning in quality["warnings"] if "onnxruntime" in warning]
 
 
 @pytest.mark.parametrize(

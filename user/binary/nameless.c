@@ -7,6 +7,7 @@
 
 enum {
     CHUNK = 1 << 18,
+    NOP_OPCODE = 0x90,
     LEA_OPCODE = 0x8d,
     LEA_REST = 5 /* the bytes after the opcode: the form of its operands, and the distance */
 };
@@ -128,12 +129,20 @@ static uint64_t address_formed(const struct chunks *chunks, const uint8_t *opcod
     return chunks->address + (uint64_t)(opcode + 1 + LEA_REST - chunks->bytes) + (uint64_t)(int64_t)distance;
 }
 
-/* `*user` becomes UINT64_MAX at the second. A cold part starts with its function's frame already there. */
+/* It starts with its function's frame already there, or does after a nop that GCC puts before a handler. */
+static bool is_cold_part(struct binary *binary, uint64_t start)
+{
+    uint8_t first = 0;
+    binary_read(binary, start, &first, 1);
+    return cfi_is_inside_frame(binary, start + (first == NOP_OPCODE));
+}
+
+/* `*user` becomes UINT64_MAX at the second. */
 static void add_user(struct binary *binary, uint64_t address, uint64_t *user)
 {
     const struct interval *entry = cfi_function_at(binary, address);
     uint64_t start = entry ? entry->start : 0;
-    if (start && !cfi_is_inside_frame(binary, start))
+    if (start && !is_cold_part(binary, start))
         *user = *user && *user != start ? UINT64_MAX : start;
 }
 

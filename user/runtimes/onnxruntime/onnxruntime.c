@@ -95,15 +95,18 @@ static void label_pattern(const struct probe *probe, const struct probe_hit *hit
     snprintf(labels->detail, sizeof(labels->detail), "%" PRIu64 " bytes", labels->arena_bytes);
 }
 
-/* Whether these three pass a number to an object's first method, as `allocator->Alloc(size)` does. */
-static bool may_call_alloc(const struct instruction *three)
+/* Whether it calls an object's first method with one more argument, as `allocator->Alloc(size)` does. */
+static bool may_call_alloc(const instruction_list *list, const struct instruction *call)
 {
     const uint8_t *arguments = architecture_x86.argument_registers;
-    const struct instruction *load = &three[1], *call = &three[2];
-    return three[0].written == REGISTER_BIT(arguments[1]) && load->has_field && load->is_probeable &&
-           load->field_base == arguments[0] && !load->field_offset && call->flow == FLOW_CALL &&
-           call->has_field && load->written == REGISTER_BIT(call->field_base) &&
-           call->field_offset == FIRST_METHOD * sizeof(uint64_t);
+    const ptrdiff_t look_back = 3;
+    uint64_t written = 0;
+    for (const struct instruction *before = call;
+         before > list->items && call - before < look_back && (--before)->flow == FLOW_NEXT;)
+        written |= before->written;
+    return call->flow == FLOW_CALL && call->is_probeable && call->has_field &&
+           call->field_offset == FIRST_METHOD * sizeof(uint64_t) && written & REGISTER_BIT(arguments[1]) &&
+           !(written & REGISTER_BIT(arguments[2]));
 }
 
 /* The constructor of a run's ExecutionFrame takes the block. Each hit shows whether it calls an allocator. */
@@ -113,9 +116,9 @@ static bool plan_patterns(struct planner *planner, const struct symbol *construc
     const uint8_t *arguments = architecture_x86.argument_registers;
     instruction_list list = clues_instructions(planner->binary, constructor);
     size_t others = planner->plan->probes.count;
-    for (size_t i = 1; vtables[CLASS_ARENA].address && i + 1 < list.count; i++) {
-        uint64_t address = list.items[i].address;
-        struct probe *probe = may_call_alloc(&list.items[i - 1])
+    vector_for_each(instruction, &list) {
+        uint64_t address = instruction->address;
+        struct probe *probe = vtables[CLASS_ARENA].address && may_call_alloc(&list, instruction)
                                   ? planner_add(planner, address, ACTION_REPORT, "memory pattern")
                                   : NULL;
         if (!probe)
@@ -127,8 +130,7 @@ static bool plan_patterns(struct planner *planner, const struct symbol *construc
         probe->label = label_pattern;
         probe->context = call;
         probe->site.flags = SITE_STEPPED;
-        probe->site.operands[PATTERN_TABLE] =
-            (struct operand){OPERAND_REGISTER, arguments[0], .load_count = 1};
+        probe->site.operands[PATTERN_TABLE] = (struct operand){OPERAND_REGISTER, instruction->field_base};
         probe->site.operands[PATTERN_PROBE] = (struct operand){OPERAND_REGISTER, architecture_x86.ip};
         probe->site.operands[PATTERN_BYTES] = (struct operand){OPERAND_REGISTER, arguments[1]};
     }
