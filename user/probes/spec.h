@@ -13,8 +13,7 @@ struct step_style {
     enum step_scope scope;
     bool is_outermost_only;
     bool is_run; /* steps of process scope that begin on other threads meanwhile are its parts */
-    /* The kernel single-steps a return. So for a step that is hit often, end at the stack protector's check.
-     */
+    /* For a step that is hit often: end at its function's early exits, if it has any; see early_exits.h. */
     bool ends_cheaply;
 };
 
