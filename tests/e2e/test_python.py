@@ -76,6 +76,12 @@ def test_without_hooks_it_says_what_is_missing():
     assert "The small objects of python3 are not traced" in warnings_of(recording)
 
 
+def test_a_name_that_matches_nothing_is_told():
+    recording, _ = record_jobs(PYTHON, "steps", options=["--heap=off", "--step=py:pages", "--step=py:tally_all"])
+    assert "--step py:tally_all names was called" in warnings_of(recording)
+    assert "py:pages" not in warnings_of(recording)
+
+
 def test_an_unknown_version_gets_a_message_and_no_names():
     recording = record(FUTURE_PYTHON)
     assert "is version 3.99, and heapstep knows 3.9 to" in warnings_of(recording)

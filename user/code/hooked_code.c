@@ -43,15 +43,23 @@ static union hook_rule translate(struct unwind_rule rule)
     return (union hook_rule){{HOOK_RULE_UNUSUAL}};
 }
 
+bool hooked_code_is_taught(const struct hooked_code *hooked, uint64_t address)
+{
+    uint64_t key = hook_mix(address ^ hooked->rule_salt);
+    const union hook_rule *ways = &hooked->rules[hook_rule_index(key)];
+    for (int i = 0; i < HOOK_RULE_WAYS; i++)
+        if (ways[i].check == hook_rule_check(key))
+            return true;
+    return false;
+}
+
 void hooked_code_teach(const struct hooked_code *hooked, const struct address_space *space,
                        const struct mapping *mapping, uint64_t address, bool keeps_frame_pointer)
 {
     uint64_t key = hook_mix(address ^ hooked->rule_salt);
     union hook_rule *ways = &hooked->rules[hook_rule_index(key)];
-    /* The newest goes first and pushes the oldest out. One that is missed as it moves only costs a trap. */
-    for (int i = 0; i < HOOK_RULE_WAYS; i++)
-        if (ways[i].check == hook_rule_check(key))
-            return;
+    if (hooked_code_is_taught(hooked, address))
+        return;
     struct unwind_rule found;
     if (!mapping || !address_space_find_rule(space, mapping, address, &found))
         return;
@@ -62,6 +70,7 @@ void hooked_code_teach(const struct hooked_code *hooked, const struct address_sp
         found.kind = UNWIND_NONE; /* most of such a process's stacks end here, too many to trap for */
     union hook_rule rule = translate(found);
     rule.check = hook_rule_check(key) & ((1ULL << 38) - 1);
+    /* The newest goes first and pushes the oldest out. One that is missed as it moves only costs a trap. */
     for (int i = HOOK_RULE_WAYS - 1; i >= 0; i--)
         __atomic_store_n(&ways[i].word, i ? ways[i - 1].word : rule.word, __ATOMIC_RELAXED);
 }

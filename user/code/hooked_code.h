@@ -22,6 +22,8 @@ struct hooked_code {
 /* The domain whose pad this is, or -1. */
 int hooked_code_find_pad(const struct hooked_code *hooked, uint64_t address);
 bool hooked_code_is_in_leaf(const struct hooked_code *hooked, uint64_t address);
+/* Whether they have the rule for a frame at this address. It takes `rules`. */
+bool hooked_code_is_taught(const struct hooked_code *hooked, uint64_t address);
 /* Lets the hooks walk on from a frame at this address. `mapping` may be NULL. The flag counts where there is
  * no rule. */
 void hooked_code_teach(const struct hooked_code *hooked, const struct address_space *space,

@@ -10,12 +10,13 @@
 struct interpreted interpreted_of(struct catalog *catalog, struct stack_records *records,
                                   struct address_space *address_space, pid_t pid)
 {
-    return (struct interpreted){catalog, records, address_space, pid, TABLE_OF(location_id)};
+    return (struct interpreted){catalog, records, address_space, pid, TABLE_OF(location_id), TABLE_OF(bool)};
 }
 
 void interpreted_deinit(struct interpreted *interpreted)
 {
     table_free(&interpreted->locations);
+    table_free(&interpreted->loops);
 }
 
 /* Such a location has no address, so it gets a hash of its name. The same line is then the same everywhere.
@@ -84,12 +85,15 @@ void interpreted_take(struct interpreted *interpreted, const struct stack_record
     frames->is_cut |= frames->count < record->interpreted_depth;
 }
 
-static bool is_loop(const struct interpreted *interpreted, struct file *file, location_id id)
+static bool is_loop(struct interpreted *interpreted, struct file *file, location_id id)
 {
     const struct location *location = catalog_location(interpreted->catalog, id);
-    const struct interpreter *interpreter = file_interpreter(file);
-    return location->module == file_module(file) &&
-           interpreter->type->is_loop(interpreter, location->address);
+    if (location->module != file_module(file))
+        return false;
+    bool is_new, *known = table_insert(&interpreted->loops, id, &is_new);
+    if (is_new)
+        *known = file_interpreter(file)->type->is_loop(file_interpreter(file), location->address);
+    return *known;
 }
 
 /* Appends the frames from `*next` to the next entry. */
@@ -108,7 +112,7 @@ static void add_group(const struct interpreted_frames *frames, uint32_t *next, l
  * none yet while it starts, or no longer as it ends. Groups that are left over lie beyond the end of a native
  * stack that stopped short.
  */
-struct stack interpreted_merge(const struct interpreted *interpreted, const struct interpreted_frames *frames,
+struct stack interpreted_merge(struct interpreted *interpreted, const struct interpreted_frames *frames,
                                struct stack native, location_id *merged)
 {
     struct stack stack = {merged, 0, native.truncated || frames->is_cut};

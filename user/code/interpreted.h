@@ -14,6 +14,7 @@ struct interpreted {
     struct address_space *address_space;
     pid_t pid;
     struct table locations; /* by the code and the instruction */
+    struct table loops;     /* whether a location in the interpreter's file is in its loop */
 };
 
 /* A stack's own share of them. It is taken out of the record, whose native frames may then grow. */
@@ -33,7 +34,7 @@ void interpreted_deinit(struct interpreted *interpreted);
 void interpreted_take(struct interpreted *interpreted, const struct stack_record *record,
                       struct interpreted_frames *frames);
 /* `merged` needs room for both kinds. Returns the stack that lies in it. */
-struct stack interpreted_merge(const struct interpreted *interpreted, const struct interpreted_frames *frames,
+struct stack interpreted_merge(struct interpreted *interpreted, const struct interpreted_frames *frames,
                                struct stack native, location_id *merged);
 /* Adds to a record that has its native frames those of a thread that is asleep, as BPF would have. */
 void interpreted_read(struct interpreted *interpreted, pid_t tid, uint64_t thread_pointer,

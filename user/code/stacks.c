@@ -16,6 +16,7 @@ struct stacks {
     struct heap_stack last_copy_stack;
     struct hooked_code hooked;
     struct interpreted interpreted;
+    struct table callers; /* by a hash of the image and a return address, the location of an ordinary frame */
     struct frame_checks checks;
     VECTOR(location_id) unnamed_generated;
 };
@@ -55,6 +56,7 @@ struct stacks *stacks_create(const struct stack_naming *naming, struct address_s
 {
     struct stacks *stacks = NEW(struct stacks);
     *stacks = (struct stacks){naming, address_space, pid, TABLE_OF(struct heap_stack)};
+    stacks->callers = TABLE_OF(location_id);
     stacks->interpreted = interpreted_of(naming->catalog, naming->records, address_space, pid);
     stacks->checks = frame_checks_of(address_space, naming->sideband);
     return stacks;
@@ -73,6 +75,7 @@ void stacks_destroy(struct stacks *stacks)
     vector_free(&stacks->unnamed_generated);
     frame_checks_deinit(&stacks->checks);
     interpreted_deinit(&stacks->interpreted);
+    table_free(&stacks->callers);
     table_free(&stacks->resolved);
     free(stacks);
 }
@@ -245,6 +248,32 @@ static void add_location(struct native_frames *frames, location_id location)
         frames->is_truncated = true;
 }
 
+static uint64_t caller_key(const struct stack_record *record, uint32_t index)
+{
+    return hash_mix(record->image) + record->addresses[index];
+}
+
+/* A program with very many stacks makes them of few frames, and those need be looked into only once. */
+static bool add_known_caller(struct stacks *stacks, const struct stack_record *record, uint32_t index,
+                             struct native_frames *frames)
+{
+    const struct hooked_code *hooked = &stacks->hooked;
+    const location_id *known = table_find(&stacks->callers, caller_key(record, index));
+    if (!known || frames->is_interrupted || !frames->depth ||
+        (hooked->rules && hooked->image == record->image &&
+         !hooked_code_is_taught(hooked, record->addresses[index])))
+        return false;
+    add_location(frames, *known);
+    return true;
+}
+
+static bool has_plain_rule(const struct stacks *stacks, const struct mapping *mapping, uint64_t address)
+{
+    struct unwind_rule rule;
+    return mapping->file && address_space_find_rule(stacks->address_space, mapping, address, &rule) &&
+           (rule.kind == UNWIND_FROM_SP || rule.kind == UNWIND_FROM_FP);
+}
+
 /* Returns whether the frame that follows it can be believed. */
 static bool add_frame(struct stacks *stacks, const struct stack_record *record, uint32_t index,
                       struct native_frames *frames)
@@ -265,8 +294,12 @@ static bool add_frame(struct stacks *stacks, const struct stack_record *record, 
     frames->is_interrupted = is_signal_frame(stacks, mapping, address);
     bool is_library =
         !frames->depth && !frames->is_sample && mapping->file && file_is_preload_library(mapping->file);
-    if (hooked_code_find_pad(hooked, address) < 0 && !is_library && !is_hooks_own(mapping))
-        add_location(frames, locate(stacks, mapping, address));
+    if (hooked_code_find_pad(hooked, address) < 0 && !is_library && !is_hooks_own(mapping)) {
+        location_id location = locate(stacks, mapping, address);
+        add_location(frames, location);
+        if (index && verdict == CALLER_IS_SURE && has_plain_rule(stacks, mapping, address))
+            *(location_id *)table_insert(&stacks->callers, caller_key(record, index), NULL) = location;
+    }
     if (verdict == CALLER_MAY_BE_SKIPPED && index + 1 < record->depth) {
         add_location(frames, locate_gap(stacks));
         frames->is_truncated = true;
@@ -290,7 +323,7 @@ static struct heap_stack intern(struct stacks *stacks, struct stack_record *reco
     struct heap_stack result = {0};
     for (uint32_t i = 0; i < record->depth; i++) {
         note_allocator_frame(stacks, record, i, &result);
-        if (!add_frame(stacks, record, i, &frames)) {
+        if (!add_known_caller(stacks, record, i, &frames) && !add_frame(stacks, record, i, &frames)) {
             frames.is_truncated = true;
             break;
         }

@@ -93,7 +93,8 @@ static const char *module_path(const struct catalog *catalog, const struct frame
 
 static bool is_python(const struct catalog *catalog, const struct frame_cursor *frame)
 {
-    return strcmp(module_path(catalog, frame), PYTHON_MODULE) == 0;
+    const char *path = module_path(catalog, frame);
+    return *path == '[' && strcmp(path, PYTHON_MODULE) == 0;
 }
 
 static bool is_in_python_package(const char *path)
@@ -200,6 +201,9 @@ bool stack_best_frame(const struct catalog *catalog, stack_id stack, struct fram
     bool is_under_python = has_python(catalog, stack);
     for (struct frame_cursor cursor = {0}; best < INTEREST_OWN && catalog_next_frame(catalog, stack, &cursor);
          place++) {
+        /* Such a stack is long, and most of its frames cannot beat one of a package. */
+        if (best >= INTEREST_NATIVE_LIBRARY && !cursor.line && !is_python(catalog, &cursor))
+            continue;
         int interest = interest_of(catalog, &cursor, is_under_python);
         if (interest > best) {
             best = interest;

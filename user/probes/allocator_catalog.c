@@ -60,8 +60,11 @@ enum allocator_family allocator_family_of(struct binary *binary)
     /* The loader has a private malloc, for the time before the real one can be called. */
     if (is_glibc_loader(binary))
         return FAMILY_NONE;
+    /* So has CPython, from 3.13: a mimalloc that serves only its small objects, if anything. */
+    bool has_own_mimalloc = defines(binary, "", "PyMem_GetAllocator") && !defines(binary, "", "malloc");
     for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        if (defines_allocator(binary, prefixes[i].prefix))
+        if (defines_allocator(binary, prefixes[i].prefix) &&
+            !(prefixes[i].family == FAMILY_MIMALLOC && has_own_mimalloc))
             return prefixes[i].family;
     if (defines_google_tcmalloc(binary))
         return FAMILY_TCMALLOC;

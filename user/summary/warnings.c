@@ -1,5 +1,6 @@
 #include "summary/warnings.h"
 
+#include "base/text.h"
 #include "base/units.h"
 #include "summary/quality.h"
 
@@ -166,6 +167,22 @@ static void warn_of_unseen_heap(struct results *results)
              name, worst->pid, growth.text, peak.text);
 }
 
+/* A Python function has no symbol by which a mistyped name could have been refused at the start. */
+static void warn_of_unused_names(struct results *results)
+{
+    vector_for_each(source, &results->quality.sources) {
+        const char *name = catalog_string(results->catalog, source->name);
+        bool has_run = !text_starts_with(name, "py:");
+        vector_for_each(kind, &results->kinds)
+            has_run |= (*kind)->source == source->name;
+        if (!has_run)
+            WARN(results,
+                 "No function that --step %s names was called. Check the name; before Python 3.11, leave out "
+                 "the class.",
+                 name);
+    }
+}
+
 static void warn_of_steps(struct results *results)
 {
     uint64_t tail_jumps = 0;
@@ -222,6 +239,7 @@ void warnings_rewrite(struct warnings *warnings, const struct track *track, cons
     warn_of_heap(results, track);
     warn_of_unseen_heap(results);
     warn_of_steps(results);
+    warn_of_unused_names(results);
     warn_of_missed_switches(results);
     /* A trace's reader also reports damage as a warning event, and that must not be said twice. */
     vector_for_each(id, &warnings->from_capture) {

@@ -173,6 +173,18 @@ static __always_inline bool may_be_running(struct task_struct *task)
 }
 /* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 
+/* Every task has them at the same place on its kernel stack. They are current only while it is off its CPU.
+ */
+static __always_inline const struct user_registers *registers_of(struct task_struct *task)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    /* The verifier allows no such sum with a pointer, but a copy of one is only a number. */
+    const struct user_registers *own = task_registers(current);
+    __u64 address = 0;
+    bpf_probe_read_kernel(&address, sizeof(address), &own);
+    return BPF_CORE_READ(task, stack) + (address - (__u64)BPF_CORE_READ(current, stack));
+}
+
 __noinline __u32 python_find_holder(struct walk *walk, __u32 slot, __u64 lock)
 {
     if (!walk)
@@ -192,6 +204,8 @@ __noinline __u32 python_find_holder(struct walk *walk, __u32 slot, __u64 lock)
     walk_holder(walk, before.last_holder);
     if (may_be_running(task))
         python_confirm_frames(walk, before.last_holder);
+    else if (python_is_entering_loop(python_of(walk), before.last_holder, registers_of(task)))
+        walk->stack.interpreted_depth = 0;
     bpf_probe_read_user(&after, sizeof(after), (void *)lock);
     if (!after.locked || after.switch_number != before.switch_number)
         walk->stack.interpreted_depth = 0;

@@ -140,7 +140,7 @@ __noinline int python_on_stack(struct walk *walk, __u32 slot)
     python->layout = *layout;
     python->search.frame = find_own_frame(walk);
     if (python->search.frame &&
-        python_is_entering_loop(python, python->search.thread, bpf_get_current_task_btf())) {
+        python_is_entering_loop(python, python->search.thread, task_registers(bpf_get_current_task_btf()))) {
         walk->stack.lacks_interpreted = true;
         return 0;
     }

@@ -45,13 +45,17 @@ static __always_inline const struct python_layout *python_layout_of(__u32 slot)
  * behind.
  */
 static __always_inline bool python_is_entering_loop(struct python_walk *python, __u64 thread,
-                                                    struct task_struct *task)
+                                                    const struct user_registers *regs)
 {
     const __u64 prologue_size = 256, native_frame_size = 320;
-    const struct user_registers *regs = task_registers(task);
-    return (python->layout.minor == 11 || python->layout.minor == 12) &&
-           REGS_IP(regs) - python->layout.loop < prologue_size &&
-           python_word(&python->memory, thread + python->layout.thread_frame) - regs->sp < native_frame_size;
+    __u64 ip = 0, sp = 0;
+    if (python->layout.minor != 11 && python->layout.minor != 12)
+        return false;
+    bpf_probe_read_kernel(&ip, sizeof(ip), &REGS_IP(regs));
+    if (ip - python->layout.loop >= prologue_size)
+        return false;
+    bpf_probe_read_kernel(&sp, sizeof(sp), &regs->sp);
+    return python_word(&python->memory, thread + python->layout.thread_frame) - sp < native_frame_size;
 }
 
 int python_step(struct walk *walk);
