@@ -112,9 +112,11 @@ def recurse():
 
     sys.setrecursionlimit(300_000)
     threading.stack_size(64 << 10)
-    thread = threading.Thread(target=lambda: kept.append(descend(20_000)))
-    thread.start()
-    thread.join()
+    # An id that is aligned as an address would be is the hardest to tell from the start of the thread's stack.
+    while not kept:
+        thread = threading.Thread(target=lambda: threading.get_native_id() % 16 or kept.append(descend(20_000)))
+        thread.start()
+        thread.join()
     return descend(200_000) + kept.pop()
 
 
