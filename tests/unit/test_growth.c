@@ -309,6 +309,28 @@ TEST(a_byte_in_two_domains_counts_once)
     assert_string_equal(find(s, &report, "add_node")->domain, "arena");
 }
 
+/* As ONNX Runtime's does, it takes each chunk within a call, with a small table from the same place. */
+TEST(an_arena_that_doubles_adds_nothing_to_its_blocks)
+{
+    SCENARIO(s);
+    stack_id extend = stack_of(s, "extend<make_scratch<main"), kept = stack_of(s, "make_output<main");
+    stack_id scratch =
+        catalog_add_stack(s->catalog, (struct stack){catalog_stack(s->catalog, extend).locations + 1, 2});
+    const uint64_t tensor = 64 << 10, base = 1ULL << 40, tables = 1ULL << 41;
+    for (uint64_t round = 1; round <= 512; round++, s->now += MS) {
+        if (!(round & (round - 1))) {
+            allocate(s, base + round * tensor, round * tensor, extend);
+            allocate(s, tables + round * tensor, 100, extend);
+        }
+        allocate_in(s, "arena", base + round * tensor, tensor, kept);
+        if (round == 1)
+            allocate_in(s, "arena", base, 100, scratch);
+    }
+    REPORT(report, s);
+    assert_true(report.bytes.value == 512.0 * tensor);
+    assert_true(report.undecided_bytes <= 100);
+}
+
 TEST(a_sampled_domain_beside_an_exact_heap)
 {
     LIVE_TARGET(s, HEAP_EXACT);
@@ -375,6 +397,7 @@ int main(void)
         cmocka_unit_test(in_a_sampled_trace_resident_memory_decides),
         cmocka_unit_test(a_line_with_many_callers_is_judged_as_one),
         cmocka_unit_test(a_byte_in_two_domains_counts_once),
+        cmocka_unit_test(an_arena_that_doubles_adds_nothing_to_its_blocks),
         cmocka_unit_test(a_sampled_domain_beside_an_exact_heap),
         cmocka_unit_test(check_and_diff_go_by_the_verdicts),
     };

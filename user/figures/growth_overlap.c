@@ -24,7 +24,8 @@ static uint64_t hash_of_callers(const struct catalog *catalog, stack_id id, uint
 static bool have_same_sizes(const struct candidate *outer, const struct candidate *inner)
 {
     double blocks = outer->rises[SPAN_WHOLE].blocks;
-    if (inner->least_class > outer->greatest_class)
+    /* An arena takes a chunk within a call too, but one that is much larger than what was asked for. */
+    if (inner->least_class > outer->greatest_class || outer->greatest_class > inner->greatest_class + 4)
         return false;
     return outer->least_class <= inner->greatest_class ||
            (outer->least_class <= inner->greatest_class + 4 &&
@@ -65,17 +66,28 @@ static void add_rise(struct rise *sum, const struct candidate *candidate)
     sum->variance += candidate->rises[SPAN_WHOLE].variance;
 }
 
+/* Classes go up by a fourth of a doubling, from 128 bytes in class 7. The last one has no end. */
+static double size_beyond(uint8_t class)
+{
+    return class == SIZE_CLASSES - 1 ? INFINITY : 128 * exp2((class - 6) / 4.0);
+}
+
 /* The sites that take an arena's chunks keep only what the blocks inside those do not account for. */
 static void empty_holders(struct growth_study *study, uint8_t domain, const bool *is_paired)
 {
     struct rise outer = {0}, inner = {0};
+    double largest_chunk = 0;
     struct candidate *candidates = study->candidates.items;
     for (size_t i = 0; i < study->candidates.count; i++) {
-        if (candidates[i].holds >> domain & 1)
+        if (candidates[i].holds >> domain & 1) {
             add_rise(&outer, &candidates[i]);
-        else if (candidates[i].domain == domain && !is_paired[i])
+            largest_chunk = fmax(largest_chunk, size_beyond(candidates[i].greatest_class));
+        } else if (candidates[i].domain == domain && !is_paired[i]) {
             add_rise(&inner, &candidates[i]);
+        }
     }
+    /* An arena that is filling has a chunk that is still nearly empty, and may double in size with each. */
+    inner.bytes += fmin(largest_chunk, 2 * inner.bytes);
     vector_for_each(candidate, &study->candidates)
         if (candidate->holds >> domain & 1)
             candidate->own = fmin(candidate->own, own_part(study, outer, inner));

@@ -1,4 +1,4 @@
-"""Embeds a sentence with MiniLM, for ten minutes. It prints its pid, and goes on in the background."""
+"""Embeds a sentence with MiniLM, 3,000 times. It prints its pid, and goes on in the background."""
 
 import os
 import sys
@@ -20,8 +20,15 @@ options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = int(sys.argv[1])
 session = onnxruntime.InferenceSession(model, options)
 tokens = np.ones((1, 128), np.int64)
+answers = []
+
+
+def embed(tokens):
+    (hidden,) = session.run(None, {"input_ids": tokens, "attention_mask": tokens, "token_type_ids": 0 * tokens})
+    return hidden[0, 0]  # a view, which keeps the whole tensor
+
+
 os.write(tell, b"!")
-end = time.monotonic() + 600
-while time.monotonic() < end:
-    session.run(None, {"input_ids": tokens, "attention_mask": tokens, "token_type_ids": 0 * tokens})
+for _ in range(3000):
+    answers.append(embed(tokens))
     time.sleep(0.02)
