@@ -99,11 +99,11 @@ TEST(top_shows_rates_since_the_last_update)
         summary_refresh(summary);
         top_table_update(&sites, summary_results(summary), now);
         top_table_update(&threads, summary_results(summary), now);
-        assert_string_equal(sites.columns[2].heading, "PER SEC");
-        assert_float_equal(sites.rows.items[0].values[2], rates[i], 1e-6);
+        assert_string_equal(sites.columns[3].heading, "PER SEC");
+        assert_float_equal(sites.rows.items[0].values[3], rates[i], 1e-6);
         assert_float_equal(threads.rows.items[0].values[0], 100, 1e-6);
     }
-    assert_float_equal(sites.rows.items[0].values[4], 1050, 1e-6);
+    assert_float_equal(sites.rows.items[0].values[5], 1050, 1e-6);
 }
 
 static Perfetto__Trace *export_timeline(struct memory_trace *trace)
