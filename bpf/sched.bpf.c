@@ -161,10 +161,11 @@ static __always_inline void describe_wait(struct sched_record *record, struct ta
                                           bool has_stopped)
 {
     const struct user_registers *regs = task_registers(task);
+    /* First, as it is slow to verify, and each branch before it would have it verified again. */
+    record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
     record->record.flags |= flags_of_wait(task, has_stopped);
     record->sp = has_user_stack(task) ? regs->sp : 0;
     record->syscall = awaited_syscall(task, regs);
-    record->file_mode = mode_of_descriptor(task, first_syscall_argument(regs));
 }
 
 static __always_inline bool wants_stack(const struct traced *traced, struct task_struct *task,
