@@ -86,6 +86,11 @@ keep_console() {
     if [[ -n ${VM_VERBOSE:-} ]]; then tee "$state/console"; else cat >"$state/console"; fi
 }
 
+# A CPU's timer can die early in an emulated boot. The kernel reports that long before boot_and_run's deadline.
+may_yet_boot() {
+    ((SECONDS < deadline)) && ! grep -qs 'detected stall' "$state/console"
+}
+
 boot_and_run() {
     local deadline=$((SECONDS + BOOT_SECONDS))
     # Through a pipe, as QEMU's two outputs would overwrite each other in a file.
@@ -94,7 +99,7 @@ boot_and_run() {
     guest=$!
     touch "$state/output"
     tail --pid="$guest" -s 0.2 -n +1 -f "$state/output" &
-    while [[ -d /proc/$guest && ! -s $state/status ]] && [[ -e $state/started || $SECONDS -lt $deadline ]]; do
+    while [[ -d /proc/$guest && ! -s $state/status ]] && { [[ -e $state/started ]] || may_yet_boot; }; do
         sleep 1
     done
     end_guest
