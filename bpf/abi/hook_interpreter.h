@@ -26,6 +26,12 @@ enum hook_object_status {
     OBJECTS_TAKEN    /* something else has replaced or wrapped its allocator */
 };
 
+/* Running totals of what the interpreter would have done by a quicker way, but for the hooks. */
+struct hook_slowed {
+    __u64 calls;
+    __u64 objects; /* an estimate */
+};
+
 /* A child inherits it, with the hooks themselves. */
 struct hook_interpreter {
     /* heapstep writes these. The size comes last, and is 0 until the description is whole. */
@@ -37,6 +43,6 @@ struct hook_interpreter {
     __u64 description[HOOK_DESCRIPTION_WORDS];
     /* The stub writes these. */
     __u64 object_status;
-    __u64 slowed_calls; /* that the interpreter would have made by a quicker way, but for the hooks */
+    struct hook_slowed slowed;
     __u64 state[HOOK_INTERPRETER_STATE_WORDS];
 };

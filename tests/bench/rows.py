@@ -18,10 +18,10 @@ import pinned
 import tracers
 from bystanders import Switchboard, describe_slowdown, slowdowns
 from contest import hold_contest
-from harness import HEAPSTEP, Process, Recording, Report, attach, process_scope, run
+from harness import HEAPSTEP, PYTHON, Process, Recording, Report, attach, process_scope, run
 from markdown import figure, print_table
 from slowdown import Cell, measure
-from targets import ESTIMATE, FAULTS, MARKER_BURSTS, MARKERS, SPAWN, WORKLOADS, Workload
+from targets import ESTIMATE, FAULTS, JSON_TRIP, MARKER_BURSTS, MARKERS, SPAWN, WORKLOADS, Workload
 from tracers import Heapstep, Tracer
 
 Grid = dict[tuple[str, str], Cell]
@@ -272,6 +272,27 @@ def markers(this: Run) -> None:
         this.judge(f"A marker step, {how}", nanoseconds, " ns", *goal, cell.flaws)
 
 
+def python(this: Run) -> None:
+    """Unlike the other rows' Python, this one keeps its own allocator."""
+
+    def step(name: str) -> Heapstep:
+        return Heapstep(name, options=["--heap", "off", "--max-overhead", "100000", "--step", f"py:{name}"])
+
+    calls = Path(__file__).with_name("python_calls.py")
+    rows = []
+    for name, interpreter in {"Debian's": PYTHON, "conda-forge's 3.15": pinned.cpython("3.15")}.items():
+        trip, loop = (Workload(name, [interpreter, "-S", script]) for script in (JSON_TRIP, calls))
+        cases = [(trip, tracers.AUTO), (trip, tracers.LAUNCHED), (loop, step("other")), (loop, step("called"))]
+        cells = [Cell() for _ in cases]
+        for _ in range(this.headline_repeats):
+            for cell, case in zip(cells, cases, strict=True):
+                measure(cell, *case, this.seconds)
+        added = (f"{figure(1e9 * statistics.median(cell.added_seconds))} ns" for cell in cells[2:])
+        rows.append([name, *map(describe_ratio, cells[:2]), *added])
+    header = ["", "JSON round trip, live", "The same, launched", "A call that is no step", "A call that is one"]
+    print_table("Python with its small objects: time against the untraced run, and time added", header, rows)
+
+
 def seconds_for(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
@@ -420,5 +441,5 @@ def scaling(this: Run) -> None:
 
 ROWS = {
     row.__name__: row
-    for row in (heap, contest, sched, cpu, bystander, hooks, forks, markers, latency, large, error, scaling)
+    for row in (heap, contest, sched, cpu, bystander, hooks, forks, markers, python, latency, large, error, scaling)
 }

@@ -1,6 +1,8 @@
 """Debian's Python: its frames, its small objects, and its functions as steps."""
 
 import pytest
+from cgroups import move
+from fleet import Agent, read_folder, rule, write_config
 from harness import PYTHON, Workload, attach, heapstep, record
 from python_checks import Service, check_command, check_frames, check_live, objects_at, record_jobs
 
@@ -103,3 +105,15 @@ def test_a_step_that_cannot_work_is_refused(options, command, message):
     refusal = heapstep("record", *options, "--", command, status=None)
     assert refusal.returncode != 0
     assert message in refusal.stderr
+
+
+def test_the_agent_has_frames_and_puts_nothing_in(cgroup):
+    write_config(rule("web", cgroup))
+    service = Service(PYTHON)
+    move(service.pid, cgroup)
+    agent = Agent().wait_processes(1)
+    service.do("touch")
+    assert service.do("hooks") == []
+    agent.stop()
+    assert any("touch" in sample.stack for sample in read_folder())
+    assert "small objects" not in agent.stderr

@@ -239,7 +239,7 @@ struct option_group recording_options(struct recording *recording)
         {"command", 'c', "'COMMAND'", "Run and trace a command; the same as -- COMMAND", set_command},
         {"cgroup", 0, "PATH", "Trace every process in a cgroup, or below it", set_cgroup},
         {"duration", 'd', "DURATION", "Stop after this long: 10, 1.5s, 500ms, 2m", set_duration},
-        {"step", 0, "SPEC", "FUNC, LIB:FUNC or usdt:PROVIDER:BEGIN..END; repeatable", add_step},
+        {"step", 0, "SPEC", "FUNC, LIB:FUNC, py:NAME or usdt:PROVIDER:BEGIN..END; repeatable", add_step},
         {"step-name", 0, "EXPR", "The kind of the last --step, such as str(arg0)", set_step_name},
         {"step-id", 0, "EXPR", "What tells its runs apart, such as arg1", set_step_id},
         {"step-scope", 0, "thread|process", "process also bills other threads' work to it", set_step_scope},
@@ -341,7 +341,8 @@ static void settle_defaults(struct recording *recording)
     recording->capture.heap_mode = mode;
     recording->target.heap =
         heap_options_of(mode, recording->target.heap.via, recording->target.heap.interval);
-    recording->target.heap.wants_all_objects = recording->heap_mode == HEAP_EXACT;
+    /* To see every object would slow a program many times over, so that must be asked for by name. */
+    recording->target.heap.objects = recording->heap_mode == HEAP_EXACT ? PRECISION_EXACT : PRECISION_SAMPLED;
     settle_budget(recording, mode);
     recording->capture.kernel.sample_hz = (uint32_t)recording->sample_hz;
     recording->capture.kernel.has_command = is_command;

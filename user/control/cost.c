@@ -35,7 +35,8 @@ void cost_start_now(const struct process *process)
 
 void cost_add_hidden(const struct process *process, unsigned account, uint64_t ns)
 {
-    process->cost->hidden_ns[account] += ns;
+    if (account < COST_COUNT)
+        process->cost->hidden_ns[account] += ns;
     process->cost->all_hidden_ns += ns;
 }
 

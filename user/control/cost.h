@@ -9,7 +9,10 @@ void cost_destroy(struct cost *cost);
 
 /* The CPU time that an adopted process has used so far is not to count. */
 void cost_start_now(const struct process *process);
-/* Time that tracing has taken from the process where neither BPF nor a sample can tell it from its own. */
+/*
+ * Time that tracing has taken from the process where neither BPF nor a sample can tell it from its own. With
+ * an account of COST_COUNT it is in no budget.
+ */
 void cost_add_hidden(const struct process *process, unsigned account, uint64_t ns);
 void cost_on_libraries(const struct process *process);
 uint64_t cost_of_account_ns(const struct process *process, unsigned account);

@@ -28,8 +28,7 @@ struct heap_options {
     enum heap_mechanism mechanism;
     uint64_t interval; /* the mean bytes between samples */
     enum heap_via via;
-    bool wants_all_objects; /* an interpreter's small objects are otherwise sampled, even beside an exact heap
-                             */
+    enum precision objects; /* an interpreter's small ones; they are never more precise than the heap */
 };
 
 /* What a value of --heap says of those. Its budget is a matter apart. */

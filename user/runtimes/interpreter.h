@@ -15,8 +15,10 @@
 /* The interpreter in one file. A runtime embeds it in what it has found there. */
 struct interpreter {
     const struct interpreter_type *type;
-    char *problem;           /* whole sentences, if its frames cannot be read; or NULL */
-    uint64_t slowed_call_ns; /* what each of hook_interpreter.slowed_calls loses, outside the stub */
+    char *problem; /* whole sentences, if its frames cannot be read; or NULL */
+    /* What each of the `slowed` in abi/hook_interpreter.h loses outside the stub, where no sample shows it.
+     */
+    double slowed_call_ns, slowed_object_ns;
 };
 
 /* A thread that stands still, so that its frames can be read from outside. */

@@ -56,16 +56,16 @@ static uint64_t wanted_features(const struct process *process, const struct mapp
     const struct process_settings *settings = &process->settings;
     if (!mapping)
         return 0;
-    bool wants_objects = settings->heap_source && settings->heap_source->mechanism == MECHANISM_ALLOCATOR &&
+    bool wants_objects = settings->options->heap.objects != PRECISION_NONE && settings->heap_source &&
+                         settings->heap_source->mechanism == MECHANISM_ALLOCATOR &&
                          domain_of(process, mapping) < MAX_DOMAINS;
     return (wants_objects ? OBJECTS : 0) |
            (probe_request_interpreted_groups(request_of(process)) & ~settings->dropped_groups);
 }
 
-/* To see every object would slow a program many times over, so that takes an explicit --heap exact. */
 static uint64_t object_interval(const struct process *process)
 {
-    return process->settings.options->heap.wants_all_objects
+    return process->settings.options->heap.objects == PRECISION_EXACT
                ? HOOK_AS_HEAP
                : MAX(process->settings.heap_interval, HOOK_AS_HEAP + 1);
 }
@@ -161,20 +161,32 @@ static uint64_t read_word(const struct stub *stub, uint64_t address, uint64_t if
     return stub_read(stub, address, &word, sizeof(word)) ? word : if_gone;
 }
 
-static uint64_t read_slowed_calls(const struct interpreter_hooks *hooks, const struct stub *stub)
+static void read_slowed(struct interpreter_hooks *hooks, const struct stub *stub)
 {
-    return read_word(stub, STUB_GLOBAL(stub, interpreter.slowed_calls), hooks->slowed_calls);
+    struct hook_slowed now;
+    if (stub_read(stub, STUB_GLOBAL(stub, interpreter.slowed), &now, sizeof(now)))
+        hooks->slowed = now;
 }
 
-/* The steps share that cost, so each in turn is billed for it. */
-static void count_slowed_calls(struct interpreter_hooks *hooks, const struct stub *stub,
-                               const struct process *process, const struct mapping *mapping)
+/* The process may write anything there, and a child's first reading has nothing to be compared with. */
+static uint64_t cost_of(uint64_t before, uint64_t now, double each_ns)
 {
-    uint64_t calls = read_slowed_calls(hooks, stub), before = hooks->slowed_calls;
-    hooks->slowed_calls = calls;
-    if (before != UINT64_MAX && calls - before < UINT32_MAX)
+    return before != UINT64_MAX && now - before < UINT32_MAX ? (uint64_t)((double)(now - before) * each_ns)
+                                                             : 0;
+}
+
+/* The steps share the cost of calls, so each in turn is billed for it. No cut would lessen that of objects.
+ */
+static void count_slowed(struct interpreter_hooks *hooks, const struct stub *stub,
+                         const struct process *process, const struct interpreter *interpreter)
+{
+    struct hook_slowed before = hooks->slowed;
+    read_slowed(hooks, stub);
+    if (hooks->step_groups)
         cost_add_hidden(process, (unsigned)__builtin_ctzll(hooks->step_groups),
-                        (calls - before) * interpreter_of(mapping)->slowed_call_ns);
+                        cost_of(before.calls, hooks->slowed.calls, interpreter->slowed_call_ns));
+    cost_add_hidden(process, COST_COUNT,
+                    cost_of(before.objects, hooks->slowed.objects, interpreter->slowed_object_ns));
 }
 
 struct errand {
@@ -189,7 +201,7 @@ static void prepare_errand(void *context, const struct stub *stub, struct proces
     /* What an earlier trace has left there is not known. */
     errand->hooks->object_interval = errand->hooks->step_groups = UINT64_MAX;
     steer(errand->hooks, stub, process, errand->features);
-    errand->hooks->slowed_calls = read_slowed_calls(errand->hooks, stub);
+    read_slowed(errand->hooks, stub);
     SET(stub, object_status, OBJECTS_UNTRIED);
     process->settings.has_interpreted_steps |= (errand->features & ~OBJECTS) != 0;
 }
@@ -238,8 +250,8 @@ void interpreter_hooks_update(struct interpreter_hooks *hooks, struct installati
         hooks->refused |= wanted;
         return;
     }
-    if (hooks->given && hooks->step_groups && mapping && interpreter_of(mapping)->slowed_call_ns)
-        count_slowed_calls(hooks, &installation->stub, process, mapping);
+    if (hooks->given && mapping)
+        count_slowed(hooks, &installation->stub, process, interpreter_of(mapping));
     if (hooks->given)
         steer(hooks, &installation->stub, process, hooks->given &= wanted);
     if (hooks->given == wanted)
@@ -259,7 +271,7 @@ void interpreter_hooks_inherit(struct interpreter_hooks *hooks, struct process *
                                const struct interpreter_hooks *parents, bool is_born_hooked)
 {
     *hooks = is_born_hooked ? *parents : (struct interpreter_hooks){.refused = parents->refused};
-    hooks->slowed_calls = UINT64_MAX;
+    hooks->slowed = (struct hook_slowed){UINT64_MAX, UINT64_MAX};
     child->settings.awaits_interpreter = false;
 }
 

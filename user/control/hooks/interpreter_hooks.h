@@ -13,7 +13,7 @@ struct interpreter_hooks {
     uint64_t given;   /* the features that an errand has put in, and that have been wanted ever since */
     uint64_t refused; /* until the next exec */
     uint64_t described_code, object_interval, step_groups; /* as the stub has them */
-    uint64_t slowed_calls;
+    struct hook_slowed slowed;
     uint64_t retry_at;
     unsigned tries;
     uint64_t

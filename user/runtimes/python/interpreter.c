@@ -11,7 +11,9 @@
 
 /* Under any loop but its own, 3.11 makes each call through native code. A loop of calls loses this much to
  * each. */
-#define UNINLINED_CALL_NS 30
+#define UNINLINED_CALL_NS 7
+/* With our functions in its table, CPython no longer runs the copies of its allocator that were inlined. */
+#define UNINLINED_OBJECT_NS 0.5
 
 struct python {
     struct interpreter interpreter;
@@ -65,6 +67,7 @@ static struct interpreter *find(struct binary *binary)
     }
     python->loop_size = binary_find_symbol(binary, PYTHON_LOOP)->size;
     python->interpreter.slowed_call_ns = python->build.layout.minor == 11 ? UNINLINED_CALL_NS : 0;
+    python->interpreter.slowed_object_ns = UNINLINED_OBJECT_NS;
     find_cold_parts(python);
     return &python->interpreter;
 }

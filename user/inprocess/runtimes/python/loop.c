@@ -109,7 +109,7 @@ static void *run_frame(uint64_t thread, uint64_t frame, int is_throw)
         replace_loop(thread, run_frame, real_loop());
         return real_loop()(thread, frame, is_throw);
     }
-    hook_globals.interpreter.slowed_calls++;
+    hook_globals.interpreter.slowed.calls++;
     unsigned group = steps_group_of(python_field((const __u8 *)frame, LAYOUT->frame_code));
     if (LAYOUT->minor == 11 && is_too_deep(thread))
         return run_unseen(thread, frame, is_throw, group);

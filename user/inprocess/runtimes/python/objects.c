@@ -94,6 +94,7 @@ static uint64_t draw(struct hook_counter *counter, uint64_t size)
         mean = interval;
     *counter = (struct hook_counter){gap_draw(&random, interval), interval};
     counter->random = random;
+    hook_globals.interpreter.slowed.objects += mean / size;
     return mean && size - 1 < STATE->largest_object ? mean : HOOK_NOT_SAMPLED;
 }
 
