@@ -9,7 +9,8 @@
 #define PYTHON_INLINE static inline __attribute__((always_inline))
 
 enum {
-    /* A load takes at most 255 bytes, and a field lies at any offset that fits in a byte. */
+    PYTHON_LONGEST_LOAD = 255,
+    /* A field lies at any offset that fits in a byte. */
     PYTHON_LOAD_ROOM = 256 + 8,
     PYTHON_FIRST_SHIM_OWNER = 3,
     PYTHON_MOST_LIST_STEPS = 4096,
@@ -44,13 +45,19 @@ PYTHON_INLINE __u64 python_mix(__u64 hash, __u64 value)
     return value ^ value >> 32;
 }
 
+/* From what a thread state has at `thread_frame`. */
+PYTHON_INLINE __u64 python_frame_of(struct python_memory *memory, const struct python_layout *layout,
+                                    __u64 word)
+{
+    bool has_cframe = layout->minor == 11 || layout->minor == 12;
+    return word && has_cframe ? python_word(memory, word + layout->cframe_frame) : word;
+}
+
 /* The innermost frame of a thread state, or 0. */
 PYTHON_INLINE __u64 python_top_frame(struct python_memory *memory, const struct python_layout *layout,
                                      __u64 thread)
 {
-    __u64 frame = python_word(memory, thread + layout->thread_frame);
-    bool has_cframe = layout->minor == 11 || layout->minor == 12;
-    return frame && has_cframe ? python_word(memory, frame + layout->cframe_frame) : frame;
+    return python_frame_of(memory, layout, python_word(memory, thread + layout->thread_frame));
 }
 
 /*
@@ -60,8 +67,10 @@ PYTHON_INLINE __u64 python_top_frame(struct python_memory *memory, const struct 
 PYTHON_INLINE __u64 python_own_frame(struct python_memory *memory, const struct python_layout *layout,
                                      __u64 thread, __u64 thread_pointer)
 {
-    bool is_own = thread_pointer - python_word(memory, thread + layout->thread_id) < PYTHON_THREAD_ID_REACH;
-    return is_own ? python_top_frame(memory, layout, thread) : 0;
+    const __u8 *state = python_load(memory, thread, layout->thread_id + 8);
+    if (!state || thread_pointer - python_field(state, layout->thread_id) >= PYTHON_THREAD_ID_REACH)
+        return 0;
+    return python_frame_of(memory, layout, python_field(state, layout->thread_frame));
 }
 
 /* A search through every interpreter's thread states. It starts with only `next_interp` set. */
@@ -104,11 +113,18 @@ struct python_frame {
 PYTHON_INLINE __u64 python_digest_of(struct python_memory *memory, const struct python_layout *layout,
                                      __u64 address, __u8 data)
 {
-    const __u8 *header = python_load(memory, address + layout->object_length, 16);
-    if (!header)
+    /* A load costs BPF the same whatever its size. This one fails only at the end of a mapping. */
+    const __u8 *object = python_load(memory, address, PYTHON_LONGEST_LOAD);
+    bool has_all = object != 0;
+    if (!has_all)
+        object = python_load(memory, address, layout->object_length + 16);
+    if (!object)
         return 0;
-    __u64 length = python_field(header, 0), digest = length + python_field(header, 8);
-    return python_mix(digest, python_word(memory, address + data + length - 8));
+    __u64 length = python_field(object, layout->object_length), last = data + length - 8;
+    __u64 digest = length + python_field(object, layout->object_length + 8);
+    has_all &= last + 8 <= PYTHON_LONGEST_LOAD;
+    return python_mix(digest,
+                      has_all ? python_field(object, (__u8)last) : python_word(memory, address + last));
 }
 
 /*
