@@ -194,6 +194,12 @@ static enum interest interest_of(const struct catalog *catalog, const struct fra
     return is_own || !is_under_python ? INTEREST_OWN : INTEREST_NATIVE_LIBRARY;
 }
 
+/* For a stack with Python frames. Those are long, and this rules out most of their frames quickly. */
+static bool is_at_most_native_library(const struct catalog *catalog, const struct frame_cursor *frame)
+{
+    return !frame->line && !is_python(catalog, frame);
+}
+
 bool stack_best_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame)
 {
     int best = -1;
@@ -201,8 +207,7 @@ bool stack_best_frame(const struct catalog *catalog, stack_id stack, struct fram
     bool is_under_python = has_python(catalog, stack);
     for (struct frame_cursor cursor = {0}; best < INTEREST_OWN && catalog_next_frame(catalog, stack, &cursor);
          place++) {
-        /* Such a stack is long, and most of its frames cannot beat one of a package. */
-        if (best >= INTEREST_NATIVE_LIBRARY && !cursor.line && !is_python(catalog, &cursor))
+        if (best >= INTEREST_NATIVE_LIBRARY && is_at_most_native_library(catalog, &cursor))
             continue;
         int interest = interest_of(catalog, &cursor, is_under_python);
         if (interest > best) {
@@ -222,19 +227,25 @@ static bool is_called_by_wrapper(const struct catalog *catalog, stack_id stack, 
            is_packaged_wrapper(catalog, &frame);
 }
 
-bool stack_lead_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame)
+/* Both cursors start zeroed. */
+static bool find_lead(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame,
+                      struct frame_cursor *best)
 {
-    struct frame_cursor best = {0};
-    if (!stack_best_frame(catalog, stack, &best))
+    if (!stack_best_frame(catalog, stack, best))
         return false;
     /* A Python programmer is better served by the line than by an offset into some library that it calls. */
-    bool is_line_first = is_python(catalog, &best);
-    while (catalog_next_frame(catalog, stack, frame) && !catalog_is_same_frame(frame, &best)) {
+    bool is_line_first = is_python(catalog, best);
+    while (catalog_next_frame(catalog, stack, frame) && !catalog_is_same_frame(frame, best)) {
         if (!is_line_first && !frame->is_named && !stack_is_runtime(catalog, frame) &&
             !is_called_by_wrapper(catalog, stack, *frame))
             break;
     }
     return true;
+}
+
+bool stack_lead_frame(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame)
+{
+    return find_lead(catalog, stack, frame, &(struct frame_cursor){0});
 }
 
 char *stack_function_name(const struct catalog *catalog, const struct frame_cursor *frame)
@@ -266,21 +277,19 @@ char *stack_frame_text(const struct frame_cursor *frame)
 
 /* Appends the callers of `frame`, the lead, to its `label`, which this takes over. */
 static char *with_callers(const struct catalog *catalog, stack_id stack, struct frame_cursor *frame,
-                          char *label, size_t width)
+                          const struct frame_cursor *best, char *label, size_t width)
 {
-    struct frame_cursor best = {0};
-    bool is_under_python = has_python(catalog, stack);
-    enum interest least = stack_best_frame(catalog, stack, &best)
-                              ? interest_of(catalog, &best, is_under_python)
-                              : INTEREST_RUNTIME;
+    bool is_under_python = is_python(catalog, best) || has_python(catalog, stack);
+    enum interest least = interest_of(catalog, best, is_under_python);
     const char *gap = "  ", *arrow = "<";
     while (catalog_next_frame(catalog, stack, frame)) {
-        if (interest_of(catalog, frame, is_under_python) < least) {
-            arrow = stack_is_interpreter(catalog, frame) ? arrow : "<<";
+        if ((is_under_python && least >= INTEREST_PACKAGE && is_at_most_native_library(catalog, frame)) ||
+            interest_of(catalog, frame, is_under_python) < least) {
+            arrow = arrow[1] || stack_is_interpreter(catalog, frame) ? arrow : "<<";
             continue;
         }
         /* An offset alone tells a reader little, so the first name after it is shown even if it is long. */
-        bool is_best = catalog_is_same_frame(frame, &best);
+        bool is_best = catalog_is_same_frame(frame, best);
         AUTO_FREE char *name = is_best ? stack_frame_text(frame) : bounded_name(frame);
         if (!(is_best && width) && strlen(label) + strlen(gap) + strlen(arrow) + 1 + strlen(name) > width)
             return label;
@@ -297,18 +306,18 @@ static char *with_callers(const struct catalog *catalog, stack_id stack, struct 
 
 char *stack_label(const struct catalog *catalog, stack_id stack, size_t width)
 {
-    struct frame_cursor lead = {0};
-    if (!stack_lead_frame(catalog, stack, &lead))
+    struct frame_cursor lead = {0}, best = {0};
+    if (!find_lead(catalog, stack, &lead, &best))
         return xstrdup("(no stack)");
-    return with_callers(catalog, stack, &lead, stack_frame_text(&lead), width);
+    return with_callers(catalog, stack, &lead, &best, stack_frame_text(&lead), width);
 }
 
 char *stack_function_label(const struct catalog *catalog, stack_id stack, size_t width)
 {
-    struct frame_cursor lead = {0};
-    if (!stack_lead_frame(catalog, stack, &lead) || lead.is_function_known)
+    struct frame_cursor lead = {0}, best = {0};
+    if (!find_lead(catalog, stack, &lead, &best) || lead.is_function_known)
         return stack_label(catalog, stack, width);
-    return with_callers(catalog, stack, &lead, stack_function_name(catalog, &lead), width);
+    return with_callers(catalog, stack, &lead, &best, stack_function_name(catalog, &lead), width);
 }
 
 char *stack_cpu_label(const struct catalog *catalog, stack_id stack, size_t width)
