@@ -30,3 +30,13 @@ def test_the_guide_finds_the_slow_operator():
     for finding in [r" SELF +SHARE .*\nMatMul ", r"\nMatMul: .*\n  workers: .* on CPU"]:
         assert re.search(finding, blocks("A slow operator", "text")), "the page no longer shows it"
         assert re.search(finding, "\n" + output), output
+
+
+def test_the_guide_finds_the_line_that_keeps_tensors():
+    section, finding = (
+        "A model that keeps tensors",
+        r"GROWING \+.*\n  \+.* \[onnxruntime\] embed  embedding_server.py:27 ",
+    )
+    assert re.search(finding, blocks(section, "text")), "the page no longer shows it"
+    output = follow(section, f"{pinned.onnxruntime_1_32_python().parent}:{SYSTEM_PATH}")
+    assert re.search(finding, output), output

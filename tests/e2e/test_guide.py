@@ -7,6 +7,8 @@ import pytest
 from harness import BUILD, ROOT, SYSTEM_PATH, run
 
 SECTIONS = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", (ROOT / "docs/guide.md").read_text(), re.M))
+# tests/interop runs these.
+WITH_A_FRAMEWORK = ["A model that keeps tensors", "A slow operator"]
 # These depend on how fast the programs run, so only tests/accuracy looks for them in the output.
 TIMED_FINDINGS = {
     "Is it a leak?": [
@@ -41,8 +43,7 @@ def follow(section, path=SYSTEM_PATH):
     return run("bash", "-e", "-c", script, env={"PATH": f"{BUILD}:{path}", "PYTHONDONTWRITEBYTECODE": 1}).stdout
 
 
-# That one needs a framework, so tests/interop runs it.
-@pytest.mark.parametrize("section", [each for each in SECTIONS if each != "A slow operator"])
+@pytest.mark.parametrize("section", [each for each in SECTIONS if each not in WITH_A_FRAMEWORK])
 def test_example(section):
     for finding in FINDINGS[section] + TIMED_FINDINGS.get(section, []):
         assert re.search(finding, blocks(section, "text")), "the page no longer shows it"

@@ -9,7 +9,7 @@ import pytest
 from frameworks import record_model
 from harness import SYSTEM_PATH, heapstep, record, report, run
 from step_events import step_ids
-from test_guide import follow
+from test_guide import WITH_A_FRAMEWORK, follow
 
 LARGE = pytest.mark.large
 
@@ -150,7 +150,8 @@ def check_timeline(model, python, folder):
         assert 0 <= int(output[0]["alloc_micros"]) - int(node["all_start_micros"]) <= int(node["all_end_rel_micros"])
 
 
-def test_the_guide_s_slow_operator():
+@pytest.mark.parametrize("section", WITH_A_FRAMEWORK)
+def test_the_guide(section):
     """How many runs fit in its time depends on the machine, so tests/accuracy looks for its findings."""
-    follow("A slow operator", f"{pinned.onnxruntime_1_32_python().parent}:{SYSTEM_PATH}")
+    follow(section, f"{pinned.onnxruntime_1_32_python().parent}:{SYSTEM_PATH}")
     assert "onnxruntime" in {each["signal"] for each in report("heapstep.data")["quality"]["coverage"]}
