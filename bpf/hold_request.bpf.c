@@ -62,7 +62,7 @@ static long spin_once(__u32 turn, struct spin *spin)
     __u64 progress = *spin->progress;
     __u64 deadline = request_stage(progress) == REQUEST_WANTED ? spin->arrival_deadline : spin->deadline;
     return !is_under_way(progress, spin->id) || bpf_ktime_get_ns() > deadline ||
-           (spin->blocked_holders && are_all_holders_blocked(spin->holds));
+           (spin->blocked_holders && is_true(are_all_holders_blocked(spin->holds)));
 }
 
 static long spin_many(__u32 round, struct spin *spin)

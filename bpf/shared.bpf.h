@@ -136,6 +136,14 @@ static __always_inline bool traced_find(struct traced *traced, __u32 kernel_tid)
     return traced->globals && !traced->globals->is_stopped;
 }
 
+/* A callback of bpf_loop() must return 0 or 1, and the verifier knows nothing of a global function's result.
+ * clang does know, so from version 19 on it would leave the comparison out. */
+static __always_inline bool is_true(int result)
+{
+    barrier_var(result);
+    return result != 0;
+}
+
 static __always_inline bool traced_find_current(struct traced *traced)
 {
     return traced_find(traced, bpf_get_current_task_btf()->pid);

@@ -126,7 +126,7 @@ TEST(each_step_gets_a_group_until_they_run_out)
     assert_int_equal(probe_request_add_step(request, "f"), 0);
     assert_int_equal(probe_request_add_step(request, "f"), -EINVAL);
     assert_true(probe_request_set_step_scope(request, "machine") < 0);
-    assert_true(probe_request_add_preset(request, "tensorflow") < 0);
+    assert_true(probe_request_add_preset(request, "no-such-runtime") < 0);
     for (size_t group = GROUP_FIRST_STEP + request->presets.count + 1; group < GROUP_LIMIT; group++) {
         AUTO_FREE char *name = xasprintf("f%zu", group);
         assert_int_equal(probe_request_add_step(request, name), 0);

@@ -130,7 +130,7 @@ struct comparison {
 
 static long compare_walks(__u32 distance, struct comparison *comparison)
 {
-    return !python_walks_agree(comparison->walk, comparison->first_depth, distance);
+    return !is_true(python_walks_agree(comparison->walk, comparison->first_depth, distance));
 }
 
 static __always_inline void walk_holder(struct walk *walk, __u64 thread)

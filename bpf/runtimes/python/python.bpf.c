@@ -20,7 +20,7 @@ __noinline int python_search_step(struct walk *walk)
 
 static long search_threads(__u32 round, struct walk **walk)
 {
-    return python_search_step(*walk) != 0;
+    return is_true(python_search_step(*walk));
 }
 
 static __always_inline __u64 find_own_frame(struct walk *walk)

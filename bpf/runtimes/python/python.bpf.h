@@ -62,7 +62,7 @@ int python_step(struct walk *walk);
 
 static long take_steps(__u32 round, struct walk **walk)
 {
-    return python_step(*walk) != 0;
+    return is_true(python_step(*walk));
 }
 
 /* Adds the frame at the python_walk's `search.frame`, if there is one, and all its callers. */

@@ -24,7 +24,7 @@ static inline uint64_t code_of(uint64_t frame)
 
 static bool has_new_code(const struct interpreted_stack *interpreted)
 {
-    for (uint32_t i = 0; i < depth_of(interpreted); i++)
+    for (uint32_t i = 0; interpreted && i < depth_of(interpreted); i++)
         if (__atomic_load_n(sent_entry(code_of(interpreted->frames[i])), __ATOMIC_ACQUIRE) !=
             code_of(interpreted->frames[i]))
             return true;
