@@ -21,6 +21,7 @@ def test_a_workers_blocks_are_live_only_once_the_service_has_gone_too():
     recording.send()
     recording.wait_for("done\n")
     wait_until(lambda: report(recording.trace)["heap"]["left_at_exit_bytes"], "the worker's exit to be in the trace")
+    wait_until(lambda: report(recording.trace).sites("site_worker"), "the names, which follow the events")
     running = report(recording.trace)
     assert (running["heap"]["live_bytes"], running["heap"]["left_at_exit_bytes"]) == (20 * MIB, 3 * MIB)
     assert running.totals("site_worker") == (1, 3 * MIB, 0)
