@@ -220,11 +220,12 @@ format:
 
 lint-tidy: $(addprefix tidy/,$(TIDY_FILES))
 
-# The analyzer's default of 225,000 nodes a function takes minutes over the whole tree.
+# The analyzer's default of 225,000 nodes a function takes minutes over the whole tree. Which paths it takes within its
+# limit depends on its own addresses, so with those randomized, the same file would pass or fail by chance.
 tidy/%: % | $(GENERATED)
 	@echo "  TIDY    $<"
-	$(Q)out=$$(clang-tidy --quiet $< -- $(call tidy_flags,$<) -Xclang -analyzer-config -Xclang max-nodes=20000 2>&1) \
-		|| { echo "$$out"; exit 1; }
+	$(Q)out=$$(setarch -R clang-tidy --quiet $< -- $(call tidy_flags,$<) \
+		-Xclang -analyzer-config -Xclang max-nodes=20000 2>&1) || { echo "$$out"; exit 1; }
 
 # Benchmarks. See docs/performance.md and docs/fleet.md.
 

@@ -208,8 +208,9 @@ void perfetto_write_slice(struct perfetto_stream *stream, const struct perfetto_
         argument->has_number = !given->text;
         argument->number = given->number;
     }
+    size_t count = begin.n_arguments;
     write_timed(stream, slice->begin, &begin, NULL);
-    for (size_t i = 0; i < begin.n_arguments; i++)
+    for (size_t i = 0; i < count; i++)
         free(list[i]->text);
     Perfetto__TrackEvent end = new_event(stream, PERFETTO__TRACK_EVENT__TYPE__END, slice->track, NULL);
     write_timed(stream, slice->end, &end, NULL);

@@ -37,7 +37,8 @@ struct hook_thread *threads_find_own(void)
     return NULL;
 }
 
-/* The size must be the smaller. Otherwise the thread's id would fit too, as a pointer into the block follows it. */
+/* The size must be the smaller. Otherwise the thread's id would fit too, as a pointer into the block follows
+ * it. */
 static inline bool are_bounds(const uint64_t *words, uint64_t sp, uint64_t pointer)
 {
     return words[0] <= sp && words[1] < words[0] && words[0] + words[1] - pointer - 1 < LARGEST_CONTROL_BLOCK;
