@@ -1,4 +1,4 @@
-"""Work goes to the step of the fiber that does it. The amounts follow from tests/workloads/fiber_steps.c."""
+"""Work goes to the step of the fiber that does it. The amounts follow from tests/workloads/switched_steps.c."""
 
 import json
 import platform
@@ -6,7 +6,8 @@ import platform
 import pytest
 from harness import Workload, heapstep, record
 
-FIBERS = Workload("fiber_steps.c", "-Wl,-z,now")
+# Warnings quote the name of the program, and the tests search them for "fiber", so the name must not have that word.
+FIBERS = Workload("switched_steps.c", "-Wl,-z,now")
 FUNCTIONS = ["--step", "step_*"]
 BYTES_PER_STEP = {"step_even": 200, "step_inner": 7, "step_odd": 2000}
 
