@@ -9,7 +9,7 @@
  * stacks pass through little of it. So its code is divided into *blocks*, and its mapping points to a
  * directory with an entry for each, which is empty at first. A stack that reaches an empty block is sent as a
  * copy. User space unwinds that, converts the blocks that it passes through, and fills in their entries, each
- * with one store. An entry never changes again, so no layout is replaced and no cached rule goes goes stale.
+ * with one store. An entry never changes again, so no layout is replaced and no cached rule goes stale.
  * The blocks that a running process has in memory are converted before it is traced.
  *
  * Images. An address means something only for as long as the same code is mapped there, and user space hears
